@@ -1,0 +1,1 @@
+//! ELF, DWARF, unwinding and control-flow graphs.

@@ -1,0 +1,1 @@
+//! Symbolic execution along a concrete run.

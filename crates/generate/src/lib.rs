@@ -1,0 +1,1 @@
+//! The supervisor and workers behind probity gen.

@@ -1,0 +1,1 @@
+//! x86-64 to a small IR, and its evaluator.

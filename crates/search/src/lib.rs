@@ -1,0 +1,1 @@
+//! Path schedulers, mutation and minimising.

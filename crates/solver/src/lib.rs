@@ -1,0 +1,1 @@
+//! Bit-vector expressions and a chain of solvers.

@@ -1,0 +1,1 @@
+//! The suite on disk and its sandboxed native replay.
