@@ -1,0 +1,111 @@
+//! The report for a terminal.
+
+use std::cmp::Reverse;
+use std::fmt::{self, Display, Formatter};
+use std::path::Path;
+
+use probity_coverage::{Count, Coverage, Totals};
+
+use crate::printable;
+
+const MEASURES: [&str; 4] = ["lines", "functions", "blocks", "branches"];
+const MOST_FUNCTIONS: usize = 30;
+
+/// One line, such as `lines 9/10 (90.0%), functions 2/2 (100.0%), ...`. It leaves out what was not measured.
+pub fn summary(totals: &Totals) -> String {
+    let measured = MEASURES.into_iter().zip(counts(totals)).filter(|(_, count)| count.total > 0);
+    let parts: Vec<_> = measured
+        .map(|(name, count)| format!("{name} {}/{} ({})", count.covered, count.total, percent(count)))
+        .collect();
+    if parts.is_empty() { "no code was measured".into() } else { parts.join(", ") }
+}
+
+fn counts(totals: &Totals) -> [Count; 4] {
+    [totals.lines, totals.functions, totals.blocks, totals.branches]
+}
+
+/// Rounded down, so that 100% means all.
+fn percent(count: Count) -> String {
+    let tenths = count.covered * 1000 / count.total;
+    format!("{}.{}%", tenths / 10, tenths % 10)
+}
+
+pub struct Report<'a>(pub &'a Coverage);
+
+impl Display for Report<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let coverage = self.0;
+        let modules = coverage.modules.iter().map(|(name, module)| (name.as_str(), module.totals()));
+        write_table(out, "module", modules)?;
+
+        let files = coverage.totals_by_file();
+        let folder = common_folder(files.keys().map(|file| &**file));
+        if !files.is_empty() {
+            let heading = if folder.is_empty() { "file".into() } else { format!("file in {folder}") };
+            write_table(out, &heading, files.iter().map(|(file, &totals)| (&file[folder.len()..], totals)))?;
+        }
+        write_uncovered(out, coverage, folder)?;
+
+        writeln!(out, "Total: {}", summary(&coverage.totals()))?;
+        for (name, _) in coverage.modules.iter().filter(|(_, module)| module.lines.is_empty()) {
+            writeln!(out, "{} has no DWARF, so its lines are not measured.", printable(name))?;
+        }
+        Ok(())
+    }
+}
+
+/// The deepest folder that holds all the files, with its last slash; empty if that is the root.
+fn common_folder<'a>(mut files: impl Iterator<Item = &'a str> + Clone) -> &'a str {
+    let all = files.clone();
+    let first = files.next().unwrap_or_default();
+    let mut folders = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
+    let folder = folders.find(|folder| all.clone().all(|file| file.starts_with(folder)));
+    folder.filter(|folder| Path::new(folder).parent().is_some()).unwrap_or_default()
+}
+
+/// Names come last, so that a long one does not push the numbers apart.
+fn write_table<'a>(
+    out: &mut Formatter<'_>,
+    heading: &str,
+    rows: impl Iterator<Item = (&'a str, Totals)>,
+) -> fmt::Result {
+    let cell = |count: Count| match count.total {
+        0 => "-".into(),
+        total => format!("{}/{total} {:>6}", count.covered, percent(count)),
+    };
+    let mut table = vec![(MEASURES.map(String::from), heading)];
+    table.extend(rows.map(|(name, totals)| (counts(&totals).map(cell), name)));
+    let widths: [usize; 4] =
+        std::array::from_fn(|column| table.iter().map(|(cells, _)| cells[column].len()).max().unwrap_or(0));
+    for (cells, name) in &table {
+        for (cell, width) in cells.iter().zip(widths) {
+            write!(out, "{cell:>width$}   ")?;
+        }
+        writeln!(out, "{}", printable(name))?;
+    }
+    writeln!(out)
+}
+
+fn write_uncovered(out: &mut Formatter<'_>, coverage: &Coverage, folder: &str) -> fmt::Result {
+    let mut uncovered = Vec::new();
+    for (name, module) in &coverage.modules {
+        let functions = module.functions.iter().filter(|(_, function)| !function.is_covered());
+        uncovered.extend(functions.map(|(entry, function)| (name, entry, function)));
+    }
+    if uncovered.is_empty() {
+        return Ok(());
+    }
+    uncovered.sort_by_key(|(_, _, function)| Reverse(function.blocks.len()));
+    writeln!(out, "blocks   function that never ran")?;
+    for (module, entry, function) in uncovered.iter().take(MOST_FUNCTIONS) {
+        let place = match &function.source {
+            Some(source) => format!("{}:{}", &source.file[folder.len()..], source.line),
+            None => format!("{module}+{entry:?}"),
+        };
+        writeln!(out, "{:>6}   {} at {}", function.blocks.len(), printable(&function.name), printable(&place))?;
+    }
+    if uncovered.len() > MOST_FUNCTIONS {
+        writeln!(out, "         ... and {} more; --format json lists them all", uncovered.len() - MOST_FUNCTIONS)?;
+    }
+    writeln!(out)
+}
