@@ -1,1 +1,25 @@
-//! Path schedulers, mutation and minimising.
+//! Path schedulers, mutation and minimising, over an [`Executor`].
+//!
+//! A worker drives a [`Search`] in small steps and takes its [`Finding`]s. Nothing here reads a clock: all work is
+//! priced in fuel, so a seed decides everything.
+
+mod bench;
+mod corpus;
+mod coverage;
+mod executor;
+mod failures;
+mod lottery;
+mod minimise;
+mod mutation;
+mod search;
+mod settings;
+mod shares;
+mod shrink;
+mod solving;
+
+pub use bench::{Allowance, Finding, Stats};
+pub use executor::{Block, CommandOption, Dictionary, Executor, OptionValue};
+pub use minimise::{Chosen, minimise};
+pub use search::{Progress, Search};
+pub use settings::{Settings, Strategy, Technique};
+pub use shrink::shrink;

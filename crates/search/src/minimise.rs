@@ -1,0 +1,153 @@
+//! Chooses the few cases that keep all coverage, and shrinks them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use probity_model::{Case, Outcome, Probe};
+
+use crate::Executor;
+use crate::shrink::Shrinker;
+
+/// A way to improve a case, and the most runs that it may take on one. Cheap passes come first, so that an early
+/// stop finds every case somewhat improved.
+type Pass = (fn(&mut Shrinker) -> Option<()>, u32);
+const PASSES: [Pass; 4] = [
+    (|shrinker| shrinker.shorten(), 12),
+    (|shrinker| shrinker.make_printable(), 12),
+    (|shrinker| shrinker.finish(), 2_000),
+    (|shrinker| shrinker.make_printable(), 1_000),
+];
+
+/// A case of the minimised suite.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chosen {
+    /// The case.
+    pub case: Case,
+    /// The probes that no other chosen case reaches, sorted.
+    pub unique: Vec<Probe>,
+}
+
+struct Member {
+    case: Case,
+    probes: Vec<u32>,
+    cost: u64,
+}
+
+/// The fewest of `cases` that keep all their probes, shrunk and made printable. Cases that do not exit are left out.
+///
+/// Each case is run once whatever `stop` says; after that `stop` is asked before every run.
+pub fn minimise(
+    executor: &mut dyn Executor,
+    mut cases: Vec<Case>,
+    fuel: u64,
+    stop: &mut dyn FnMut() -> bool,
+) -> Vec<Chosen> {
+    cases.sort_by(|a, b| (a.size(), a).cmp(&(b.size(), b)));
+    cases.dedup();
+    let measure = |case| {
+        let cost = exits(executor, &case, fuel)?;
+        Some(Member { case, probes: hit(executor.counters()), cost })
+    };
+    let members = cases.into_iter().filter_map(measure).collect();
+    let mut suite = Suite::cover(members, executor.counters().len());
+    suite.drop_redundant();
+    let mut stopped = false;
+    for pass in PASSES {
+        for index in 0..suite.members.len() {
+            suite.improve(index, pass, executor, fuel, &mut || {
+                stopped = stopped || stop();
+                stopped
+            });
+        }
+        suite.drop_redundant();
+    }
+    let chosen = suite.members.iter().map(|member| {
+        let mut unique: Vec<Probe> = suite.unique(member).map(|probe| executor.probes()[probe]).collect();
+        unique.sort();
+        Chosen { case: member.case.clone(), unique }
+    });
+    chosen.collect()
+}
+
+/// The cost of the run, if it exits.
+fn exits(executor: &mut dyn Executor, case: &Case, fuel: u64) -> Option<u64> {
+    let run = executor.run(case, fuel);
+    matches!(run.outcome, Outcome::Exit(_)).then_some(run.cost)
+}
+
+fn hit(counters: &[u16]) -> Vec<u32> {
+    (0..).zip(counters).filter(|(_, count)| **count != 0).map(|(probe, _)| probe).collect()
+}
+
+struct Suite {
+    members: Vec<Member>,
+    /// How many members reach each probe.
+    reached: Vec<u32>,
+}
+
+impl Suite {
+    /// Greedy cover: again and again the case that adds most, the earliest of equals.
+    fn cover(candidates: Vec<Member>, probes: usize) -> Self {
+        let mut suite = Self { members: Vec::new(), reached: vec![0; probes] };
+        let mut queue: BinaryHeap<_> =
+            candidates.iter().enumerate().map(|(index, member)| (member.probes.len(), Reverse(index))).collect();
+        let mut candidates: Vec<_> = candidates.into_iter().map(Some).collect();
+        while let Some((promised, Reverse(index))) = queue.pop() {
+            let probes = candidates[index].iter().flat_map(|member| &member.probes);
+            let adds = probes.filter(|&&probe| suite.reached[probe as usize] == 0).count();
+            if adds < promised {
+                queue.push((adds, Reverse(index)));
+            } else if let Some(member) = candidates[index].take().filter(|_| adds > 0 || suite.members.is_empty()) {
+                member.probes.iter().for_each(|&probe| suite.reached[probe as usize] += 1);
+                suite.members.push(member);
+            }
+        }
+        suite
+    }
+
+    fn unique(&self, member: &Member) -> impl Iterator<Item = usize> {
+        member.probes.iter().map(|&probe| probe as usize).filter(|&probe| self.reached[probe] == 1)
+    }
+
+    fn drop_redundant(&mut self) {
+        for index in (0..self.members.len()).rev() {
+            if self.members.len() > 1 && self.unique(&self.members[index]).next().is_none() {
+                self.members.remove(index).probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
+            }
+        }
+    }
+
+    /// Changes one member in any way that keeps the probes that it alone reaches.
+    fn improve(
+        &mut self,
+        index: usize,
+        (pass, mut runs): Pass,
+        executor: &mut dyn Executor,
+        fuel: u64,
+        stop: &mut dyn FnMut() -> bool,
+    ) {
+        let member = &self.members[index];
+        let needed: Vec<usize> = self.unique(member).collect();
+        let fuel = fuel.min(member.cost.saturating_mul(2).saturating_add(100_000));
+        let mut counters = None;
+        let mut accept = |case: &Case| {
+            runs = runs.checked_sub(1).filter(|_| !stop())?;
+            let exited = exits(executor, case, fuel).is_some();
+            let accepted = exited && needed.iter().all(|&probe| executor.counters()[probe] != 0);
+            if accepted {
+                counters = Some(executor.counters().to_vec());
+            }
+            Some(accepted)
+        };
+        let mut shrinker = Shrinker { case: member.case.clone(), accept: &mut accept };
+        pass(&mut shrinker);
+        let case = shrinker.case;
+        if let Some(counters) = counters {
+            let member = &mut self.members[index];
+            self.reached.resize(counters.len().max(self.reached.len()), 0);
+            member.probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
+            (member.case, member.probes) = (case, hit(&counters));
+            member.probes.iter().for_each(|&probe| self.reached[probe as usize] += 1);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Comparison distance: for each guard that has gone only one way, the cases that come closest to turning it.
+//!
+//! This needs no link between input and operand, so it also serves guards on counters and on a parser's state.
+//! There each new value of the variable is a subgoal, kept even if it is no closer.
+
+use fastrand::Rng;
+use probity_model::{Case, GuestAddress, TextCompare};
+use rustc_hash::FxHashMap;
+
+use super::operands::{signed, until_nul};
+use crate::bench::Bench;
+use crate::coverage::Coverage;
+
+/// The values of a variable that are kept as subgoals.
+const MOST_STATES: usize = 6;
+/// Longer cases are not kept.
+const LONGEST: usize = 4096;
+
+/// How far a run was from turning a guard: by subtraction, and in differing bits.
+type Distances = [u64; 2];
+
+struct Goal {
+    site: GuestAddress,
+    /// The closest case by each measure.
+    closest: [(u64, Case); 2],
+    states: Vec<(u64, Case)>,
+    /// Bits for the signed and unsigned orderings of the operands that have been seen.
+    orderings: u8,
+    /// Whether its distance has been seen to change.
+    moves: bool,
+    /// Turns taken since it last came closer.
+    stale_turns: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Goals {
+    goals: Vec<Goal>,
+    /// `None` for a guard that has gone both ways.
+    by_site: FxHashMap<GuestAddress, Option<usize>>,
+}
+
+/// What a logged run achieved.
+#[derive(Default)]
+pub(super) struct Advance {
+    /// It came closer to the goal that was aimed at.
+    pub closer: bool,
+    /// It may have turned some guard.
+    pub turned: bool,
+}
+
+impl Goals {
+    /// The open goal that has had the fewest turns in vain, and one of its cases.
+    pub fn choose(&mut self, coverage: &Coverage, rng: &mut Rng) -> Option<(usize, Case)> {
+        loop {
+            let open = self.goals.iter_mut().enumerate().filter(|(_, goal)| goal.stale_turns != u32::MAX);
+            let (index, goal) =
+                open.min_by_key(|(_, goal)| (goal.stale_turns + 1) * if goal.moves { 1 } else { 16 })?;
+            if coverage.is_open(goal.site) {
+                goal.stale_turns += 1;
+                let state = goal.states.get(rng.usize(..4 * MOST_STATES));
+                return Some((index, state.unwrap_or(&goal.closest[usize::from(rng.u8(..3) == 0)]).1.clone()));
+            }
+            self.by_site.insert(goal.site, None);
+            (goal.stale_turns, goal.closest, goal.states) = (u32::MAX, Default::default(), Vec::new());
+        }
+    }
+
+    /// Learns from the executor's log of a case.
+    pub fn observe(&mut self, case: &Case, aim: Option<usize>, bench: &Bench) -> Advance {
+        let mut advance = Advance::default();
+        if case.size() > LONGEST {
+            return advance;
+        }
+        let integers = bench.executor.compares().iter().map(|compare| {
+            let [left, right] = [compare.left, compare.right].map(|value| signed(value, compare.bytes.into()));
+            let orderings = 1 << (left.cmp(&right) as i8 + 1) | 8 << (compare.left.cmp(&compare.right) as i8 + 1);
+            let distances = [left.abs_diff(right), (compare.left ^ compare.right).count_ones().into()];
+            (compare.site, distances, orderings, compare.constant && compare.left < 256)
+        });
+        let texts = bench.executor.text_compares().iter().filter_map(|compare| {
+            let distances = text_distances(compare)?;
+            Some((compare.site, distances, 1 << u8::from(distances[0] == 0), false))
+        });
+        for (site, distances, orderings, is_state) in integers.chain(texts) {
+            let known = *self.by_site.entry(site).or_insert_with(|| {
+                bench.shared.coverage.is_open(site).then(|| {
+                    let closest = distances.map(|distance| (distance, case.clone()));
+                    self.goals.push(Goal {
+                        site,
+                        closest,
+                        states: Vec::new(),
+                        orderings,
+                        moves: false,
+                        stale_turns: 0,
+                    });
+                    self.goals.len() - 1
+                })
+            });
+            let Some(index) = known else { continue };
+            let goal = &mut self.goals[index];
+            advance.turned |= orderings & !goal.orderings != 0;
+            goal.orderings |= orderings;
+            advance.closer |= goal.update(case, distances, is_state) && aim == known;
+        }
+        advance
+    }
+}
+
+impl Goal {
+    /// Gives whether the case is closer than any before.
+    fn update(&mut self, case: &Case, distances: Distances, is_state: bool) -> bool {
+        let mut closer = false;
+        for (distance, (least, closest)) in distances.into_iter().zip(&mut self.closest) {
+            if (distance, case.size()) < (*least, closest.size()) {
+                closer |= distance < *least;
+                *least = distance;
+                closest.clone_from(case);
+            }
+        }
+        if is_state && self.states.len() < MOST_STATES && self.states.iter().all(|(seen, _)| *seen != distances[0]) {
+            self.states.push((distances[0], case.clone()));
+        }
+        if closer {
+            self.moves = true;
+            self.stale_turns /= 2;
+        }
+        closer
+    }
+}
+
+/// How far a text is from the constant that it is compared with: the bytes from the first that differs, and bits.
+fn text_distances(compare: &TextCompare) -> Option<Distances> {
+    let wanted = match compare.constant {
+        [true, false] => 0,
+        [false, true] => 1,
+        _ => return None,
+    };
+    let pairs = until_nul(&compare.texts[wanted]).iter().zip(&compare.texts[1 - wanted]);
+    let bits = pairs.clone().map(|(a, b)| u64::from((a ^ b).count_ones())).sum();
+    Some([pairs.skip_while(|(a, b)| a == b).count() as u64, bits])
+}

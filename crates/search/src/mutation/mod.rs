@@ -1,0 +1,217 @@
+//! Search by mutation: random changes, operands of comparisons, and climbing towards guards.
+
+mod arguments;
+mod distance;
+mod mutator;
+mod operands;
+mod operators;
+mod structure;
+mod tokens;
+
+use probity_model::{Case, Outcome};
+
+use crate::Technique;
+use crate::bench::{Bench, Shared, Spent};
+use crate::search::STEP_FUEL;
+use crate::shrink::{Shrinker, is_printable};
+use distance::Goals;
+use mutator::Mutator;
+use operands::{Edit, Operands};
+
+/// The most mutants made of one case in one step.
+const BATCH: usize = 128;
+/// The most runs spent on shortening a new case. Mutants that happen to be shorter do the rest.
+const TRIM_RUNS: u32 = 16;
+/// The most runs spent on making a case's bytes differ from each other, and the random bytes put after its end.
+const COLOUR_RUNS: usize = 10;
+const COLOUR_TAIL: usize = 24;
+
+/// A case's input for 0, and its arguments from 1.
+pub(crate) fn field(case: &Case, index: usize) -> &[u8] {
+    if index == 0 { &case.input } else { &case.args[index - 1] }
+}
+
+/// See [`field`].
+pub(crate) fn field_mut(case: &mut Case, index: usize) -> &mut Vec<u8> {
+    if index == 0 { &mut case.input } else { &mut case.args[index - 1] }
+}
+
+/// `clone_from`, which for a derived `Clone` would allocate.
+fn copy(to: &mut Case, from: &Case) {
+    to.input.clone_from(&from.input);
+    to.args.clone_from(&from.args);
+}
+
+pub(crate) struct Mutation {
+    mutator: Mutator,
+    goals: Goals,
+    operands: Option<Operands>,
+    /// The entries before this one have had their comparisons logged.
+    logged: usize,
+    /// Edits still to be tried, and the case that they apply to.
+    edits: (Case, Vec<Edit>),
+    mutant: Case,
+}
+
+impl Mutation {
+    pub fn new(bench: &mut Bench) -> Self {
+        Self {
+            mutator: Mutator::new(bench.executor.dictionary(), &bench.shared.settings),
+            goals: Goals::default(),
+            operands: None,
+            logged: 0,
+            edits: Default::default(),
+            mutant: Case::default(),
+        }
+    }
+
+    /// Learns tokens from a change that paid.
+    pub fn learn(&mut self, before: &Case, after: &Case, shared: &mut Shared) {
+        if shared.settings.uses(Technique::Tokens) {
+            for index in 0..=before.args.len().min(after.args.len()) {
+                self.mutator.tokens.learn_change(field(before, index), field(after, index), &mut shared.rng);
+            }
+        }
+    }
+
+    /// Runs a batch of random mutants of one entry, or of the empty case while no run has exited.
+    pub fn havoc(&mut self, bench: &mut Bench) -> Result<(), Spent> {
+        let index = bench.shared.draw_entry();
+        let trims = index.filter(|_| bench.shared.settings.uses(Technique::Trimming));
+        if let Some(index) = trims {
+            trim_if_new(index, bench);
+        }
+        let mut parent = index.map_or_else(Case::default, |index| {
+            let entry = &mut bench.shared.corpus.entries[index];
+            entry.visits += 1;
+            entry.case.clone()
+        });
+        let end = bench.shared.stats.cost + STEP_FUEL;
+        for _ in 0..BATCH {
+            copy(&mut self.mutant, &parent);
+            self.mutator.mutate(&mut self.mutant, bench.shared);
+            if self.mutant == parent {
+                continue;
+            }
+            let gain = bench.shared.gain;
+            let trial = bench.try_case(&self.mutant)?;
+            if trial.kept.is_some() {
+                self.mutator.reward(bench.shared.gain - gain);
+                if bench.shared.gain - gain >= 1.0 {
+                    self.learn(&parent, &self.mutant.clone(), bench.shared);
+                }
+            } else if trims.is_some_and(|index| bench.reduce(index, &self.mutant, trial)) {
+                copy(&mut parent, &self.mutant);
+            }
+            if bench.shared.stats.cost >= end {
+                break;
+            }
+        }
+        trims.inspect(|&index| bench.report_reduced(index));
+        Ok(())
+    }
+
+    /// Tries the edits that one entry's comparisons suggest.
+    pub fn replace_operands(&mut self, bench: &mut Bench) -> Result<(), Spent> {
+        if self.edits.1.is_empty() {
+            return self.find_edits(bench);
+        }
+        let end = bench.shared.stats.cost + STEP_FUEL;
+        while bench.shared.stats.cost < end
+            && let Some(edit) = self.edits.1.pop()
+        {
+            copy(&mut self.mutant, &self.edits.0);
+            edit.apply(&mut self.mutant);
+            arguments::make_valid(&mut self.mutant.args, bench.shared.settings.generated_args);
+            bench.try_case(&self.mutant)?;
+        }
+        Ok(())
+    }
+
+    /// Logs the oldest entry that claims a probe and has not been logged, or else any.
+    fn find_edits(&mut self, bench: &mut Bench) -> Result<(), Spent> {
+        let Some(operands) = &mut self.operands else {
+            bench.log_compares(&Case::default())?;
+            self.operands = Some(Operands::new(bench));
+            return Ok(());
+        };
+        let entries = &bench.shared.corpus.entries;
+        let waiting = (self.logged..entries.len()).find(|&index| entries[index].claims_probe());
+        self.logged = waiting.map_or(entries.len(), |index| index + 1);
+        let case = match waiting.or_else(|| bench.shared.draw_entry()) {
+            Some(index) => colour(index, bench)?,
+            None => Case::default(),
+        };
+        bench.log_compares(&case)?;
+        self.goals.observe(&case, None, bench);
+        let edits = operands.edits(&case, &mut self.mutator.tokens, bench);
+        self.edits = (case, edits);
+        Ok(())
+    }
+
+    /// Mutates the case that is closest to turning one guard, and goes on from each mutant that is closer.
+    pub fn climb(&mut self, bench: &mut Bench) -> Result<(), Spent> {
+        let shared = &mut *bench.shared;
+        let chosen = self.goals.choose(&shared.coverage, &mut shared.rng).filter(|_| shared.rng.u8(..8) != 0);
+        let Some((aim, mut parent)) = chosen else {
+            let case = shared.draw_entry().map(|index| shared.corpus.entries[index].case.clone()).unwrap_or_default();
+            bench.log_compares(&case)?;
+            self.goals.observe(&case, None, bench);
+            return Ok(());
+        };
+        let end = bench.shared.stats.cost + STEP_FUEL;
+        while bench.shared.stats.cost < end {
+            copy(&mut self.mutant, &parent);
+            self.mutator.mutate(&mut self.mutant, bench.shared);
+            if bench.log_compares(&self.mutant)?.outcome == Outcome::Hang {
+                continue;
+            }
+            let advance = self.goals.observe(&self.mutant, Some(aim), bench);
+            if advance.closer || advance.turned {
+                bench.try_case(&self.mutant)?;
+            }
+            if advance.closer {
+                copy(&mut parent, &self.mutant);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Shortens an entry that claims a probe before its first mutation.
+fn trim_if_new(index: usize, bench: &mut Bench) {
+    let entry = &bench.shared.corpus.entries[index];
+    if entry.visits == 0 && entry.claims_probe() {
+        let (case, mut runs) = (entry.case.clone(), TRIM_RUNS);
+        let mut accept = |case: &Case| {
+            runs = runs.checked_sub(1)?;
+            let trial = bench.try_case(case).ok()?;
+            Some(bench.reduce(index, case, trial))
+        };
+        Shrinker { case, accept: &mut accept }.shorten();
+    }
+}
+
+/// An entry's case with random bytes wherever its claims allow, so that an operand shows where it came from.
+fn colour(index: usize, bench: &mut Bench) -> Result<Case, Spent> {
+    let mut case = bench.shared.corpus.entries[index].case.clone();
+    let length = case.input.len();
+    // Text seldom repeats a byte so often that its places cannot all be tried.
+    let is_text = case.input.iter().all(|&byte| is_printable(byte));
+    let mut ranges = std::collections::VecDeque::from([length..length + COLOUR_TAIL, 0..length]);
+    for _ in 0..if is_text { usize::from(bench.shared.rng.bool()) } else { COLOUR_RUNS } {
+        let Some(range) = ranges.pop_front() else { break };
+        let mut coloured = case.clone();
+        coloured.input.resize(coloured.input.len().max(range.end), 0);
+        bench.shared.rng.fill(&mut coloured.input[range.clone()]);
+        let trial = bench.try_case(&coloured)?;
+        let entry = &bench.shared.corpus.entries[index];
+        if trial.exited() && trial.run.cost <= 2 * entry.cost && entry.claims_hold(bench.executor.counters()) {
+            case = coloured;
+        } else if range.len() > 1 && range.end <= length {
+            let middle = range.start + range.len() / 2;
+            ranges.extend([middle..range.end, range.start..middle]);
+        }
+    }
+    Ok(case)
+}

@@ -1,0 +1,67 @@
+//! Finds the units that most text formats are made of: words, numbers, quoted strings, groups and lines.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+pub(super) const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
+
+pub(super) fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+/// The run of bytes of one class that holds `at`; empty if the byte there is not of it.
+fn run_at(bytes: &[u8], at: usize, class: impl Fn(u8) -> bool) -> Range<usize> {
+    let after = bytes[at..].iter().take_while(|&&byte| class(byte)).count();
+    let before = if after == 0 { 0 } else { bytes[..at].iter().rev().take_while(|&&byte| class(byte)).count() };
+    at - before..at + after
+}
+
+/// Some run of bytes of one class.
+pub(super) fn some_run(bytes: &[u8], rng: &mut Rng, class: impl Fn(u8) -> bool) -> Option<Range<usize>> {
+    let from = rng.usize(..=bytes.len());
+    let at = (from..bytes.len()).chain(0..from).find(|&at| class(bytes[at]))?;
+    Some(run_at(bytes, at, class))
+}
+
+/// Moves a place out of the middle of a word.
+pub(super) fn boundary(bytes: &[u8], at: usize) -> usize {
+    let word = run_at(bytes, at, is_word);
+    if word.start == at { at } else { word.end }
+}
+
+/// The group that opens at `at`, with both its ends.
+fn group_at(bytes: &[u8], at: usize) -> Option<Range<usize>> {
+    let [open, close] = *PAIRS.iter().find(|pair| pair[0] == bytes[at])?;
+    let mut depth = 1;
+    let length = bytes[at + 1..].iter().position(|&byte| {
+        depth += if byte == close { -1 } else { i32::from(byte == open) };
+        depth == 0
+    })?;
+    Some(at..at + length + 2)
+}
+
+/// Some bracketed or quoted group.
+pub(super) fn some_group(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
+    let from = rng.usize(..=bytes.len());
+    let opens = (from..bytes.len()).chain(0..from).filter(|&at| PAIRS.iter().any(|pair| pair[0] == bytes[at]));
+    opens.take(4).find_map(|at| group_at(bytes, at))
+}
+
+/// Some line, or a few neighbouring words, groups and marks.
+pub(super) fn some_unit(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
+    if bytes.is_empty() {
+        return None;
+    }
+    let at = rng.usize(..bytes.len());
+    if rng.u8(..8) == 0 {
+        let line = run_at(bytes, at, |byte| byte != b'\n');
+        return Some(line.start..bytes.len().min(line.end + 1));
+    }
+    let start = run_at(bytes, at, is_word).start;
+    let mut end = start;
+    while end == start || end < bytes.len() && rng.bool() {
+        end = group_at(bytes, end).map_or_else(|| run_at(bytes, end, is_word).end.max(end + 1), |group| group.end);
+    }
+    Some(start..end)
+}
