@@ -7,6 +7,7 @@ compile_error!("probity runs programs inside its own process, so it builds only 
 
 mod address;
 mod cpu;
+pub mod op;
 mod path;
 mod run;
 mod target;
