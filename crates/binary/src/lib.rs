@@ -1,1 +1,38 @@
-//! ELF, DWARF, unwinding and control-flow graphs.
+//! What an x86-64 ELF file says about itself: its code under test, symbols, control flow, source lines and stacks.
+//!
+//! [`Binary`] is one file. [`Cfg`] and [`Dictionary`] feed the search, and [`Symbolizer`] turns what a run showed
+//! into stacks and coverage. Only a damaged header is an error: a damaged table just means that less is known.
+
+mod cfg;
+mod coverage;
+mod debug_file;
+mod dictionary;
+mod dwarf;
+mod eh_frame;
+mod elf;
+mod error;
+mod instructions;
+mod line_table;
+mod linked_runtime;
+mod options;
+mod pointers;
+mod program;
+mod ranges;
+mod regions;
+mod scope;
+mod source_path;
+mod symbolizer;
+mod symbols;
+mod unwind;
+
+pub use cfg::{Block, BlockId, Callee, Cfg, Exit, Function, FunctionId, ImportId};
+pub use dictionary::Dictionary;
+pub use elf::Binary;
+pub use error::{Cause, Error};
+pub use options::{CommandOption, Takes};
+pub use pointers::Pointer;
+pub use program::check_program;
+pub use scope::{Scope, is_runtime_library, module_is_named, scope, under_test};
+pub use symbolizer::Symbolizer;
+pub use symbols::{Symbol, SymbolKind};
+pub use unwind::Backtrace;

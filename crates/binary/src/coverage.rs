@@ -1,0 +1,138 @@
+//! Turns the code that ran into a module's coverage of blocks, branches, functions and lines.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use probity_coverage::{Branch, Function, ModuleCoverage, SourceLine};
+use probity_model::ModuleAddress;
+use rustc_hash::FxHashSet;
+
+use crate::line_table::{LineTable, Row};
+use crate::ranges::{self, Span};
+use crate::{Binary, Cfg, Exit, source_path};
+
+/// What was seen to run in one module.
+#[derive(Default)]
+pub struct Hits {
+    pub code: Vec<Span>,
+    /// Conditional jumps, and whether they jumped.
+    pub outcomes: Vec<(ModuleAddress, bool)>,
+}
+
+/// One function's code.
+#[derive(Default)]
+struct Shape {
+    blocks: Vec<Span>,
+    branches: BTreeMap<ModuleAddress, Branch>,
+    a_return: Option<ModuleAddress>,
+}
+
+pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCoverage {
+    let ran = ranges::union(hits.code);
+    let shapes = shapes(binary, &Cfg::build(binary, under_test), &ran, &hits.outcomes);
+    let table = LineTable::read(binary);
+    let starts: Vec<_> = shapes.keys().map(|&entry| start_line(&table, entry)).collect();
+    let files_with_functions: FxHashSet<Arc<str>> = starts.iter().flatten().map(|start| start.file.clone()).collect();
+    let mut verdicts = rustc_hash::FxHashMap::<*const u8, bool>::default();
+    let mut is_own = |source: &SourceLine| {
+        *verdicts.entry(source.file.as_ptr()).or_insert_with(|| {
+            !source_path::is_toolchain(&source.file)
+                && (!source_path::is_installed_header(&source.file) || files_with_functions.contains(&source.file))
+        })
+    };
+
+    let mut module = ModuleCoverage { build: binary.build(), ..ModuleCoverage::default() };
+    for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
+        let mut lines = lines(&table, entry, &shape, start.as_ref());
+        let has_lines = !lines.is_empty();
+        lines.retain(|(source, _)| is_own(source));
+        // An instance of a standard template, with none of the program inlined into it.
+        if has_lines && lines.is_empty() {
+            continue;
+        }
+        for (source, address) in lines {
+            let file = module.lines.entry(source.file.clone()).or_default();
+            *file.entry(source.line).or_default() |= ranges::contains(&ran, address);
+        }
+        for (&site, branch) in &mut shape.branches {
+            branch.source = table.row_at(site).map(|row| &row.source).filter(|source| is_own(source)).cloned();
+        }
+        let has_run = |block: &Span| !ranges::overlapping(&ran, block, Span::clone).is_empty();
+        let function = Function {
+            name: binary.name_at(entry),
+            source: start.clone().filter(&mut is_own),
+            blocks: shape.blocks.iter().map(|block| (block.start, has_run(block))).collect(),
+            branches: shape.branches,
+        };
+        module.functions.insert(entry, function);
+    }
+    module
+}
+
+/// The functions of the graph by entry, with what ran outside the graph added.
+fn shapes(
+    binary: &Binary,
+    cfg: &Cfg,
+    ran: &[Span],
+    outcomes: &[(ModuleAddress, bool)],
+) -> BTreeMap<ModuleAddress, Shape> {
+    let entry_of = |block: &crate::Block| cfg.block(cfg.functions()[block.function.0 as usize].entry).start;
+    let owner = |address| {
+        let start = binary.function_bounds(address).or_else(|| binary.gap_at(address)).map_or(address, |it| it.start);
+        cfg.block_at(address).or(cfg.block_at(start)).map_or(start, |block| entry_of(cfg.block(block)))
+    };
+    let mut shapes = BTreeMap::<_, Shape>::new();
+    for blocks in cfg.blocks().chunk_by(|a, b| a.function == b.function) {
+        let shape = shapes.entry(entry_of(&blocks[0])).or_default();
+        for block in blocks {
+            shape.blocks.push(block.start..block.end);
+            match block.exit {
+                Exit::Branch => drop(shape.branches.insert(block.last, Branch::default())),
+                Exit::Return => shape.a_return = Some(block.last),
+                _ => {}
+            }
+        }
+    }
+    let known = ranges::union(cfg.blocks().iter().map(|block| block.start..block.end));
+    for missing in ranges::subtract(ran, &known) {
+        shapes.entry(owner(missing.start)).or_default().blocks.push(missing);
+    }
+    for &(site, taken) in outcomes {
+        let branch = shapes.entry(owner(site)).or_default().branches.entry(site).or_default();
+        *(if taken { &mut branch.taken } else { &mut branch.not_taken }) = true;
+    }
+    shapes
+}
+
+/// The line of a function's name, which gcov counts where the line table has the opening brace.
+fn start_line(table: &LineTable, entry: ModuleAddress) -> Option<SourceLine> {
+    /// A declaration further up than this is taken to be in another file.
+    const LONGEST_HEADING: u32 = 64;
+    let first = &table.rows_in(&(entry..entry + 1)).first().or_else(|| table.row_at(entry))?.source;
+    let declared = table.declarations.get(&entry).and_then(|declaration| declaration.line);
+    let line = declared.filter(|&line| line <= first.line && first.line - line <= LONGEST_HEADING);
+    Some(SourceLine { file: first.file.clone(), line: line.unwrap_or(first.line) })
+}
+
+/// A function's lines, each with an address that runs when the line does. A line may come several times.
+fn lines<'a>(
+    table: &'a LineTable,
+    entry: ModuleAddress,
+    shape: &Shape,
+    start: Option<&'a SourceLine>,
+) -> Vec<(&'a SourceLine, ModuleAddress)> {
+    let declaration = table.declarations.get(&entry);
+    let opening = table.rows_in(&(entry..entry + 1)).first().filter(|_| declaration.is_some());
+    let closing = shape.a_return.filter(|_| declaration.is_some_and(|it| it.has_bare_epilogue));
+    let closing = closing.and_then(|address| table.row_at(address));
+    let is_brace = |row: &Row| {
+        let mut braces = [opening, closing].into_iter().flatten();
+        // Without columns, a statement on a brace's line cannot be told from the brace.
+        braces.any(|brace| {
+            std::ptr::eq(brace, row) || row.column > 0 && (brace.column, &brace.source) == (row.column, &row.source)
+        })
+    };
+    let rows = shape.blocks.iter().flat_map(|block| table.rows_in(block));
+    let statements = rows.filter(|row| row.is_statement && !is_brace(row)).map(|row| (&row.source, row.span.start));
+    statements.chain(start.map(|start| (start, entry))).collect()
+}

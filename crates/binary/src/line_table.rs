@@ -1,0 +1,152 @@
+//! Every line that has code, and where each function is declared.
+
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DebuggingInformationEntry, Reader as _, UnitRef};
+use probity_coverage::SourceLine;
+use probity_model::ModuleAddress;
+use rustc_hash::FxHashMap;
+
+use crate::dwarf::{self, Reader};
+use crate::ranges::{self, Span};
+use crate::{Binary, source_path};
+
+/// Code that was compiled from one place in the source.
+pub struct Row {
+    /// Empty for a statement whose code starts with that of the next row.
+    pub span: Span,
+    pub source: SourceLine,
+    pub column: u64,
+    /// Whether a statement starts here. Other rows are pieces that an optimiser moved.
+    pub is_statement: bool,
+}
+
+/// What a function's own entry in `.debug_info` says.
+#[derive(Clone, Copy)]
+pub struct Declaration {
+    /// The line of its name.
+    pub line: Option<u32>,
+    /// Whether its last instructions carry the line of a closing brace that is no statement. That is so where GCC
+    /// compiled, without optimising, a function that returns a value.
+    pub has_bare_epilogue: bool,
+}
+
+#[derive(Default)]
+pub struct LineTable {
+    /// Sorted by address.
+    rows: Vec<Row>,
+    pub declarations: FxHashMap<ModuleAddress, Declaration>,
+}
+
+impl LineTable {
+    /// Empty without DWARF. Of a damaged unit, what comes before the damage is kept.
+    pub fn read(binary: &Binary) -> Self {
+        let mut table = Self::default();
+        let Some(dwarf) = dwarf::load(binary) else { return table };
+        let mut headers = dwarf.units();
+        while let Ok(Some(header)) = headers.next() {
+            if let Ok(unit) = dwarf.unit(header) {
+                table.read_rows(binary, unit.unit_ref(&dwarf));
+                table.read_declarations(unit.unit_ref(&dwarf));
+            }
+        }
+        table.rows.sort_by_key(|row| row.span.start);
+        table
+    }
+
+    /// The rows that start in a stretch of code.
+    pub fn rows_in(&self, code: &Span) -> &[Row] {
+        ranges::overlapping(&self.rows, code, |row| row.span.start..row.span.start + 1)
+    }
+
+    /// The row of the instruction at an address.
+    pub fn row_at(&self, address: ModuleAddress) -> Option<&Row> {
+        self.rows[..self.rows.partition_point(|row| row.span.start <= address)]
+            .last()
+            .filter(|row| address < row.span.end)
+    }
+
+    fn read_rows(&mut self, binary: &Binary, unit: UnitRef<Reader>) -> Option<()> {
+        let mut rows = unit.line_program.clone()?.rows();
+        let mut files = FxHashMap::<u64, Option<Arc<str>>>::default();
+        let mut open: Option<Row> = None;
+        let mut is_linked = None;
+        while let Some((header, row)) = rows.next_row().ok()? {
+            let address = ModuleAddress(row.address());
+            self.rows.extend(open.take().map(|open| Row { span: open.span.start..address, ..open }));
+            if row.end_sequence() {
+                is_linked = None;
+                continue;
+            }
+            // The rows of code that the linker discarded start near 0, and can run on into real code.
+            if *is_linked.get_or_insert_with(|| binary.is_code(address)) {
+                let file = files.entry(row.file_index()).or_insert_with(|| file_path(unit, header, row.file(header)?));
+                open = file.clone().zip(row.line()).map(|(file, line)| Row {
+                    span: address..address,
+                    source: SourceLine { file, line: line.get() as u32 },
+                    column: match row.column() {
+                        gimli::ColumnType::LeftEdge => 0,
+                        gimli::ColumnType::Column(column) => column.get(),
+                    },
+                    is_statement: row.is_stmt(),
+                });
+            }
+        }
+        Some(())
+    }
+
+    fn read_declarations(&mut self, unit: UnitRef<Reader>) -> Option<()> {
+        let mut entries = unit.entries();
+        let (_, root) = entries.next_dfs().ok()??;
+        let producer = root.attr_value(gimli::DW_AT_producer).ok()?.and_then(|name| text(unit, name));
+        let is_plain_gcc = producer.is_some_and(|producer| {
+            let level = producer.split(' ').rfind(|flag| flag.starts_with("-O"));
+            producer.starts_with("GNU C") && level.is_none_or(|level| level == "-O0")
+        });
+        while let Some((_, entry)) = entries.next_dfs().ok()? {
+            if entry.tag() == gimli::DW_TAG_subprogram
+                && let Ok(Some(code)) = unit.die_ranges(entry).and_then(|mut ranges| ranges.next())
+            {
+                let line = inherited(unit, entry, gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
+                let has_bare_epilogue = is_plain_gcc && inherited(unit, entry, gimli::DW_AT_type).is_some();
+                let declaration = Declaration { line: line.map(|line| line as u32), has_bare_epilogue };
+                self.declarations.insert(ModuleAddress(code.begin), declaration);
+            }
+        }
+        Some(())
+    }
+}
+
+/// An attribute of a function, or of the abstract function or declaration that it completes.
+fn inherited(
+    unit: UnitRef<Reader>,
+    entry: &DebuggingInformationEntry<Reader>,
+    name: gimli::DwAt,
+) -> Option<AttributeValue<Reader>> {
+    let parent = |entry: &DebuggingInformationEntry<Reader>| {
+        let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+        match links.into_iter().find_map(|link| entry.attr_value(link).ok()?)? {
+            AttributeValue::UnitRef(offset) => unit.unit.entry(offset).ok(),
+            _ => None,
+        }
+    };
+    let ancestors = std::iter::successors(parent(entry), parent);
+    entry.attr_value(name).ok()?.or_else(|| ancestors.take(3).find_map(|entry| entry.attr_value(name).ok()?))
+}
+
+fn text(unit: UnitRef<Reader>, value: AttributeValue<Reader>) -> Option<String> {
+    Some(unit.attr_string(value).ok()?.to_string_lossy().ok()?.into())
+}
+
+fn file_path(
+    unit: UnitRef<Reader>,
+    header: &gimli::LineProgramHeader<Reader>,
+    file: &gimli::FileEntry<Reader>,
+) -> Option<Arc<str>> {
+    let mut path = std::path::PathBuf::new();
+    path.extend(unit.comp_dir.as_ref().and_then(|folder| Some(folder.to_string_lossy().ok()?.into_owned())));
+    // Folder 0 is the compiler's own, which is already there.
+    path.extend(file.directory(header).filter(|_| file.directory_index() != 0).and_then(|folder| text(unit, folder)));
+    path.push(text(unit, file.path_name())?);
+    Some(source_path::normalise(path.to_str()?).into())
+}

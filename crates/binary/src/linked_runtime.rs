@@ -1,0 +1,153 @@
+//! Finds the C, C++ or Rust runtime that is linked into a file.
+//!
+//! Linkers lay out code in the order of their command line, where the runtimes come last, so most of a runtime is one
+//! tail. Its cold and start-up parts lie elsewhere, and are found as what the tail calls or jumps to: a runtime
+//! reaches the program only through pointers.
+
+use iced_x86::{Mnemonic, Register};
+use object::elf;
+use probity_model::ModuleAddress;
+
+use crate::instructions::{direct_target, first_register};
+use crate::ranges::{self, Span, span};
+use crate::symbols::demangle_rust;
+use crate::{Binary, Symbol, SymbolKind};
+
+/// Programs instantiate templates of `std` too, but as weak or local symbols.
+const RUNTIME_PREFIXES: [&str; 10] =
+    ["__libc_", "_IO_", "__cxa_", "__gxx_", "_Unwind_", "__ieee754_", "_ZNSt", "_ZNKSt", "_ZSt", "_ZN10__cxxabi"];
+
+/// What a program may define in the runtime's place, and so the only code of its own that the runtime calls directly.
+const REPLACEABLE: [&str; 10] =
+    ["main", "malloc", "calloc", "realloc", "free", "memalign", "_Znwm", "_Znam", "_ZdlPv", "_ZdlPvm"];
+
+const RUST_FACADE: [&str; 4] = ["std", "core", "alloc", "__rustc"];
+const RUST_INTERNALS: &str = "addr2line adler adler2 compiler_builtins gimli hashbrown libc memchr miniz_oxide object \
+    panic_abort panic_unwind rustc_demangle std_detect unwind";
+
+pub fn find(binary: &Binary) -> Vec<Span> {
+    let mut runtime = rust_tail(binary);
+    if let Some(tail) = c_tail(binary) {
+        runtime.extend(reached_from(binary, &tail));
+        runtime.extend(stray_parts(binary, &tail));
+        runtime.push(tail);
+    }
+    runtime
+}
+
+/// In a static executable, from the first function that is surely the runtime's to the end.
+fn c_tail(binary: &Binary) -> Option<Span> {
+    if binary.dynamic(elf::DT_NEEDED).is_some() || binary.dynamic(elf::DT_SONAME).is_some() {
+        return None;
+    }
+    let named = |name| binary.symbols_named(name).next().map(|symbol| symbol.address);
+    let (main, start_main) = named("main").zip(named("__libc_start_main")).or_else(|| follow_start(binary))?;
+    // GNU ld puts cold and start-up code of all objects before the entry point.
+    let own_code = main.max(binary.entry());
+    if start_main <= own_code {
+        return None;
+    }
+    let symbols = binary.symbols().chunk_by(|a, b| a.address == b.address);
+    let mut between = symbols.filter(|aliases| (own_code..start_main).contains(&aliases[0].address));
+    let start = between.find(|aliases| is_surely_runtime(aliases)).map_or(start_main, |aliases| aliases[0].address);
+    Some(start..binary.code.last()?.end)
+}
+
+fn is_surely_runtime(aliases: &[Symbol]) -> bool {
+    aliases.iter().filter(|symbol| symbol.kind != SymbolKind::Data).any(|symbol| {
+        // glibc defines `__sin`, and `sin` as a weak alias.
+        let has_weak_alias = |plain| aliases.iter().any(|alias| alias.weak && alias.name == plain);
+        symbol.name.strip_prefix("__").is_some_and(has_weak_alias)
+            || symbol.global && !symbol.weak && has_runtime_prefix(&symbol.name)
+    })
+}
+
+fn has_runtime_prefix(name: &str) -> bool {
+    RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// `main` and `__libc_start_main` without symbols: `_start` passes the one to the other, in musl by way of `_start_c`.
+fn follow_start(binary: &Binary) -> Option<(ModuleAddress, ModuleAddress)> {
+    let (mut next, mut main) = (binary.entry(), None);
+    for _ in 0..2 {
+        next = binary.decoder(&span(next.0, 96)).into_iter().find_map(|instruction| {
+            if first_register(&instruction) == Register::RDI {
+                main = binary.address_in(&instruction).filter(|&address| binary.is_code(address));
+            }
+            direct_target(&instruction).filter(|_| matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Jmp))
+        })?;
+        if let Some(main) = main {
+            return Some((main, next));
+        }
+    }
+    None
+}
+
+/// The functions before the tail that it calls or jumps to, however indirectly.
+fn reached_from(binary: &Binary, tail: &Span) -> Vec<Span> {
+    let regions = binary.regions();
+    let mut seen = vec![false; regions.len()];
+    let mut found = Vec::new();
+    let mut pending = ranges::subtract(&binary.code, &[ModuleAddress(0)..tail.start]);
+    while let Some(code) = pending.pop() {
+        let targets = binary.decoder(&code).into_iter().filter_map(|instruction| direct_target(&instruction));
+        for target in targets.filter(|&target| target < tail.start) {
+            let Some(index) = ranges::position(regions, target, |region| region.span.clone()) else { continue };
+            let span = &regions[index].span;
+            let is_replaceable = |symbol: &Symbol| REPLACEABLE.contains(&symbol.name.as_str());
+            if !std::mem::replace(&mut seen[index], true) && !binary.symbols_at(span.start).iter().any(is_replaceable) {
+                pending.push(span.clone());
+                found.push(span.clone());
+            }
+        }
+    }
+    found
+}
+
+/// What only its name gives away: cold parts that exceptions enter, and the runtime's constructors.
+fn stray_parts(binary: &Binary, tail: &Span) -> Vec<Span> {
+    let strays = binary.symbols().iter().take_while(|symbol| symbol.address < binary.entry()).filter(|symbol| {
+        let owner = symbol.name.strip_suffix(".cold").and_then(|name| binary.symbols_named(name).next());
+        owner.map_or_else(|| has_runtime_prefix(&symbol.name), |owner| tail.contains(&owner.address))
+    });
+    strays.filter_map(|symbol| binary.function_bounds(symbol.address)).collect()
+}
+
+/// Rust's precompiled library. Its generic functions that the program instantiated lie among the program's own, and
+/// stay under test because the program's closures are inlined into them.
+fn rust_tail(binary: &Binary) -> Vec<Span> {
+    if !binary.is_rust() {
+        return Vec::new();
+    }
+    let mut tail = Vec::new();
+    for symbol in binary.symbols().iter().rev().filter(|symbol| binary.is_code(symbol.address)) {
+        let is_internal = |name: &str| RUST_FACADE.contains(&name) || RUST_INTERNALS.split(' ').any(|own| own == name);
+        match demangle_rust(&symbol.name) {
+            Some(path) if !crates_in(&path).all(is_internal) => break,
+            None if !symbol.name.starts_with("__") && !symbol.name.starts_with("rust_") => {}
+            _ => tail.extend(binary.function_bounds(symbol.address)),
+        }
+    }
+    tail
+}
+
+/// The first part of each path in a demangled Rust name.
+fn crates_in(name: &str) -> impl Iterator<Item = &str> {
+    let paths = name.split(|character: char| !character.is_alphanumeric() && !"_:".contains(character));
+    paths.filter_map(|path| Some(path.split_once("::")?.0)).filter(|first| !first.is_empty())
+}
+
+/// Whether a mangled name is that of a function which the C++ or Rust standard library defines.
+pub fn is_standard_library(name: &str) -> bool {
+    match demangle_rust(name) {
+        Some(path) => crates_in(path.split("::<").next().unwrap_or_default()).all(|name| RUST_FACADE.contains(&name)),
+        None => ["_ZNSt", "_ZNKSt", "_ZSt", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx"].iter().any(|std| name.starts_with(std)),
+    }
+}
+
+impl Binary {
+    /// Whether Rust's standard library is linked in, as far as symbols tell.
+    pub(crate) fn is_rust(&self) -> bool {
+        self.symbols().iter().any(|symbol| symbol.name.ends_with("rust_eh_personality"))
+    }
+}

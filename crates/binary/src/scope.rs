@@ -1,0 +1,129 @@
+//! Which code is under test: the program and its libraries, less what the toolchain added.
+
+use std::ops::Range;
+use std::path::Path;
+
+use probity_model::{LoadedModule, ModuleAddress};
+
+use crate::ranges::{self, Span};
+use crate::{Binary, linked_runtime};
+
+/// Asked once for each mapped file, the executable first: which parts of it are under test?
+pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>>>;
+
+/// The libraries of glibc, musl, GCC and LLVM, by their names up to `.so`.
+const RUNTIME_LIBRARIES: &str = "ld ld-linux-x86-64 ld-musl-x86_64 libc libc.musl-x86_64 libm libmvec libpthread libdl \
+    librt libutil libanl libresolv libnsl libBrokenLocale libthread_db libc_malloc_debug libstdc++ libgcc_s libatomic \
+    libgomp libquadmath libssp libasan libubsan libtsan liblsan libc++ libc++abi libunwind libomp";
+const RUNTIME_PREFIXES: [&str; 3] = ["libnss_", "libclang_rt.", "libstd-"];
+
+const LINKER_SECTIONS: [&str; 7] = [".init", ".fini", ".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"];
+
+/// What `crt1.o`, `crtbegin.o` and `libc_nonshared.a` add to every program.
+const START_UP_FUNCTIONS: &str = "_start_c _dl_relocate_static_pie deregister_tm_clones register_tm_clones frame_dummy \
+    __do_global_dtors_aux __do_init __do_fini __libc_csu_init __libc_csu_fini __stack_chk_fail_local atexit \
+    at_quick_exit __pthread_atfork";
+const MOST_CRTBEGIN_BYTES: u64 = 512;
+
+/// The default scope or, if `modules` has names, only the files that they name.
+pub fn scope(modules: Vec<String>) -> Scope {
+    let mut is_first = true;
+    Box::new(move |path| {
+        let is_executable = std::mem::take(&mut is_first);
+        let chosen = match modules.as_slice() {
+            [] => is_executable || !is_runtime_library(path),
+            names => names.iter().any(|name| module_is_named(path, name)),
+        };
+        // A file whose headers cannot be read cannot be loaded either, and the loader says so.
+        chosen.then(|| Binary::open(path).ok()).flatten().map(|binary| binary.code_under_test()).unwrap_or_default()
+    })
+}
+
+/// Whether `--module NAME` means this file. `jq`, `libjq`, `libjq.so.1` and a path to it all name `libjq.so.1.0.4`.
+pub fn module_is_named(path: &Path, name: &str) -> bool {
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    if name.contains('/') {
+        return Path::new(name).canonicalize().is_ok_and(|named| named == real);
+    }
+    [path, &real].into_iter().filter_map(|path| path.file_name()?.to_str()).any(|file| {
+        let stem = library_stem(file);
+        let shortened = file.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        shortened || stem.is_some_and(|stem| stem == name || stem.strip_prefix("lib") == Some(name))
+    })
+}
+
+/// Whether the file is a library of the C, C++ or Rust runtime.
+pub fn is_runtime_library(path: &Path) -> bool {
+    let stem = path.file_name().and_then(|file| library_stem(file.to_str()?));
+    stem.is_some_and(|stem| {
+        RUNTIME_LIBRARIES.split(' ').any(|name| name == stem)
+            || RUNTIME_PREFIXES.iter().any(|prefix| stem.starts_with(prefix))
+            || path.parent().is_some_and(|folder| folder.ends_with("gconv"))
+    })
+}
+
+/// `libc` for both `libc.so.6` and `libc-2.31.so`.
+fn library_stem(file: &str) -> Option<&str> {
+    let stem = file.strip_suffix(".so").or_else(|| Some(file.split_once(".so.")?.0))?;
+    let is_version = |text: &str| text.contains('.') && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    Some(stem.rsplit_once('-').filter(|(_, version)| is_version(version)).map_or(stem, |(name, _)| name))
+}
+
+/// A loaded module's code under test, in the file's own addresses.
+pub fn under_test(module: &LoadedModule) -> Vec<Range<ModuleAddress>> {
+    module.under_test.iter().map(|range| module.to_module(range.start)..module.to_module(range.end)).collect()
+}
+
+impl Binary {
+    /// This file's code, less the linker's stubs, the start-up code and any runtime that was linked into it. Sorted.
+    pub fn code_under_test(&self) -> Vec<Range<ModuleAddress>> {
+        let stubs = LINKER_SECTIONS.iter().filter_map(|name| self.section(name));
+        let start_up = self.symbols().iter().filter(|symbol| is_start_up(&symbol.name));
+        let start_up = start_up.filter_map(|symbol| self.function_bounds(symbol.address));
+        let added = stubs.chain(start_up).chain(self.crt_start()).chain(self.stripped_crtbegin());
+        ranges::subtract(&self.code, &ranges::union(added.chain(linked_runtime::find(self))))
+    }
+
+    /// The C library's `_start`, which opens by clearing the frame pointer, and not one of the program's own.
+    pub(crate) fn crt_start(&self) -> Option<Span> {
+        const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+        const MOST_BYTES: u64 = 64;
+        let code = self.bytes_at(self.entry());
+        let code = code.strip_prefix(END_BRANCH).unwrap_or(code);
+        let clears_rbp = matches!(code, [0x31, 0xed, ..] | [0x48, 0x31, 0xed, ..]);
+        self.function_bounds(self.entry()).filter(|bounds| clears_rbp && ranges::length(bounds) <= MOST_BYTES)
+    }
+
+    /// `crtbegin.o` has no unwind entries, so it is the small gap between functions that holds the first destructor.
+    fn stripped_crtbegin(&self) -> Option<Span> {
+        let destructor = self.pointer_at(self.section(".fini_array")?.start)?;
+        self.gap_at(destructor).filter(|gap| ranges::length(gap) <= MOST_CRTBEGIN_BYTES)
+    }
+}
+
+fn is_start_up(name: &str) -> bool {
+    !name.starts_with("_Z") && START_UP_FUNCTIONS.contains(name) && START_UP_FUNCTIONS.split(' ').any(|own| own == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runtimes_are_told_from_libraries_with_like_names() {
+        let runtimes = "libc.so.6 libm-2.31.so ld-linux-x86-64.so.2 libstdc++.so.6.0.30 libnss_dns.so.2 gconv/UTF-7.so";
+        for name in runtimes.split(' ') {
+            assert!(is_runtime_library(Path::new(name)), "{name}");
+        }
+        for name in "libcurl.so.4 libmagic.so.1 libc-client.so.2007e libnss3.so ld".split(' ') {
+            assert!(!is_runtime_library(Path::new(name)), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_module_answers_to_its_short_names() {
+        let named = |name| module_is_named(Path::new("/nowhere/libjq.so.1.0.4"), name);
+        assert!(["jq", "libjq", "libjq.so", "libjq.so.1", "libjq.so.1.0.4"].into_iter().all(named));
+        assert!(!["", "lib", "libj", "libjq.so.2", "/nowhere"].into_iter().any(named));
+    }
+}

@@ -1,0 +1,145 @@
+//! Names what a run showed: its stacks and its coverage.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use probity_coverage::{Coverage, Frame, Place};
+use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe};
+use rustc_hash::FxHashMap;
+
+use crate::coverage::{Hits, measure};
+use crate::dwarf::{SourceFrame, SourceIndex};
+use crate::linked_runtime::is_standard_library;
+use crate::unwind::Unwinder;
+use crate::{Backtrace, Binary, Error, source_path, under_test};
+
+/// Keeps the modules' files and DWARF open between questions. A module that cannot be read has no names.
+#[derive(Default)]
+pub struct Symbolizer {
+    files: FxHashMap<PathBuf, Option<File>>,
+}
+
+struct File {
+    binary: Binary,
+    sources: OnceCell<Option<SourceIndex>>,
+}
+
+impl Symbolizer {
+    /// One with no files open.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Walks a thread's stack. `read` fills its buffer from the program's memory, or gives false.
+    pub fn unwind(
+        &mut self,
+        cpu: &Cpu,
+        modules: &[LoadedModule],
+        mut read: impl FnMut(GuestAddress, &mut [u8]) -> bool,
+    ) -> Backtrace {
+        self.open(modules);
+        let locate = |address| {
+            let module = module_at(modules, GuestAddress(address))?;
+            Some((&self.file(module)?.binary, module.to_module(GuestAddress(address))))
+        };
+        Unwinder { locate: &locate, read: &mut read }.unwind(cpu)
+    }
+
+    /// The functions and lines of a stack, with a frame for each inlined call.
+    pub fn frames(&mut self, backtrace: &Backtrace, modules: &[LoadedModule]) -> Vec<Frame> {
+        self.open(modules);
+        let frames = backtrace.addresses.iter().flat_map(|&address| match module_at(modules, address) {
+            Some(module) => self.frames_at(module, address),
+            None => {
+                let place = Place { offset: ModuleAddress(address.0), ..Place::default() };
+                vec![Frame { place, under_test: false }]
+            }
+        });
+        frames.collect()
+    }
+
+    /// The name of the function at an address, as [`Binary::function_name`] gives it.
+    pub fn function_name(&mut self, address: GuestAddress, modules: &[LoadedModule]) -> Option<String> {
+        let module = module_at(modules, address)?;
+        self.open(std::slice::from_ref(module));
+        Some(self.file(module)?.binary.function_name(module.to_module(address)))
+    }
+
+    /// The coverage of the code under test, given the `Block` and `Branch` probes that were hit. Probes may repeat.
+    pub fn coverage(
+        &mut self,
+        modules: &[LoadedModule],
+        hit: impl IntoIterator<Item = Probe>,
+    ) -> Result<Coverage, Error> {
+        let mut hits: FxHashMap<&PathBuf, Hits> = FxHashMap::default();
+        for probe in hit {
+            let (Probe::Block { start: address, .. } | Probe::Branch { site: address, .. }) = probe else { continue };
+            let Some(module) = modules.iter().find(|module| module.is_under_test(address)) else { continue };
+            let (hits, address) = (hits.entry(&module.path).or_default(), module.to_module(address));
+            match probe {
+                Probe::Block { end, .. } => hits.code.push(address..module.to_module(end)),
+                Probe::Branch { taken, .. } => hits.outcomes.push((address, taken)),
+                Probe::Select { .. } | Probe::Entry(_) => {}
+            }
+        }
+        let mut coverage = Coverage::default();
+        let mut measured = Vec::new();
+        for module in modules.iter().filter(|module| !module.under_test.is_empty()) {
+            if measured.contains(&&module.path) {
+                continue;
+            }
+            measured.push(&module.path);
+            let hits = hits.remove(&module.path).unwrap_or_default();
+            let data = measure(&Binary::open(&module.path)?, &under_test(module), hits);
+            let name = Some(file_name(module)).filter(|name| !coverage.modules.contains_key(name));
+            coverage.modules.insert(name.unwrap_or_else(|| module.path.to_string_lossy().into()), data);
+        }
+        Ok(coverage)
+    }
+
+    fn open(&mut self, modules: &[LoadedModule]) {
+        for LoadedModule { path, .. } in modules {
+            if !self.files.contains_key(path) {
+                let file = Binary::open(path).ok().map(|binary| File { binary, sources: OnceCell::new() });
+                self.files.insert(path.clone(), file);
+            }
+        }
+    }
+
+    fn file(&self, module: &LoadedModule) -> Option<&File> {
+        self.files.get(&module.path)?.as_ref()
+    }
+
+    fn frames_at(&self, module: &LoadedModule, address: GuestAddress) -> Vec<Frame> {
+        let (file, offset) = (self.file(module), module.to_module(address));
+        // A runtime's DWARF is slow to unpack, and its lines are never the place of a defect.
+        let with_sources = file.filter(|_| !module.under_test.is_empty());
+        let sources =
+            with_sources.and_then(|file| file.sources.get_or_init(|| SourceIndex::new(&file.binary)).as_ref());
+        let mut frames = sources.map(|sources| sources.frames(offset)).unwrap_or_default();
+        let mut outermost = frames.pop().unwrap_or_default();
+        outermost.function = outermost.function.or_else(|| Some(file?.binary.function_name(offset)));
+
+        let symbol = file.and_then(|file| file.binary.symbols_at(file.binary.function_bounds(offset)?.start).first());
+        let home = outermost.file.clone();
+        let is_own = |frame: &SourceFrame| match &frame.file {
+            Some(path) if source_path::is_toolchain(path) => false,
+            Some(path) => !source_path::is_installed_header(path) || frame.file == home,
+            None => !symbol.is_some_and(|symbol| is_standard_library(&symbol.name)),
+        };
+        let frames = frames.into_iter().chain([outermost]).map(|frame| {
+            let under_test = module.is_under_test(address) && is_own(&frame);
+            let SourceFrame { function, file, line } = frame;
+            Frame { place: Place { file, line, function, module: Some(file_name(module)), offset }, under_test }
+        });
+        frames.collect()
+    }
+}
+
+fn module_at(modules: &[LoadedModule], address: GuestAddress) -> Option<&LoadedModule> {
+    modules.iter().find(|module| module.range.contains(&address))
+}
+
+fn file_name(module: &LoadedModule) -> String {
+    module.path.file_name().unwrap_or_default().to_string_lossy().into()
+}

@@ -1,0 +1,146 @@
+//! Symbols, by name and by address.
+
+use std::sync::OnceLock;
+
+use object::read::elf::Sym;
+use object::{LittleEndian as LE, elf};
+use probity_model::ModuleAddress;
+
+use crate::Binary;
+
+/// What a symbol names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SymbolKind {
+    /// A function.
+    Function,
+    /// A function chosen at load time: the address is that of a resolver, which returns the implementation.
+    Ifunc,
+    /// A variable or a constant.
+    Data,
+}
+
+/// Something that the file defines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    /// Mangled, and without a version.
+    pub name: String,
+    /// Where it starts.
+    pub address: ModuleAddress,
+    /// In bytes; 0 if unknown.
+    pub size: u64,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// Whether other object files could see it.
+    pub global: bool,
+    /// Whether another definition could have replaced it.
+    pub weak: bool,
+}
+
+impl Symbol {
+    /// The name as the source has it, without C++ parameters, a Rust hash or a suffix such as `.part.0`.
+    pub fn demangled(&self) -> String {
+        demangle(&self.name)
+    }
+}
+
+pub(crate) fn demangle(name: &str) -> String {
+    let cpp = || {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        cpp_demangle::Symbol::new(name.split('.').next()?).ok()?.demangle(&options).ok()
+    };
+    let demangled = demangle_rust(name).or_else(|| name.starts_with("_Z").then(cpp)?);
+    demangled.unwrap_or_else(|| {
+        let suffixes = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm."];
+        name[..suffixes.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len())].into()
+    })
+}
+
+pub(crate) fn demangle_rust(name: &str) -> Option<String> {
+    // Rust's older scheme is also valid C++, and differs by ending in a hash.
+    let is_rust = name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
+    is_rust.then(|| rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}")))?
+}
+
+pub(crate) struct SymbolTable {
+    by_address: Vec<Symbol>,
+    by_name: OnceLock<Vec<u32>>,
+}
+
+impl Binary {
+    /// What the dynamic and static symbol tables define, by address. Of aliases, the plainest name comes first.
+    pub fn symbols(&self) -> &[Symbol] {
+        &self.symbol_table().by_address
+    }
+
+    /// The definitions of a mangled name, global ones first. Versions and file-local symbols can make several.
+    pub fn symbols_named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
+        let SymbolTable { by_address, by_name } = self.symbol_table();
+        let symbol = |&index: &u32| &by_address[index as usize];
+        let by_name = by_name.get_or_init(|| {
+            let mut order = Vec::from_iter(0..by_address.len() as u32);
+            order.sort_by_key(|index| (&symbol(index).name, !symbol(index).global));
+            order
+        });
+        let rest = &by_name[by_name.partition_point(|index| *symbol(index).name < *name)..];
+        rest[..rest.partition_point(|index| symbol(index).name == name)].iter().map(symbol)
+    }
+
+    /// The symbols that start at an address.
+    pub(crate) fn symbols_at(&self, address: ModuleAddress) -> &[Symbol] {
+        let symbols = self.symbols();
+        let rest = &symbols[symbols.partition_point(|symbol| symbol.address < address)..];
+        &rest[..rest.iter().take_while(|symbol| symbol.address == address).count()]
+    }
+
+    fn symbol_table(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| {
+            let mut symbols = self.read_symbols(elf::SHT_DYNSYM);
+            symbols.extend(self.debug_file().unwrap_or(self).read_symbols(elf::SHT_SYMTAB));
+            symbols.sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| plainness(a).cmp(&plainness(b))));
+            symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
+            SymbolTable { by_address: symbols, by_name: OnceLock::new() }
+        })
+    }
+
+    fn read_symbols(&self, table: u32) -> Vec<Symbol> {
+        let table = self.sections().symbols(LE, self.data(), table).unwrap_or_default();
+        let defined = table.iter().filter(|symbol| !matches!(symbol.st_shndx(LE), elf::SHN_UNDEF | elf::SHN_ABS));
+        let symbols = defined.filter_map(|symbol| {
+            let kind = match symbol.st_type() {
+                elf::STT_FUNC => SymbolKind::Function,
+                elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
+                elf::STT_OBJECT => SymbolKind::Data,
+                _ => return None,
+            };
+            let name = symbol.name(LE, table.strings()).ok()?.split(|&byte| byte == b'@').next()?;
+            (!name.is_empty()).then(|| Symbol {
+                name: String::from_utf8_lossy(name).into(),
+                address: ModuleAddress(symbol.st_value(LE)),
+                size: symbol.st_size(LE),
+                kind,
+                global: !symbol.is_local(),
+                weak: symbol.is_weak(),
+            })
+        });
+        symbols.collect()
+    }
+}
+
+fn plainness(symbol: &Symbol) -> impl Ord {
+    let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+    (underscores, !symbol.global, symbol.weak, symbol.name.len(), &symbol.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn names_read_as_in_the_source() {
+        assert_eq!(demangle("parse.part.0.cold"), "parse");
+        assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("_ZN4json6Parser5valueEPKc.isra.0"), "json::Parser::value");
+        assert_eq!(demangle("_ZN4json5parse17h0123456789abcdefE"), "json::parse");
+        assert_eq!(demangle("_RNvCs1234_4json5parse"), "json::parse");
+    }
+}
