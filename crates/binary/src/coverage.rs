@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use probity_coverage::{Branch, Function, ModuleCoverage, SourceLine};
 use probity_model::ModuleAddress;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::line_table::{LineTable, Row};
 use crate::ranges::{self, Span};
 use crate::{Binary, Cfg, Exit, source_path};
+
+const NOP: u8 = 0x90;
 
 /// What was seen to run in one module.
 #[derive(Default)]
@@ -33,7 +35,8 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCovera
     let table = LineTable::read(binary);
     let starts: Vec<_> = shapes.keys().map(|&entry| start_line(&table, entry)).collect();
     let files_with_functions: FxHashSet<Arc<str>> = starts.iter().flatten().map(|start| start.file.clone()).collect();
-    let mut verdicts = rustc_hash::FxHashMap::<*const u8, bool>::default();
+    // The rows of a file share one string, so its address stands for it.
+    let mut verdicts = FxHashMap::default();
     let mut is_own = |source: &SourceLine| {
         *verdicts.entry(source.file.as_ptr()).or_insert_with(|| {
             !source_path::is_toolchain(&source.file)
@@ -43,7 +46,7 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCovera
 
     let mut module = ModuleCoverage { build: binary.build(), ..ModuleCoverage::default() };
     for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
-        let mut lines = lines(&table, entry, &shape, start.as_ref());
+        let mut lines = lines(binary, &table, entry, &shape, start.as_ref());
         let has_lines = !lines.is_empty();
         lines.retain(|(source, _)| is_own(source));
         // An instance of a standard template, with none of the program inlined into it.
@@ -116,6 +119,7 @@ fn start_line(table: &LineTable, entry: ModuleAddress) -> Option<SourceLine> {
 
 /// A function's lines, each with an address that runs when the line does. A line may come several times.
 fn lines<'a>(
+    binary: &Binary,
     table: &'a LineTable,
     entry: ModuleAddress,
     shape: &Shape,
@@ -123,16 +127,18 @@ fn lines<'a>(
 ) -> Vec<(&'a SourceLine, ModuleAddress)> {
     let declaration = table.declarations.get(&entry);
     let opening = table.rows_in(&(entry..entry + 1)).first().filter(|_| declaration.is_some());
-    let closing = shape.a_return.filter(|_| declaration.is_some_and(|it| it.has_bare_epilogue));
+    let closing = shape.a_return.filter(|_| declaration.is_some_and(|it| it.is_plain_gcc));
     let closing = closing.and_then(|address| table.row_at(address));
-    let is_brace = |row: &Row| {
-        let mut braces = [opening, closing].into_iter().flatten();
-        // Without columns, a statement on a brace's line cannot be told from the brace.
-        braces.any(|brace| {
-            std::ptr::eq(brace, row) || row.column > 0 && (brace.column, &brace.source) == (row.column, &row.source)
-        })
-    };
     let rows = shape.blocks.iter().flat_map(|block| table.rows_in(block));
+    // gcov counts a closing brace only where it stands for a `return` that was left out, for which GCC emits a `nop`.
+    let is_nop = |row: &Row| binary.array_at(row.span.start) == Some([NOP]);
+    let closing = closing.filter(|brace| !rows.clone().any(|row| is_same_place(row, brace) && is_nop(row)));
+    let is_brace = |row| [opening, closing].into_iter().flatten().any(|brace| is_same_place(row, brace));
     let statements = rows.filter(|row| row.is_statement && !is_brace(row)).map(|row| (&row.source, row.span.start));
     statements.chain(start.map(|start| (start, entry))).collect()
+}
+
+/// Without columns, a statement on a brace's line cannot be told from the brace.
+fn is_same_place(a: &Row, b: &Row) -> bool {
+    std::ptr::eq(a, b) || a.column > 0 && a.column == b.column && a.source == b.source
 }

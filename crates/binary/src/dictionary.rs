@@ -26,7 +26,7 @@ pub struct Dictionary {
 impl Dictionary {
     /// Collects from the code in the graph.
     pub fn build(binary: &Binary, cfg: &Cfg) -> Dictionary {
-        let objects = reachable_data(binary, &cfg.data_references);
+        let objects = reachable_data(binary, cfg.references.iter().map(|reference| reference.data));
         let is_rust = binary.is_rust();
         let mut strings = BTreeSet::new();
         let ends = objects.iter().skip(1).copied().chain([ModuleAddress(u64::MAX)]);
@@ -56,9 +56,9 @@ impl Dictionary {
 }
 
 /// The data that code names, and what the tables there point to.
-fn reachable_data(binary: &Binary, named: &[ModuleAddress]) -> BTreeSet<ModuleAddress> {
-    let mut pending: Vec<_> = named.iter().copied().filter(|&address| binary.is_data(address)).collect();
-    let mut objects = BTreeSet::from_iter(pending.iter().copied());
+fn reachable_data(binary: &Binary, named: impl Iterator<Item = ModuleAddress>) -> BTreeSet<ModuleAddress> {
+    let mut objects: BTreeSet<_> = named.filter(|&address| binary.is_data(address)).collect();
+    let mut pending = Vec::from_iter(objects.iter().copied());
     let mut read_slots = rustc_hash::FxHashSet::default();
     while let Some(table) = pending.pop() {
         let (mut slot, mut since_pointer) = (table, 0);

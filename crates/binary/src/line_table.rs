@@ -26,9 +26,8 @@ pub struct Row {
 pub struct Declaration {
     /// The line of its name.
     pub line: Option<u32>,
-    /// Whether its last instructions carry the line of a closing brace that is no statement. That is so where GCC
-    /// compiled, without optimising, a function that returns a value.
-    pub has_bare_epilogue: bool,
+    /// Whether GCC compiled it without optimising, so that its epilogue carries the place of its closing brace.
+    pub is_plain_gcc: bool,
 }
 
 #[derive(Default)]
@@ -105,15 +104,21 @@ impl LineTable {
         });
         while let Some((_, entry)) = entries.next_dfs().ok()? {
             if entry.tag() == gimli::DW_TAG_subprogram
-                && let Ok(Some(code)) = unit.die_ranges(entry).and_then(|mut ranges| ranges.next())
+                && let Some(start) = first_address(unit, entry)
             {
                 let line = inherited(unit, entry, gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
-                let has_bare_epilogue = is_plain_gcc && inherited(unit, entry, gimli::DW_AT_type).is_some();
-                let declaration = Declaration { line: line.map(|line| line as u32), has_bare_epilogue };
-                self.declarations.insert(ModuleAddress(code.begin), declaration);
+                let declaration = Declaration { line: line.map(|line| line as u32), is_plain_gcc };
+                self.declarations.insert(ModuleAddress(start), declaration);
             }
         }
         Some(())
+    }
+}
+
+fn first_address(unit: UnitRef<Reader>, function: &DebuggingInformationEntry<Reader>) -> Option<u64> {
+    match function.attr_value(gimli::DW_AT_low_pc).ok()? {
+        Some(address) => unit.attr_address(address).ok()?,
+        None => Some(unit.attr_ranges(function.attr_value(gimli::DW_AT_ranges).ok()??).ok()??.next().ok()??.begin),
     }
 }
 

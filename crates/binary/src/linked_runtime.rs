@@ -1,8 +1,8 @@
 //! Finds the C, C++ or Rust runtime that is linked into a file.
 //!
 //! Linkers lay out code in the order of their command line, where the runtimes come last, so most of a runtime is one
-//! tail. Its cold and start-up parts lie elsewhere, and are found as what the tail calls or jumps to: a runtime
-//! reaches the program only through pointers.
+//! tail. Its cold and start-up parts lie elsewhere, and are found as what the tail's code names: a runtime
+//! reaches the program only through pointers that it is handed.
 
 use iced_x86::{Mnemonic, Register};
 use object::elf;
@@ -37,7 +37,7 @@ pub fn find(binary: &Binary) -> Vec<Span> {
 
 /// In a static executable, from the first function that is surely the runtime's to the end.
 fn c_tail(binary: &Binary) -> Option<Span> {
-    if binary.dynamic(elf::DT_NEEDED).is_some() || binary.dynamic(elf::DT_SONAME).is_some() {
+    if binary.dynamic(elf::DT_NEEDED).is_some() || !binary.has_crt_start() {
         return None;
     }
     let named = |name| binary.symbols_named(name).next().map(|symbol| symbol.address);
@@ -83,14 +83,17 @@ fn follow_start(binary: &Binary) -> Option<(ModuleAddress, ModuleAddress)> {
     None
 }
 
-/// The functions before the tail that it calls or jumps to, however indirectly.
+/// The functions before the tail that its code names, however indirectly.
 fn reached_from(binary: &Binary, tail: &Span) -> Vec<Span> {
     let regions = binary.regions();
     let mut seen = vec![false; regions.len()];
     let mut found = Vec::new();
     let mut pending = ranges::subtract(&binary.code, &[ModuleAddress(0)..tail.start]);
     while let Some(code) = pending.pop() {
-        let targets = binary.decoder(&code).into_iter().filter_map(|instruction| direct_target(&instruction));
+        let targets = binary.decoder(&code).into_iter().filter_map(|instruction| {
+            let is_lea = instruction.mnemonic() == Mnemonic::Lea && instruction.memory_base() == Register::RIP;
+            direct_target(&instruction).or_else(|| binary.address_in(&instruction).filter(|_| is_lea))
+        });
         for target in targets.filter(|&target| target < tail.start) {
             let Some(index) = ranges::position(regions, target, |region| region.span.clone()) else { continue };
             let span = &regions[index].span;

@@ -41,19 +41,23 @@ pub struct CommandOption {
 type LongOption = (CommandOption, Option<CommandOption>);
 
 pub fn find(binary: &Binary, cfg: &Cfg) -> Vec<CommandOption> {
-    let tables = cfg.data_references.iter().filter_map(|&table| Some((table, read_table(binary, table)?)));
-    let tables: BTreeMap<_, _> = tables.collect();
+    let mut tables = BTreeMap::new();
+    let mut table_users = BTreeSet::new();
+    for references in cfg.references.chunk_by(|a, b| a.data == b.data) {
+        if let Some(table) = read_table(binary, references[0].data) {
+            tables.insert(references[0].data, table);
+            table_users.extend(references.iter().filter_map(|it| Some(cfg.block(cfg.block_at(it.site)?).function)));
+        }
+    }
     let calls_getopt = |block: &Block| match block.exit {
         Exit::Call { callee: Callee::Import(id), .. } | Exit::TailCall(Callee::Import(id)) => {
             cfg.import_name(id).contains("getopt")
         }
         _ => false,
     };
-    // Without a call by name, any function may pass a table to its own or a stripped `getopt_long`.
     let callers: BTreeSet<_> = cfg.blocks().iter().filter(|it| calls_getopt(it)).map(|it| it.function).collect();
     let functions = cfg.blocks().chunk_by(|a, b| a.function == b.function);
-    let functions =
-        functions.filter(|it| callers.contains(&it[0].function) || callers.is_empty() && !tables.is_empty());
+    let functions = functions.filter(|it| callers.contains(&it[0].function) || table_users.contains(&it[0].function));
 
     let mut options = BTreeSet::new();
     let mut passed = BTreeSet::new();
@@ -65,8 +69,11 @@ pub fn find(binary: &Binary, cfg: &Cfg) -> Vec<CommandOption> {
             if matches!(block.exit, Exit::Call { .. } | Exit::TailCall(_)) {
                 let [optstring, table] = [Register::RDX, Register::RCX].map(|register| registers.0.remove(&register));
                 let table = table.filter(|table| tables.contains_key(table));
-                let short = optstring.filter(|_| table.is_some() || calls_getopt(block));
-                if let Some(short) = short.and_then(|optstring| read_optstring(binary, optstring)) {
+                let Some(short) = optstring.and_then(|optstring| read_optstring(binary, optstring)) else { continue };
+                // A stripped or private `getopt_long` is known by a table and a string that agree on an option.
+                let agrees =
+                    |table| tables[&table].iter().any(|(_, it)| it.as_ref().is_some_and(|it| short.contains(it)));
+                if calls_getopt(block) || table.is_some_and(agrees) {
                     options.extend(short);
                     passed.extend(table);
                 }

@@ -84,20 +84,25 @@ impl Binary {
         ranges::subtract(&self.code, &ranges::union(added.chain(linked_runtime::find(self))))
     }
 
-    /// The C library's `_start`, which opens by clearing the frame pointer, and not one of the program's own.
-    pub(crate) fn crt_start(&self) -> Option<Span> {
+    /// Whether the entry point is the C library's `_start`, which opens by clearing the frame pointer.
+    pub(crate) fn has_crt_start(&self) -> bool {
         const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-        const MOST_BYTES: u64 = 64;
         let code = self.bytes_at(self.entry());
-        let code = code.strip_prefix(END_BRANCH).unwrap_or(code);
-        let clears_rbp = matches!(code, [0x31, 0xed, ..] | [0x48, 0x31, 0xed, ..]);
-        self.function_bounds(self.entry()).filter(|bounds| clears_rbp && ranges::length(bounds) <= MOST_BYTES)
+        matches!(code.strip_prefix(END_BRANCH).unwrap_or(code), [0x31, 0xed, ..] | [0x48, 0x31, 0xed, ..])
+    }
+
+    fn crt_start(&self) -> Option<Span> {
+        const MOST_BYTES: u64 = 64;
+        self.function_bounds(self.entry()).filter(|bounds| self.has_crt_start() && ranges::length(bounds) <= MOST_BYTES)
     }
 
     /// `crtbegin.o` has no unwind entries, so it is the small gap between functions that holds the first destructor.
     fn stripped_crtbegin(&self) -> Option<Span> {
         let destructor = self.pointer_at(self.section(".fini_array")?.start)?;
-        self.gap_at(destructor).filter(|gap| ranges::length(gap) <= MOST_CRTBEGIN_BYTES)
+        let gap = self.gap_at(destructor).filter(|gap| ranges::length(gap) <= MOST_CRTBEGIN_BYTES)?;
+        // One more function of `crt1.o`, a bare `ret`, can lie between `_start` and the gap.
+        let crt1 = self.crt_start().filter(|start| (start.end..start.end + 24).contains(&gap.start));
+        Some(crt1.map_or(gap.start, |start| start.end)..gap.end)
     }
 }
 

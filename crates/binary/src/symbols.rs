@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use object::read::elf::Sym;
-use object::{LittleEndian as LE, elf};
+use object::read::elf::{SectionHeader, Sym};
+use object::{LittleEndian as LE, SectionIndex, elf};
 use probity_model::ModuleAddress;
 
 use crate::Binary;
@@ -103,12 +103,19 @@ impl Binary {
     }
 
     fn read_symbols(&self, table: u32) -> Vec<Symbol> {
-        let table = self.sections().symbols(LE, self.data(), table).unwrap_or_default();
+        let sections = self.sections();
+        let table = sections.symbols(LE, self.data(), table).unwrap_or_default();
+        let is_in_code = |symbol: &elf::Sym64<LE>| {
+            let section = sections.section(SectionIndex(symbol.st_shndx(LE).into()));
+            section.is_ok_and(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0)
+        };
         let defined = table.iter().filter(|symbol| !matches!(symbol.st_shndx(LE), elf::SHN_UNDEF | elf::SHN_ABS));
         let symbols = defined.filter_map(|symbol| {
             let kind = match symbol.st_type() {
                 elf::STT_FUNC => SymbolKind::Function,
                 elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
+                // Assembly often leaves a function's type unsaid.
+                elf::STT_NOTYPE if !symbol.is_local() && is_in_code(symbol) => SymbolKind::Function,
                 elf::STT_OBJECT => SymbolKind::Data,
                 _ => return None,
             };

@@ -79,6 +79,10 @@ impl Coverage {
             }
         }
         for (name, theirs) in other.modules {
+            // A renamed copy of a program is still the same program.
+            let renamed =
+                self.modules.iter().find(|(_, ours)| ours.build == theirs.build).map(|(name, _)| name.clone());
+            let name = renamed.filter(|_| !self.modules.contains_key(&name)).unwrap_or(name);
             self.modules.entry(name).or_default().merge(theirs);
         }
         Ok(())

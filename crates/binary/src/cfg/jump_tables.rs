@@ -121,9 +121,9 @@ fn read_table(
     form: Form,
 ) -> Option<Vec<ModuleAddress>> {
     let own = &code.parts[part];
-    let next_data = code.data.get(code.data.partition_point(|&data| data <= table));
+    let next_data = code.references.get(code.references.partition_point(|it| it.data <= table));
     let size = if form == Form::Offsets { 4 } else { 8 };
-    let entries = next_data.map_or(MOST_ENTRIES, |next| ((next.0 - table.0) / size).min(MOST_ENTRIES));
+    let entries = next_data.map_or(MOST_ENTRIES, |next| ((next.data.0 - table.0) / size).min(MOST_ENTRIES));
     let targets = (0..entries).map(|index| table + index * size).map_while(|slot| match form {
         Form::Offsets => Some(table + i32::from_le_bytes(binary.array_at(slot)?) as u64).filter(|&to| {
             // A case that cannot happen may point just past its function.

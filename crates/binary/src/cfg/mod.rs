@@ -86,6 +86,13 @@ pub struct Function {
     pub returns: bool,
 }
 
+/// An instruction that names the address of data.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reference {
+    pub data: ModuleAddress,
+    pub site: ModuleAddress,
+}
+
 /// The control-flow graph of one module's code under test.
 #[derive(Default)]
 pub struct Cfg {
@@ -95,8 +102,8 @@ pub struct Cfg {
     successors: Vec<BlockId>,
     functions: Vec<Function>,
     imports: Vec<String>,
-    /// The addresses of data that the code names, sorted.
-    pub(crate) data_references: Vec<ModuleAddress>,
+    /// Sorted.
+    pub(crate) references: Vec<Reference>,
     /// The constants that the code compares with, and their widths in bytes; sorted.
     pub(crate) constants: Vec<(u64, u8)>,
 }
@@ -106,7 +113,7 @@ impl Cfg {
     pub fn build(binary: &Binary, under_test: &[Range<ModuleAddress>]) -> Cfg {
         let code = sweep::sweep(binary, &ranges::union(under_test.iter().cloned()));
         let cfg = link::link(binary, &code, &jump_tables::read(binary, &code));
-        Cfg { data_references: code.data, constants: code.constants, ..cfg }
+        Cfg { references: code.references, constants: code.constants, ..cfg }
     }
 
     /// All blocks, sorted by address. Padding is in none.

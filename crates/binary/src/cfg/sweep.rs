@@ -4,6 +4,7 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probity_model::ModuleAddress;
 use rustc_hash::FxHashSet;
 
+use super::Reference;
 use super::jump_tables::{self, Switch};
 use crate::Binary;
 use crate::instructions::{direct_target, is_padding, loads_address};
@@ -54,8 +55,8 @@ pub struct Code {
     pub parts: Vec<Part>,
     pub runs: Vec<Run>,
     pub switches: Vec<Switch>,
-    /// The data that instructions name, sorted.
-    pub data: Vec<ModuleAddress>,
+    /// Sorted.
+    pub references: Vec<Reference>,
     /// The code whose address instructions take.
     pub taken: Vec<ModuleAddress>,
     pub constants: Vec<(u64, u8)>,
@@ -82,7 +83,9 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
         for instruction in &instructions {
             constants.extend(compared_constant(instruction));
             match binary.address_in(instruction) {
-                Some(address) if !binary.is_code(address) => code.data.push(address),
+                Some(address) if !binary.is_code(address) => {
+                    code.references.push(Reference { data: address, site: ModuleAddress(instruction.ip()) })
+                }
                 Some(address) if loads_address(instruction) => code.taken.push(address),
                 _ => {}
             }
@@ -90,8 +93,7 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
         code.switches.extend(jump_tables::find_switches(binary, &instructions));
         code.parts.push(part);
     }
-    code.data.sort_unstable();
-    code.data.dedup();
+    code.references.sort_unstable();
     code.constants.extend(constants);
     code.constants.sort_unstable();
     code

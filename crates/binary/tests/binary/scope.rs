@@ -1,0 +1,69 @@
+use std::collections::BTreeSet;
+
+use probity_binary::{Binary, SymbolKind, scope};
+
+use crate::support::{Build, graph, installed};
+
+/// The names, as `named` has them, of the functions under test in `binary`.
+fn functions(binary: &Binary, named: &Binary) -> BTreeSet<String> {
+    let cfg = graph(binary);
+    cfg.functions().iter().map(|function| named.function_name(cfg.block(function.entry).start)).collect()
+}
+
+#[test]
+fn only_the_programs_own_functions_are_under_test() {
+    for compiler in installed(&["gcc -O2", "gcc -O0 -no-pie", "gcc -O2 -shared -fPIC", "clang -O2"]) {
+        let build = Build::new(compiler, "words.c", "-lm && strip p -o q");
+        for program in ["p", "q"] {
+            assert_eq!(Vec::from_iter(functions(&build.open(program), &build.open("p"))), ["main"], "{compiler}");
+        }
+    }
+}
+
+#[test]
+fn a_linked_in_runtime_is_left_out() {
+    // Of the thousand or so functions in each, a few of the runtime's have no mark on them.
+    for (compiler, source, program) in [
+        ("gcc -O2 -static", "words.c", "p"),
+        ("gcc -O2 -static-pie", "words.c", "p"),
+        ("gcc -O2 -static", "flow.c", "q"),
+        ("g++ -O2 -static", "throw.cpp", "p"),
+    ] {
+        let build = Build::new(compiler, source, "-lm && strip p -o q");
+        let found = functions(&build.open(program), &build.open("p"));
+        assert!(found.contains("main") && found.len() < 30, "{compiler}: {found:?}");
+        assert!(["abort", "exit", "malloc", "sin", "__cxa_throw"].iter().all(|&name| !found.contains(name)));
+        assert!(source != "flow.c" || ["die", "rarely", "interpret"].iter().all(|&name| found.contains(name)));
+    }
+    let binary = Build::new("rustc -O", "panic.rs", "").open("p");
+    let found = functions(&binary, &binary);
+    assert!(found.contains("panic::pick") && found.len() < 30, "{found:?}");
+}
+
+#[test]
+fn named_modules_replace_the_default() {
+    let build = Build::new("gcc", "lines.c", "&& gcc -shared -fPIC lines.c -o libone.so.1 && cp libone.so.1 libm.so.6");
+    let chosen = |names: &[&str]| {
+        let mut scope = scope(names.iter().map(|&name| name.into()).collect());
+        ["p", "libone.so.1", "libm.so.6"].map(|file| !scope(&build.path(file)).is_empty())
+    };
+    assert_eq!(chosen(&[]), [true, true, false]);
+    assert_eq!(chosen(&["one"]), [false, true, false]);
+    assert_eq!(chosen(&["p", "libm"]), [true, false, true]);
+}
+
+#[test]
+fn symbols_agree_with_nm() {
+    let build = Build::new("gcc -static", "words.c", "-lm");
+    let binary = build.open("p");
+    let listing = build.shell("nm -S --defined-only p");
+    let rows = listing.lines().map(|row| Vec::from_iter(row.split(' ')));
+    let functions: Vec<_> = rows.filter(|row| row.len() == 4 && "Tti".contains(row[2])).collect();
+    assert!(functions.iter().any(|row| row[2] == "i"));
+    for row in functions {
+        let [address, size] = [row[0], row[1]].map(|hex| u64::from_str_radix(hex, 16).unwrap());
+        let kind = if row[2] == "i" { SymbolKind::Ifunc } else { SymbolKind::Function };
+        let mut symbols = binary.symbols_named(row[3]);
+        assert!(symbols.any(|it| (it.address.0, it.size, it.kind) == (address, size, kind)), "{row:?}");
+    }
+}
