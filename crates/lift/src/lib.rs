@@ -8,7 +8,9 @@
 //! then [`State::absorb`] with the instruction's [`Effects`].
 //!
 //! The evaluator differs from the CPU in two ways that a program could see: flags that the manuals leave undefined,
-//! and MXCSR's sticky exception bits, which it never sets.
+//! and MXCSR's sticky exception bits, which it never sets. Terms describe every run that makes the same decisions,
+//! with two exceptions that follow this run unannounced: whether a shift's count is zero, which leaves the flags
+//! alone, and whether a dividend's upper half merely extends the lower.
 
 mod cache;
 mod compute;

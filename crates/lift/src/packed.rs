@@ -19,6 +19,8 @@ pub(crate) enum Packed {
     SaturateUnsigned(Binary),
     SaturateSigned(Binary),
     Average,
+    /// The bits of the second lane that are clear in the first.
+    AndNot,
     /// Of the second lane.
     Absolute,
     /// The distance between unsigned lanes.
@@ -39,7 +41,7 @@ impl Packed {
         self.by_lanes(d, a, b, width)
     }
 
-    /// String functions live on the first two, so those get loops that the compiler can vectorise.
+    /// What string functions live on is done for all lanes at once.
     fn on_numbers(self, a: u64, b: u64, width: u8) -> u64 {
         #[inline(always)]
         fn bytewise(a: u64, b: u64, op: impl Fn(u8, u8) -> u8) -> u64 {
@@ -49,6 +51,8 @@ impl Packed {
         match (self, width) {
             (Self::Each(Binary::Equal), 8) => bytewise(a, b, |a, b| u8::from(a == b).wrapping_neg()),
             (Self::Min(Binary::LessUnsigned), 8) => bytewise(a, b, u8::min),
+            (Self::AndNot, _) => !a & b,
+            (Self::Each(op @ (Binary::And | Binary::Or | Binary::Xor)), _) => op.apply(a, b, 64),
             _ => self.by_lanes(&mut Numbers, a, b, width),
         }
     }
@@ -83,6 +87,10 @@ impl Packed {
                 let exact = d.binary(op, a, b, wide);
                 let clamped = if signed { Self::NarrowSigned } else { Self::NarrowUnsigned }.on_lane(d, exact, b, wide);
                 d.extract(clamped, 0, width)
+            }
+            Self::AndNot => {
+                let inverse = d.unary(Unary::Not, a, width, width);
+                d.binary(Binary::And, inverse, b, width)
             }
             Self::Average => {
                 let sum = d.binary(Binary::Add, a, b, width + 1);

@@ -201,7 +201,7 @@ impl<'a> Builder<'a> {
     pub fn packed(&mut self, op: Packed, a: Val, b: Val, width: u8) -> Val {
         match op {
             Packed::Each(Binary::Equal) if a == b => ONES,
-            Packed::Each(Binary::Sub) if a == b => ZERO,
+            Packed::Each(Binary::Sub | Binary::Xor) if a == b => ZERO,
             Packed::Each(op) if width == 64 && !op.is_comparison() => self.binary(op, a, b, 64),
             _ => {
                 let (a, b) = (self.slot(a), self.slot(b));

@@ -12,6 +12,7 @@ use crate::packed::Packed::{self, *};
 fn lanewise(name: Mnemonic) -> Option<(Packed, u8)> {
     use Binary::{Add, And, Equal, LessSigned, LessUnsigned, Mul, Or, Sub, Xor};
     let op = match name {
+        Pandn | Andnps | Andnpd => AndNot,
         Pand | Andps | Andpd => Each(And),
         Por | Orps | Orpd => Each(Or),
         Pxor | Xorps | Xorpd => Each(Xor),
@@ -38,6 +39,8 @@ fn lanewise(name: Mnemonic) -> Option<(Packed, u8)> {
         _ => return None,
     };
     let width = match name {
+        // Logic is cut as its usual operands are, so that a lane's expression does not take in its neighbours.
+        Pand | Pandn | Por | Pxor => 8,
         Paddb | Psubb | Pcmpeqb | Pcmpgtb | Pminub | Pminsb | Pmaxub | Pmaxsb | Paddusb | Psubusb | Paddsb | Psubsb
         | Pavgb | Pabsb => 8,
         Paddw | Psubw | Pcmpeqw | Pcmpgtw | Pminuw | Pminsw | Pmaxuw | Pmaxsw | Paddusw | Psubusw | Paddsw | Psubsw
@@ -130,7 +133,6 @@ impl Builder<'_> {
     pub(super) fn vector_arithmetic(&mut self, name: Mnemonic) -> Option<()> {
         use Binary::{Add, And, Mul, ShiftLeft, ShiftRight, ShiftRightSigned};
         match name {
-            Pandn | Andnps | Andnpd => self.chunkwise(|this, a, b| this.and_not(a, b, 64)),
             Psllw => self.shift_lanes(ShiftLeft, 16),
             Pslld => self.shift_lanes(ShiftLeft, 32),
             Psllq => self.shift_lanes(ShiftLeft, 64),
@@ -207,8 +209,9 @@ impl Builder<'_> {
         let control = if self.is_avx() { self.i.op3_register().number() } else { 0 };
         self.write_vector(|this, chunk| {
             let chosen = this.packed(Each(Binary::LessSigned), Val::In(Slot::vector(control, chunk), 64), ZERO, width);
-            let (kept, taken) = (this.and_not(chosen, a[chunk], 64), this.binary(Binary::And, chosen, b[chunk], 64));
-            this.binary(Binary::Or, kept, taken, 64)
+            let kept = this.packed(AndNot, chosen, a[chunk], width);
+            let taken = this.packed(Each(Binary::And), chosen, b[chunk], width);
+            this.packed(Each(Binary::Or), kept, taken, width)
         });
     }
 }

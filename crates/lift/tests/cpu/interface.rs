@@ -49,6 +49,15 @@ fn a_common_division_keeps_its_width() {
 }
 
 #[test]
+fn string_code_stays_bytewise() {
+    // movq xmm0, rax; movq xmm1, rbx; pminub xmm0, xmm1; pcmpeqb xmm0, xmm1; por xmm0, xmm1; pmovmskb eax, xmm0
+    let code =
+        b"\x66\x48\x0f\x6e\xc0\x66\x48\x0f\x6e\xcb\x66\x0f\xda\xc1\x66\x0f\x74\xc1\x66\x0f\xeb\xc1\x66\x0f\xd7\xc0";
+    let width = |term| if let Term::Binary { width, .. } = term { Some(width) } else { None };
+    assert_eq!(terms_of(code).into_iter().filter_map(width).collect::<Vec<_>>(), [8; 24]);
+}
+
+#[test]
 fn a_native_step_makes_only_its_outputs_constant() {
     // nop; rcl eax, 1
     let block = Block::lift(&[0x90, 0xd1, 0xd0], START);
