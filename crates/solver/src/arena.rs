@@ -48,7 +48,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn operands(self) -> impl Iterator<Item = Expr> {
+    /// The expressions directly below.
+    pub fn operands(self) -> impl Iterator<Item = Expr> {
         let (all, count) = match self {
             Self::Constant(_) | Self::Variable(_) => ([Expr(0); 3], 0),
             Self::Unary(_, a) | Self::Extract(a, _) | Self::Lookup(_, a) => ([a; 3], 1),
@@ -181,6 +182,11 @@ impl Arena {
     /// Its width in bits.
     pub fn width(&self, expr: Expr) -> u8 {
         self.nodes[expr.index()].width
+    }
+
+    /// The length of its longest chain of operations.
+    pub fn depth(&self, expr: Expr) -> u32 {
+        self.nodes[expr.index()].depth
     }
 
     /// Unsigned bounds, least and greatest, that hold for all values of the variables.

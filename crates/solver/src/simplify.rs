@@ -242,12 +242,13 @@ impl Arena {
                 return Some(self.both_equal((high, constant >> self.width(low)), (low, constant)));
             }
             Kind::Ite(condition, x, y) => {
-                let [x, y] = [self.as_constant(x)?, self.as_constant(y)?].map(|value| value == constant);
-                return Some(match (x, y) {
-                    (true, false) => condition,
-                    (false, true) => self.not(condition),
-                    _ => self.constant(x.into(), 1),
-                });
+                let (to_known, known, other) = match self.as_constant(x) {
+                    Some(known) => (condition, known, y),
+                    None => (self.not(condition), self.as_constant(y)?, x),
+                };
+                let otherwise = self.with_constant(Equal, other, constant);
+                let (op, first) = if known == constant { (Or, to_known) } else { (And, self.not(to_known)) };
+                return Some(self.binary(op, first, otherwise));
             }
             _ => return None,
         };
