@@ -1,1 +1,28 @@
 //! The suite on disk and its sandboxed native replay.
+//!
+//! A [`Sandbox`] runs the untouched program, and a [`Pool`] has one for each job. Repeated runs of a case are its
+//! [`Observations`], from which comes a test's [`Expectation`]. A [`SuiteFolder`] stores the tests, and [`replay`]
+//! checks a program against them.
+
+mod diff;
+mod disk;
+mod error;
+mod expectation;
+mod junit;
+mod observations;
+mod replay;
+mod run;
+mod sandbox;
+mod suite;
+pub mod text;
+
+pub use disk::{Corpus, SuiteFolder, file_name, find_program};
+pub use error::{Error, Result};
+pub use expectation::{Expectation, Pattern};
+pub use junit::junit;
+pub use observations::{Behaviour, Observations, SealedRun};
+pub use probity_coverage::Defect;
+pub use replay::{DefectState, Replay, TestResult, Verdict, replay};
+pub use run::{End, Entry, Files, Limit, NativeRun};
+pub use sandbox::{Backend, Pool, Sandbox, Stop};
+pub use suite::{KnownDefect, Suite, Summary, Test};

@@ -1,0 +1,83 @@
+//! Access to the files below a folder that follows no symbolic link, since a suite from elsewhere may hold any.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use super::names::is_downward;
+use crate::error::At;
+use crate::{Error, Result};
+
+/// The largest file that is read, in bytes.
+const MAX_FILE: u64 = 1 << 30;
+
+pub struct Tree {
+    pub root: PathBuf,
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Tree {
+    /// The full path of an entry, once it is sure that no link leads there. The entry itself may be one.
+    pub fn path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let (name, path) = (name.as_ref(), self.root.join(&name));
+        if !is_downward(name) {
+            return Err(Error::invalid(path, "leads out of the suite"));
+        }
+        match path.ancestors().skip(1).take_while(|&folder| folder != self.root).find(|folder| folder.is_symlink()) {
+            Some(link) => Err(Error::invalid(link, "is a symbolic link, which a suite may not hold")),
+            None => Ok(path),
+        }
+    }
+
+    /// The same, for an entry that is to be used as a folder or file, and so may not be a link.
+    pub fn real_path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let mut path = self.path(name.as_ref().join("x"))?;
+        path.pop();
+        Ok(path)
+    }
+
+    pub fn open(&self, name: impl AsRef<Path>, options: &mut OpenOptions) -> Result<File> {
+        let path = self.real_path(name)?;
+        // Opening a FIFO would otherwise wait.
+        let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path).at(&path)?;
+        match file.metadata().at(&path)? {
+            found if !found.is_file() => Err(Error::invalid(path, "is not a regular file")),
+            found if found.len() > MAX_FILE => Err(Error::invalid(path, "is larger than 1 GiB")),
+            _ => Ok(file),
+        }
+    }
+
+    pub fn read(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(&name, File::options().read(true))?.read_to_end(&mut bytes).at(&self.root.join(name))?;
+        Ok(bytes)
+    }
+
+    pub fn has(&self, name: impl AsRef<Path>) -> bool {
+        self.root.join(name).symlink_metadata().is_ok()
+    }
+
+    /// The sorted names in a folder. Git keeps no empty folder, so a missing one is empty.
+    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<OsString>> {
+        let path = self.real_path(folder)?;
+        let entries = if_present(fs::read_dir(&path)).at(&path)?.into_iter().flatten();
+        let mut names = entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>().at(&path)?;
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn make_folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.real_path(name)?;
+        fs::create_dir_all(&path).at(&path)?;
+        Ok(path)
+    }
+}

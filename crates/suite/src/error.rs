@@ -1,0 +1,67 @@
+//! What can go wrong.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::text::show_path;
+
+/// A result with this crate's error.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error, whose message names the cause and the place.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A [`Stop`](crate::Stop) came due.
+    #[error("stopped")]
+    Stopped,
+    /// Neither kind of sandbox can be had.
+    #[error(
+        "will not run the program without a sandbox, which needs user namespaces or Landlock, and Linux 5.14 ({0})"
+    )]
+    NoSandbox(String),
+    /// The sandbox's server could not be started, or failed.
+    #[error("the sandbox failed: {0}")]
+    Server(io::Error),
+    /// The program cannot be executed.
+    #[error("cannot run {}: {cause}", show_path(.program))]
+    CannotRun {
+        /// The program.
+        program: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// A file cannot be read or written.
+    #[error("{}: {cause}", show_path(.path))]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// A file or folder is not what it should be.
+    #[error("{}: {problem}", show_path(.path))]
+    Invalid {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(path: impl Into<PathBuf>, problem: impl ToString) -> Self {
+        Self::Invalid { path: path.into(), problem: crate::text::show(problem.to_string().as_bytes()) }
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::File { path: path.to_owned(), cause: cause.into() })
+    }
+}

@@ -1,0 +1,88 @@
+//! Repeated runs of one case, and what follows from them.
+
+use crate::{End, Expectation, Limit, NativeRun};
+
+/// What the runs of one case have in common.
+#[derive(Clone, Debug)]
+pub struct Observations {
+    /// Fits every run that exited.
+    exits: Option<Expectation>,
+    /// How each other run ended.
+    failures: Vec<End>,
+}
+
+/// A run in the sealed engine that exited.
+#[derive(Clone, Copy, Debug)]
+pub struct SealedRun<'a> {
+    /// Its exit status.
+    pub status: u8,
+    /// Its standard output.
+    pub stdout: &'a [u8],
+    /// Its standard error.
+    pub stderr: &'a [u8],
+}
+
+/// How a case behaves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Behaviour {
+    /// It always exits, so it can be a test.
+    Test(Expectation),
+    /// This signal always kills it.
+    Crash(i32),
+    /// It never ends in time.
+    Hang,
+    /// It always passes this limit.
+    Over(Limit),
+    /// It fails in this way, but not always.
+    Flaky(End),
+}
+
+impl Observations {
+    /// Starts from one native run.
+    pub fn new(run: NativeRun) -> Self {
+        let mut seen = Self { exits: None, failures: Vec::new() };
+        seen.add(run);
+        seen
+    }
+
+    /// Adds a native run.
+    pub fn add(&mut self, run: NativeRun) {
+        match (run.end, &mut self.exits) {
+            (End::Exit(status), None) => self.exits = Some(Expectation::exactly(status, run)),
+            (End::Exit(status), Some(expected)) => {
+                expected.widen_streams(status, &run.stdout, &run.stderr);
+                expected.widen_files(&run.files);
+            }
+            (failure, _) => self.failures.push(failure),
+        }
+    }
+
+    /// Adds a repeat with another clock, pid and randomness. It can only leave more unchecked.
+    pub fn add_sealed(&mut self, run: &SealedRun) {
+        if let Some(expected) = &mut self.exits {
+            expected.widen_streams(run.status, run.stdout, run.stderr);
+        }
+    }
+
+    pub(crate) fn always_exits(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        self.exits.as_ref().is_some_and(Expectation::is_exact)
+    }
+
+    /// What follows from the runs so far.
+    pub fn behaviour(&self) -> Behaviour {
+        let Some(&first) = self.failures.first() else {
+            return Behaviour::Test(self.exits.clone().expect("there is always a first run"));
+        };
+        let is_steady = self.exits.is_none() && self.failures.iter().all(|&end| end == first);
+        match first {
+            End::Signal(signal) if is_steady => Behaviour::Crash(signal),
+            End::Hang if is_steady => Behaviour::Hang,
+            End::Over(limit) if is_steady => Behaviour::Over(limit),
+            _ => Behaviour::Flaky(first),
+        }
+    }
+}

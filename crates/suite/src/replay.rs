@@ -1,0 +1,121 @@
+//! Checks a program against a suite.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use probity_model::DefectKind;
+
+use crate::{Behaviour, End, Expectation, KnownDefect, Pool, Result, Sandbox, Stop, Suite, Test, diff};
+
+/// A test gets this many timeouts, as it may have been made on a faster machine or a better optimised build.
+const PATIENCE: u32 = 4;
+
+/// The results of a replay, in the suite's order.
+#[derive(Debug)]
+pub struct Replay<'a> {
+    /// One for each test.
+    pub tests: Vec<TestResult<'a>>,
+    /// One for each known defect.
+    pub defects: Vec<(&'a KnownDefect, DefectState)>,
+}
+
+/// How one test fared.
+#[derive(Debug)]
+pub struct TestResult<'a> {
+    /// The test.
+    pub test: &'a Test,
+    /// Whether it passed.
+    pub verdict: Verdict,
+    /// How the run differed, as lines that are safe to print. Empty if it passed.
+    pub differences: Vec<String>,
+    /// The wall-clock time that it took.
+    pub time: Duration,
+}
+
+/// Whether a test passed.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It gave what was expected.
+    Passed,
+    /// It did not.
+    Failed,
+    /// It did not, and this is to be expected from now on.
+    Updated(Expectation),
+}
+
+/// What has become of a known defect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DefectState {
+    /// Its case still fails, in this way.
+    StillThere(End),
+    /// Its case now exits.
+    Fixed,
+    /// Its case exited, but it never failed reliably.
+    NotSeen,
+}
+
+impl fmt::Display for DefectState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StillThere(end) => write!(f, "still there: the program {end}"),
+            Self::Fixed => f.write_str("fixed"),
+            Self::NotSeen => f.write_str("not seen this time"),
+        }
+    }
+}
+
+enum Either<D, T> {
+    Defect(D),
+    Test(T),
+}
+
+/// Runs every test and known defect. With `update`, a test that fails but always exits gets a new expectation.
+pub fn replay(suite: &Suite, jobs: usize, update: bool) -> Result<Replay<'_>> {
+    // Defects go first, as hangs take longest.
+    let work: Vec<_> = suite.defects.iter().map(Either::Defect).chain(suite.tests.iter().map(Either::Test)).collect();
+    let results = Pool::new(&suite.target, jobs)?.map(&work, &Stop::default(), |sandbox, item| match *item {
+        Either::Defect(known) => Ok(Either::Defect((known, replay_defect(sandbox, known)?))),
+        Either::Test(test) => replay_test(sandbox, test, update).map(Either::Test),
+    })?;
+    let mut replay = Replay { tests: Vec::new(), defects: Vec::new() };
+    for result in results.into_iter().flatten() {
+        match result {
+            Either::Defect(defect) => replay.defects.push(defect),
+            Either::Test(test) => replay.tests.push(test),
+        }
+    }
+    Ok(replay)
+}
+
+fn replay_defect(sandbox: &mut Sandbox, known: &KnownDefect) -> Result<DefectState> {
+    Ok(match sandbox.run(&known.case)?.end {
+        End::Exit(_) if known.defect.kind == DefectKind::Heisenbug => DefectState::NotSeen,
+        End::Exit(_) => DefectState::Fixed,
+        failure => DefectState::StillThere(failure),
+    })
+}
+
+fn replay_test<'a>(sandbox: &mut Sandbox, test: &'a Test, update: bool) -> Result<TestResult<'a>> {
+    let started = Instant::now();
+    let run = sandbox.run_patiently(&test.case, PATIENCE)?;
+    let mut result = TestResult { test, verdict: Verdict::Passed, differences: Vec::new(), time: started.elapsed() };
+    if test.expected.matches(&run) {
+        return Ok(result);
+    }
+    result.verdict = Verdict::Failed;
+    result.differences = diff::describe(&test.expected, &run);
+    if update && matches!(run.end, End::Exit(_)) {
+        let mut seen = sandbox.observe_patiently(&test.case, PATIENCE)?;
+        seen.add(run);
+        match seen.behaviour() {
+            Behaviour::Test(mut expected) => {
+                expected.keep_gaps(&test.expected);
+                result.verdict = Verdict::Updated(expected);
+            }
+            Behaviour::Flaky(end) => result.differences.push(format!("in a further run the program {end}")),
+            // One run exited, so it does not always fail.
+            Behaviour::Crash(_) | Behaviour::Hang | Behaviour::Over(_) => {}
+        }
+    }
+    Ok(result)
+}

@@ -1,0 +1,119 @@
+//! What one native run shows.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of one native run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NativeRun {
+    /// How it ended.
+    pub end: End,
+    /// Its standard output.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub stderr: Vec<u8>,
+    /// What it changed in its scratch folder.
+    pub files: Files,
+}
+
+/// Changes to the scratch folder, by path within it.
+pub type Files<Contents = Vec<u8>> = BTreeMap<Vec<u8>, Entry<Contents>>;
+
+/// What a run left under one name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry<Contents = Vec<u8>> {
+    /// A regular file.
+    File(Contents),
+    /// A symbolic link, with its target.
+    Link(Contents),
+    /// A folder.
+    Folder,
+    /// A FIFO or the like.
+    Special,
+    /// Nothing, where there was a fixture or the input.
+    Removed,
+}
+
+/// How a native run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    /// The program exited with this status.
+    Exit(u8),
+    /// This signal killed it.
+    Signal(i32),
+    /// It passed the timeout.
+    Hang,
+    /// It passed another limit.
+    Over(Limit),
+}
+
+/// A limit that a run can pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    /// Bytes of memory in use.
+    Memory,
+    /// Bytes written, or files made.
+    Output,
+    /// Processes and threads at one time.
+    Processes,
+}
+
+impl<Contents> Entry<Contents> {
+    /// The contents of a file, or the target of a link.
+    pub fn contents(&self) -> Option<&Contents> {
+        match self {
+            Self::File(contents) | Self::Link(contents) => Some(contents),
+            Self::Folder | Self::Special | Self::Removed => None,
+        }
+    }
+
+    /// The word for this kind of entry, in messages and in a suite's files.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::File(_) => "file",
+            Self::Link(_) => "link",
+            Self::Folder => "folder",
+            Self::Special => "special",
+            Self::Removed => "removed",
+        }
+    }
+
+    pub(crate) fn map<New>(&self, change: impl FnOnce(&Contents) -> New) -> Entry<New> {
+        match self {
+            Self::File(contents) => Entry::File(change(contents)),
+            Self::Link(contents) => Entry::Link(change(contents)),
+            Self::Folder => Entry::Folder,
+            Self::Special => Entry::Special,
+            Self::Removed => Entry::Removed,
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Memory => "memory",
+            Self::Output => "output",
+            Self::Processes => "processes",
+        })
+    }
+}
+
+/// Reads as what "the program" did.
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT \
+                               STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+        match *self {
+            Self::Exit(status) => write!(f, "exited with status {status}"),
+            Self::Signal(signal) => match SIGNALS.split(' ').nth((signal as usize).wrapping_sub(1)) {
+                Some(name) => write!(f, "was killed by SIG{name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Self::Hang => f.write_str("did not end within the timeout"),
+            Self::Over(limit) => write!(f, "passed the limit on {limit}"),
+        }
+    }
+}

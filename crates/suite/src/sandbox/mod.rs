@@ -1,0 +1,207 @@
+//! Native runs that can change nothing outside a scratch folder.
+//!
+//! Confinement is slow to set up, so each [`Sandbox`] starts one server process that confines itself
+//! and then spawns the program for each run. The server is this same executable, started afresh: it is
+//! small and has one thread, whatever the caller has.
+
+mod pool;
+mod protocol;
+mod server;
+
+use std::ffi::OsString;
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use probity_model::{Case, Target};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+
+pub use pool::{Pool, Stop};
+use protocol::{Order, Reply, Request, Setup};
+
+use crate::disk::names::check_fixture_name;
+use crate::{End, Error, NativeRun, Observations, Result};
+
+/// Runs of a case on the real clock. One more runs on a shifted clock.
+const REPEATS: usize = 2;
+
+/// The same, once the program has been seen to vary: a few runs may agree by chance.
+const REPEATS_WHEN_VARYING: usize = 16;
+
+/// How long a cancelled run may go on.
+const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+
+/// The means by which a program is confined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Backend {
+    /// User, mount, pid, network and IPC namespaces, in which all else is read-only.
+    Namespaces,
+    /// Landlock, with the calls that it ignores judged by the server.
+    Landlock,
+}
+
+/// What the sandboxes of a pool share.
+#[derive(Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    seen_to_vary: AtomicBool,
+}
+
+/// One job's sandbox.
+pub struct Sandbox {
+    target: Arc<Target>,
+    backend: Backend,
+    shared: Arc<Shared>,
+    socket: UnixStream,
+    server: Child,
+}
+
+impl Sandbox {
+    /// A sandbox of the best kind that this machine allows.
+    pub fn new(target: &Target) -> Result<Self> {
+        match Self::with_backend(target, Backend::Namespaces) {
+            Err(Error::NoSandbox(first)) => match Self::with_backend(target, Backend::Landlock) {
+                Err(Error::NoSandbox(second)) => Err(Error::NoSandbox(format!("{first}; {second}"))),
+                other => other,
+            },
+            other => other,
+        }
+    }
+
+    /// A sandbox of one kind.
+    pub fn with_backend(target: &Target, backend: Backend) -> Result<Self> {
+        let cannot_run = |cause| Error::CannotRun { program: target.program.clone(), cause };
+        if !target.program.is_absolute() {
+            return Err(cannot_run(io::Error::other("not found on PATH")));
+        }
+        target.program.metadata().map_err(cannot_run)?;
+        target.fixtures.iter().try_for_each(|fixture| check_fixture_name(&fixture.name))?;
+        Self::start(Arc::new(target.clone()), backend, Arc::default())
+    }
+
+    fn start(target: Arc<Target>, backend: Backend, shared: Arc<Shared>) -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair().map_err(Error::Server)?;
+        let server = Command::new("/proc/self/exe")
+            .arg0("probity-sandbox")
+            .env(protocol::SERVER_VARIABLE, "1")
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Ctrl-C is for the caller alone.
+            .process_group(0)
+            .spawn()
+            .map_err(Error::Server)?;
+        let sandbox = Self { target, backend, shared, socket, server };
+        protocol::send(&sandbox.socket, &sandbox.setup()).map_err(Error::Server)?;
+        // A security policy may kill the server rather than refuse its call.
+        let ready = protocol::receive(&sandbox.socket).unwrap_or_else(|_| Err("the set-up was killed".to_owned()));
+        ready.map(|()| sandbox).map_err(|reason: String| Error::NoSandbox(format!("{backend:?}: {reason}")))
+    }
+
+    fn setup(&self) -> Setup {
+        let target = &self.target;
+        let bytes = |texts: &[OsString]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
+        let fixtures = target.fixtures.iter();
+        Setup {
+            backend: self.backend,
+            program: target.program.as_os_str().as_bytes().to_vec(),
+            fixed_args: bytes(&target.args),
+            env: bytes(&target.env),
+            fixtures: fixtures.map(|file| (file.name.as_os_str().as_bytes().to_vec(), file.contents.clone())).collect(),
+            input_is_file: target.input_is_file(),
+            limits: target.limits,
+        }
+    }
+
+    /// The kind of sandbox that this is.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Runs a case once.
+    pub fn run(&mut self, case: &Case) -> Result<NativeRun> {
+        self.order(case, self.target.limits.timeout, false)
+    }
+
+    /// Runs a case once, with a multiple of the target's timeout.
+    pub fn run_patiently(&mut self, case: &Case, factor: u32) -> Result<NativeRun> {
+        self.order(case, self.target.limits.timeout.saturating_mul(factor), false)
+    }
+
+    /// Runs a case as often as it takes to tell what is stable: three times if nothing varies, and twice if it
+    /// does not exit.
+    pub fn observe(&mut self, case: &Case) -> Result<Observations> {
+        self.observe_patiently(case, 1)
+    }
+
+    /// [`Self::observe`] with a multiple of the target's timeout.
+    pub fn observe_patiently(&mut self, case: &Case, factor: u32) -> Result<Observations> {
+        let timeout = self.target.limits.timeout.saturating_mul(factor);
+        let mut seen = Observations::new(self.order(case, timeout, false)?);
+        for repeat in 1..REPEATS_WHEN_VARYING {
+            if repeat >= REPEATS && !(seen.always_exits() && self.shared.seen_to_vary.load(Relaxed)) {
+                break;
+            }
+            seen.add(self.order(case, timeout, false)?);
+            if seen.always_exits() && !seen.is_exact() {
+                self.shared.seen_to_vary.store(true, Relaxed);
+            }
+        }
+        if seen.always_exits() {
+            let shifted = self.order(case, timeout, true)?;
+            // The kernel's timers keep the real clock, so a hang here may be of our making.
+            if shifted.end != End::Hang {
+                seen.add(shifted);
+            }
+        }
+        Ok(seen)
+    }
+
+    fn order(&mut self, case: &Case, timeout: Duration, shift_clock: bool) -> Result<NativeRun> {
+        if self.shared.cancelled.load(Relaxed) {
+            return Err(Error::Stopped);
+        }
+        let argv = self.target.command_line(case).into_iter().map(OsString::into_vec).collect();
+        let order = Order { argv, input: case.input.clone(), timeout, shift_clock };
+        match self.exchange(order).map_err(Error::Server)? {
+            Reply::Ran(run) => Ok(run),
+            Reply::Cancelled => Err(Error::Stopped),
+            Reply::CannotStart(errno) => Err(Error::CannotRun {
+                program: self.target.program.clone(),
+                cause: io::Error::from_raw_os_error(errno),
+            }),
+            Reply::Broken(reason) => Err(Error::Server(io::Error::other(reason))),
+        }
+    }
+
+    fn exchange(&self, order: Order) -> io::Result<Reply> {
+        protocol::send(&self.socket, &Request::Run(order))?;
+        while poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&CANCEL_CHECK)).unwrap_or(0) == 0 {
+            if self.shared.cancelled.load(Relaxed) {
+                protocol::send(&self.socket, &Request::Cancel)?;
+                break;
+            }
+        }
+        protocol::receive(&self.socket)
+    }
+
+    /// Tells the server to clean up and exit.
+    fn hang_up(&self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.hang_up();
+        let _ = self.server.wait();
+    }
+}

@@ -1,0 +1,127 @@
+//! The server process behind a sandbox: it confines itself once, then spawns and watches each run.
+#![allow(unsafe_code)]
+
+mod clock;
+mod filter;
+mod landlock;
+mod namespaces;
+mod processes;
+mod referee;
+mod scratch;
+mod spawn;
+mod sys;
+mod watch;
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::fs::Mode;
+
+use super::Backend;
+use super::protocol::{self, Order, Reply, Request, Setup};
+use crate::{End, Limit, NativeRun};
+use referee::Referee;
+use scratch::Scratch;
+use spawn::Spawner;
+use sys::Doing;
+
+/// Runs before `main`, so that any executable that links this crate, a test too, can be a server.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BECOME_SERVER: extern "C" fn() = become_server;
+
+extern "C" fn become_server() {
+    if std::env::var_os(protocol::SERVER_VARIABLE).is_none() {
+        return;
+    }
+    // An abort would raise a signal, and so wait for ever on our own referee.
+    std::panic::set_hook(Box::new(|_| sys::exit(1)));
+    // SAFETY: the client gave us its socket as standard input, and nothing else in this process has run.
+    let socket = unsafe { UnixStream::from_raw_fd(0) };
+    sys::exit(serve(&socket).is_err().into());
+}
+
+fn serve(socket: &UnixStream) -> io::Result<()> {
+    let mut server = match Server::start(protocol::receive(socket)?) {
+        Ok(server) => server,
+        Err(error) => return protocol::send(socket, &Err::<(), _>(error.to_string())),
+    };
+    protocol::send(socket, &Ok::<(), String>(()))?;
+    loop {
+        if let Request::Run(order) = protocol::receive(socket)? {
+            let reply = server.run(&order, socket).unwrap_or_else(|error| Reply::Broken(error.to_string()));
+            protocol::send(socket, &reply)?;
+        }
+    }
+}
+
+struct Server {
+    setup: Setup,
+    scratch: Scratch,
+    spawner: Spawner,
+    referee: Option<Referee>,
+}
+
+impl Server {
+    fn start(setup: Setup) -> io::Result<Self> {
+        sys::forget_inheritance()?;
+        rustix::process::umask(Mode::from_raw_mode(0o022));
+        let (scratch, rules) = match setup.backend {
+            Backend::Namespaces => {
+                let scratch = namespaces::enter(&setup)?;
+                // A read-only mount still lets a FIFO be written, which Landlock, if present, does not.
+                let rules = landlock::rules(scratch.writable()).ok();
+                (scratch, rules)
+            }
+            Backend::Landlock => {
+                let scratch = Scratch::on_host().doing("making a scratch folder")?;
+                let rules = landlock::rules(scratch.writable())?;
+                sys::drop_capabilities().doing("dropping capabilities")?;
+                // Orphans come to us, so none gets away.
+                rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+                (scratch, Some(rules))
+            }
+        };
+        processes::check_support()?;
+        std::env::set_current_dir(scratch.path())?;
+        let spawner = Spawner::new(&setup, rules)?;
+        let referee = filter::install(setup.backend).doing("seccomp")?;
+        let referee = referee.map(|listener| Referee::new(listener, scratch.path()));
+        Ok(Self { setup, scratch, spawner, referee })
+    }
+
+    fn run(&mut self, order: &Order, client: &UnixStream) -> io::Result<Reply> {
+        let mut files: Vec<_> = self.setup.fixtures.iter().map(|(name, bytes)| (&name[..], &bytes[..])).collect();
+        let stdin: OwnedFd = if self.setup.input_is_file {
+            files.push((probity_model::INPUT_NAME.as_bytes(), &order.input));
+            File::open("/dev/null")?.into()
+        } else {
+            scratch::nameless_file(&order.input)?.into()
+        };
+        let start = self.scratch.fill(&files).doing("filling the scratch folder")?;
+        let (stdout, stderr) = (io::pipe()?, io::pipe()?);
+        let argv = order.argv.iter().map(|arg| CString::new(&arg[..])).collect::<Result<Vec<_>, _>>()?;
+        let streams = [stdin, stdout.1.into(), stderr.1.into()];
+        let limits = probity_model::Limits { timeout: order.timeout, ..self.setup.limits };
+        let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order.shift_clock)? {
+            Ok(child) => child,
+            Err(errno) => return Ok(Reply::CannotStart(errno)),
+        };
+        let surroundings =
+            watch::Surroundings { client, referee: self.referee.as_ref(), scratch: &self.scratch, start: &start };
+        let Some((mut end, [stdout, stderr])) = watch::watch(child, [stdout.0, stderr.0], &limits, &surroundings)?
+        else {
+            return Ok(Reply::Cancelled);
+        };
+        let room = limits.output.saturating_sub((stdout.len() + stderr.len()) as u64);
+        let changes = self.scratch.changes(&start, room).doing("reading the scratch folder")?;
+        if changes.is_none() && matches!(end, End::Exit(_)) {
+            end = End::Over(Limit::Output);
+        }
+        let (stdout, stderr) = (self.scratch.disguise(stdout), self.scratch.disguise(stderr));
+        Ok(Reply::Ran(NativeRun { end, stdout, stderr, files: changes.unwrap_or_default() }))
+    }
+}

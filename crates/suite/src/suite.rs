@@ -1,0 +1,52 @@
+//! A suite, in memory.
+
+use probity_coverage::Defect;
+use probity_model::{Case, Target};
+
+use crate::Expectation;
+
+/// Tests and known defects of one program.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Suite {
+    /// What is run. Its program is a bare name if the suite's is not on this machine's `PATH`.
+    pub target: Target,
+    /// The tests.
+    pub tests: Vec<Test>,
+    /// The cases that crash or hang.
+    pub defects: Vec<KnownDefect>,
+    /// Figures about the search.
+    pub summary: Summary,
+}
+
+/// A case and what it should give.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Test {
+    /// Unique among the tests, and fit to name a file: see [`file_name`](crate::file_name).
+    pub name: String,
+    /// What is run.
+    pub case: Case,
+    /// What it should give.
+    pub expected: Expectation,
+}
+
+/// A defect and a case that shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownDefect {
+    /// Unique among the defects, and fit to name a file.
+    pub name: String,
+    /// What is run.
+    pub case: Case,
+    /// What goes wrong. Its `input` is set, to `defects/NAME`, when the suite is written.
+    pub defect: Defect,
+}
+
+/// What `summary.json` holds besides the count of tests and the defects.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    /// All executions.
+    pub runs: u64,
+    /// Symbolic executions.
+    pub paths: u64,
+    /// Further members.
+    pub more: serde_json::Map<String, serde_json::Value>,
+}

@@ -1,0 +1,82 @@
+//! What varies between runs is found, and only that is left unchecked.
+
+use probity_suite::{Behaviour, End, Entry, Expectation, NativeRun, Observations, Pattern, Sandbox, SealedRun};
+
+use crate::{build, sandboxes, words};
+
+const VARYING: &str = r#"
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <sys/random.h>
+    #include <sys/time.h>
+    #include <time.h>
+    #include <unistd.h>
+    #define ON(name) if (!strcmp(argv[1], name))
+    int main(int argc, char **argv) {
+        long random; struct timeval old; struct timespec new;
+        getrandom(&random, sizeof random, 0), gettimeofday(&old, 0), clock_gettime(CLOCK_REALTIME, &new);
+        long year = 365 * 24 * 3600;
+        puts("steady");
+        ON("pid") printf("%d\n", getpid());
+        ON("address") printf("%p\n", &random);
+        ON("random") printf("%ld\n", random);
+        ON("time") printf("%ld\n", time(0) / year);
+        ON("gettimeofday") printf("%ld\n", old.tv_sec / year);
+        ON("clock_gettime") printf("%ld\n", new.tv_sec / year);
+        ON("dated-file") fprintf(fopen("log", "w"), "steady\n%ld\n", time(0) / year);
+        ON("random-name") fopen("kept", "w"), mkstemp(strdup("tempXXXXXX"));
+        ON("crash") abort();
+        return 0;
+    }"#;
+
+fn expectation(sandbox: &mut Sandbox, what: &str) -> Expectation {
+    match sandbox.observe(&words(what)).unwrap().behaviour() {
+        Behaviour::Test(expected) => expected,
+        other => panic!("{what}: {other:?}"),
+    }
+}
+
+#[test]
+fn only_what_varies_is_unchecked() {
+    let built = build(VARYING);
+    let second_line_free = Pattern::Lines(vec![Some(b"steady\n".to_vec()), None]);
+    for mut sandbox in sandboxes(&built.target) {
+        assert!(expectation(&mut sandbox, "nothing").is_exact());
+        for what in ["time", "gettimeofday", "clock_gettime", "pid", "address", "random"] {
+            assert_eq!(expectation(&mut sandbox, what).stdout, second_line_free, "{what} in {:?}", sandbox.backend());
+        }
+        assert_eq!(expectation(&mut sandbox, "dated-file").files[&b"log"[..]], Entry::File(second_line_free.clone()));
+
+        let expected = expectation(&mut sandbox, "random-name");
+        assert!(expected.allows_other_files && expected.files.keys().eq([b"kept"]));
+        assert!(expected.matches(&sandbox.run(&words("random-name")).unwrap()));
+        assert!(!expected.matches(&sandbox.run(&words("nothing")).unwrap()));
+        assert_eq!(sandbox.observe(&words("crash")).unwrap().behaviour(), Behaviour::Crash(libc::SIGABRT));
+    }
+}
+
+fn ended(end: End) -> NativeRun {
+    NativeRun { end, stdout: b"a\nb\n".to_vec(), stderr: Vec::new(), files: Default::default() }
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_is_flaky() {
+    let behaviour = |first, second| {
+        let mut seen = Observations::new(ended(first));
+        seen.add(ended(second));
+        seen.behaviour()
+    };
+    assert_eq!(behaviour(End::Hang, End::Hang), Behaviour::Hang);
+    assert_eq!(behaviour(End::Exit(0), End::Signal(11)), Behaviour::Flaky(End::Signal(11)));
+    assert_eq!(behaviour(End::Signal(6), End::Hang), Behaviour::Flaky(End::Signal(6)));
+}
+
+#[test]
+fn a_sealed_run_is_one_more_repeat() {
+    let mut seen = Observations::new(ended(End::Exit(0)));
+    seen.add_sealed(&SealedRun { status: 1, stdout: b"a\nc\n", stderr: b"" });
+    let Behaviour::Test(expected) = seen.behaviour() else { panic!() };
+    assert_eq!(expected.stdout, Pattern::Lines(vec![Some(b"a\n".to_vec()), None]));
+    assert!(expected.matches(&ended(End::Exit(5))) && !expected.matches(&ended(End::Signal(11))));
+}
