@@ -1,0 +1,155 @@
+//! `probity test`: replays a suite natively and says what changed.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use probity_suite::text::{shell_word, show, show_path};
+use probity_suite::{DefectState, KnownDefect, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay};
+
+/// The options of `probity test`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The suite's folder
+    #[arg(default_value = "probity-suite")]
+    suite: PathBuf,
+
+    /// Test this build, not the one that the suite names
+    #[arg(long, value_name = "PATH")]
+    program: Option<PathBuf>,
+
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Accept new behaviour as expected, unless it is a crash or a hang
+    #[arg(long)]
+    update: bool,
+
+    /// Run only this test, or this known defect (defects/NAME); may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+
+    /// Tests to run at once [default: all cores]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+/// Exits with 1 if a test fails. A known defect never does that.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let folder = if args.update { SuiteFolder::edit(&args.suite) } else { SuiteFolder::open(&args.suite) }?;
+    let mut stored = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
+    let chosen = choose(&stored, &args)?;
+    let jobs = args.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
+    let replay = replay(&chosen, jobs.get(), args.update)?;
+
+    // Files are written first, so that a closed standard output cannot lose them.
+    let updates: BTreeMap<_, _> = replay
+        .tests
+        .iter()
+        .filter_map(|result| match &result.verdict {
+            Verdict::Updated(expected) => Some((&result.test.name, expected)),
+            _ => None,
+        })
+        .collect();
+    if !updates.is_empty() {
+        for test in &mut stored.tests {
+            updates.get(&test.name).into_iter().for_each(|&expected| test.expected = expected.clone());
+        }
+        folder.write_expectations(&stored)?;
+    }
+    if let Some(file) = &args.junit {
+        std::fs::write(file, junit(&show_path(&args.suite), &replay)).with_context(|| show_path(file))?;
+    }
+    match print(&replay, &args) {
+        // The verdict stands even if nobody reads the report.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        other => other?,
+    }
+    let has_failed = replay.tests.iter().any(|result| result.verdict == Verdict::Failed);
+    Ok(ExitCode::from(u8::from(has_failed)))
+}
+
+/// The suite as the options narrow and redirect it.
+fn choose(stored: &Suite, args: &Args) -> anyhow::Result<Suite> {
+    let mut suite = stored.clone();
+    let here = std::env::current_dir()?;
+    match &args.program {
+        // The option is a path, so a file here goes before a command of the same name.
+        Some(program) if program.is_file() => suite.target.program = find_program(&Path::new(".").join(program), &here),
+        Some(program) => suite.target.program = find_program(program, &here),
+        None if !suite.target.program.is_absolute() || !suite.target.program.exists() => {
+            bail!("cannot find the suite's program, {}; name it with --program", show_path(&suite.target.program))
+        }
+        None => {}
+    }
+    if !args.only.is_empty() {
+        suite.tests.retain(|test| args.only.contains(&test.name));
+        suite.defects.retain(|known| args.only.contains(&defect_name(known)));
+        let names: Vec<_> =
+            suite.tests.iter().map(|test| test.name.clone()).chain(suite.defects.iter().map(defect_name)).collect();
+        if let Some(unknown) = args.only.iter().find(|name| !names.contains(name)) {
+            bail!("{} has no test named {}", show_path(&args.suite), show(unknown.as_bytes()));
+        }
+    }
+    Ok(suite)
+}
+
+fn defect_name(known: &KnownDefect) -> String {
+    format!("defects/{}", known.name)
+}
+
+fn print(replay: &Replay, args: &Args) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let command = command(args);
+    for result in replay.tests.iter().filter(|result| result.verdict != Verdict::Passed) {
+        let (name, has_failed) = (&result.test.name, result.verdict == Verdict::Failed);
+        writeln!(out, "{} {name}", if has_failed { "FAILED" } else { "UPDATED" })?;
+        result.differences.iter().try_for_each(|line| writeln!(out, "    {line}"))?;
+        if has_failed {
+            writeln!(out, "    repeat: {command} --only={}", shell_word(name))?;
+        }
+        writeln!(out)?;
+    }
+    for (known, state) in &replay.defects {
+        let place = &known.defect.place;
+        let source = place.file.as_ref().zip(place.line).map(|(file, line)| format!(" at {file}:{line}"));
+        let place = source.or(place.function.as_ref().map(|function| format!(" in {function}"))).unwrap_or_default();
+        writeln!(out, "{} ({}{}): {state}", defect_name(known), known.defect.kind, show(place.as_bytes()))?;
+    }
+
+    let count = |verdict| replay.tests.iter().filter(|result| result.verdict == verdict).count();
+    let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
+    let fixed = replay.defects.iter().filter(|(_, state)| *state == DefectState::Fixed).count();
+    write!(out, "{passed} passed, {failed} failed")?;
+    for (number, what) in [
+        (replay.tests.len() - passed - failed, "updated"),
+        (replay.tests.iter().filter(|result| !result.test.expected.is_exact()).count(), "only partly checked"),
+    ] {
+        if number > 0 {
+            write!(out, ", {number} {what}")?;
+        }
+    }
+    match replay.defects.len() {
+        0 => writeln!(out)?,
+        known => writeln!(out, "; known defects fixed: {fixed} of {known}")?,
+    }
+    if failed > 0 && args.update {
+        writeln!(out, "A crash, a hang or a passed limit is never accepted as expected.")?;
+    } else if failed > 0 {
+        writeln!(out, "If the new behaviour is right, accept it: {command} --update")?;
+    }
+    out.flush()
+}
+
+/// The shell command that tests the same program against the same suite.
+fn command(args: &Args) -> String {
+    let probity = shell_word(std::env::args_os().next().unwrap_or_else(|| "probity".into()));
+    let is_like_option = args.suite.as_os_str().as_encoded_bytes().starts_with(b"-");
+    let suite = shell_word(if is_like_option { Path::new(".").join(&args.suite) } else { args.suite.clone() });
+    let program = args.program.as_ref().map(|program| format!(" --program={}", shell_word(program)));
+    format!("{probity} test {suite}{}", program.unwrap_or_default())
+}
