@@ -1,0 +1,155 @@
+//! Makes the tests: keeps the old ones that still earn their place, chooses new ones for what those miss, and records
+//! what each does natively.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use probity_model::{Case, GuestAddress, LoadedModule, Probe};
+use probity_suite::{Behaviour, Observations, SealedRun, Test};
+
+use crate::Phase;
+use crate::defects::Defects;
+use crate::error::Result;
+use crate::names::Names;
+use crate::protocol::{Entrant, Order, Reply, Reviewed};
+use crate::session::Session;
+
+/// The least fuel for shrinking all tests. A long search gets a tenth of its own.
+const SHRINKING_EFFORT: u64 = 3_000_000_000;
+/// How often other cases are chosen in place of those that natively make no test.
+const MOST_ROUNDS: usize = 5;
+/// The share of `--time` that replaying the old tests may take.
+const REPLAY_SHARE: f64 = 0.25;
+/// An old test fails only after this many timeouts, as under `probity test`.
+const REPLAY_TIMEOUTS: u32 = 4;
+/// Native runs get this long even when the time is up, so that there is a suite.
+const SHORTEST_RECORDING: Duration = Duration::from_millis(200);
+
+/// A test of the suite that is continued. Its expected results are never changed here.
+pub struct OldTest {
+    pub test: Test,
+    /// Unknown if there was no time to run it.
+    pub passes: Option<bool>,
+}
+
+pub struct Choice {
+    pub tests: Vec<Test>,
+    /// How many of them are old.
+    pub old_tests: usize,
+    /// The blocks and branches that they reach.
+    pub reached: Vec<Probe>,
+    pub modules: Vec<LoadedModule>,
+}
+
+/// Finds out which tests the program still passes.
+pub fn replay(session: &mut Session, tests: Vec<Test>) -> Result<Vec<OldTest>> {
+    let clock = &session.clock;
+    let stop = clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE)));
+    let passes = session.pool.map(&tests, &stop, |sandbox, test| {
+        Ok(test.expected.matches(&sandbox.run_patiently(&test.case, REPLAY_TIMEOUTS)?))
+    })?;
+    let unchecked = passes.iter().filter(|passes| passes.is_none()).count();
+    if unchecked > 0 {
+        session.notes.push(format!("earlier tests that there was no time to replay, and that were kept: {unchecked}"));
+    }
+    Ok(tests.into_iter().zip(passes).map(|(test, passes)| OldTest { test, passes }).collect())
+}
+
+/// The cases that may become tests.
+pub fn candidates(session: &Session) -> Vec<Case> {
+    let Session { corpus, clock, counts, .. } = session;
+    // Starting inputs that the search had no time to run would not fit into the finish either.
+    let most = if clock.left() == Duration::MAX { usize::MAX } else { counts.runs.max(1) as usize };
+    let mut cases: Vec<_> = corpus.cases.iter().take(most).cloned().collect();
+    if cases.is_empty() {
+        cases.push(Case::default());
+    }
+    cases
+}
+
+pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice> {
+    let new = choose(session, defects)?;
+
+    // The last are dropped first, so a new test never merely replaces an old one.
+    let old = session.old_tests.iter().map(|old| (&old.test.case, old.passes != Some(true)));
+    let all: Vec<_> = old.chain(new.iter().map(|(case, _)| (case, false))).collect();
+    let order = |_| Order::Review(all.iter().map(|&(case, pinned)| Entrant { case: case.clone(), pinned }).collect());
+    let answer = |reply| if let Reply::Reviewed(review) = reply { Some(review) } else { None };
+    let mut review = session.crew.call(&session.clock, Duration::ZERO, order, answer)?;
+    session.crew.notes.extend(review.notes);
+
+    let new_reviews = review.tests.split_off(session.old_tests.len());
+    let staying = session.old_tests.iter().zip(review.tests).filter(|(_, reviewed)| reviewed.is_some());
+    let mut tests: Vec<_> = staying.map(|(old, _)| old.test.clone()).collect();
+    let old_tests = tests.len();
+    let mut names = Names::avoiding(session.old_tests.iter().map(|old| old.test.name.as_str()));
+    for ((case, mut seen), reviewed) in new.into_iter().zip(new_reviews) {
+        let Some(Reviewed { unique, status, stdout, stderr }) = reviewed else { continue };
+        if let Some(status) = status {
+            seen.add_sealed(&SealedRun { status, stdout: &stdout, stderr: &stderr });
+        }
+        if let Behaviour::Test(expected) = seen.behaviour() {
+            let name = names.next(&busiest_function(session, &unique, &review.modules));
+            tests.push(Test { name, case, expected });
+        }
+    }
+    tests.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Choice { tests, old_tests, reached: review.reached, modules: review.modules })
+}
+
+/// New cases that make tests natively. Where one does not, others take over what it reached.
+fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Observations)>> {
+    let mut candidates = candidates(session);
+    let mut accepted: Vec<(Case, Observations)> = Vec::new();
+    for round in 0..MOST_ROUNDS {
+        session.report(Phase::Minimising);
+        let kept: Vec<_> =
+            session.old_cases().into_iter().chain(accepted.iter().map(|(case, _)| case.clone())).collect();
+        // Shrinking could lead straight back to a case that was turned down.
+        let effort = if round == 0 { SHRINKING_EFFORT.max(session.counts.cost / 10) } else { 0 };
+        let order = |first| Order::Select {
+            kept: kept.clone(),
+            candidates: candidates.clone(),
+            effort: if first { effort } else { 0 },
+        };
+        let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
+        let patience = session.clock.spare(session.estimate.after_choosing(session.estimate.new_tests()));
+        let mut chosen = session.crew.call(&session.clock, patience, order, answer)?;
+        chosen.retain(|case| !kept.contains(case));
+
+        session.report(Phase::Recording);
+        let spare = session.clock.spare(session.estimate.after_observing(accepted.len() + chosen.len()));
+        let at_least = SHORTEST_RECORDING + 2 * session.estimate.observing.saturating_mul(session.estimate.jobs as u32);
+        let stop = session.clock.stop_recording_after(if round == 0 { spare.max(at_least) } else { spare });
+        let seen = session.pool.map(&chosen, &stop, |sandbox, case| sandbox.observe(case))?;
+
+        let (mut refused, mut unrecorded) = (BTreeSet::new(), 0);
+        for (case, seen) in chosen.into_iter().zip(seen) {
+            match seen.map(|seen| (seen.behaviour(), seen)) {
+                Some((Behaviour::Test(_), seen)) => accepted.push((case, seen)),
+                Some((behaviour, _)) => {
+                    defects.add_native(&case, &behaviour);
+                    refused.insert(case);
+                }
+                None => unrecorded += 1,
+            }
+        }
+        if unrecorded > 0 {
+            session.notes.push(format!("tests that there was no time to record: {unrecorded}; run again to add them"));
+        }
+        if refused.is_empty() || unrecorded > 0 {
+            break;
+        }
+        candidates.retain(|case| !refused.contains(case));
+    }
+    Ok(accepted)
+}
+
+/// The function that holds the most of these places; of equals, the first by name.
+fn busiest_function(session: &mut Session, places: &[GuestAddress], modules: &[LoadedModule]) -> String {
+    let mut counts = BTreeMap::new();
+    for name in places.iter().filter_map(|&place| session.symbolizer.function_name(place, modules)) {
+        *counts.entry(name).or_insert(0) += 1;
+    }
+    counts.into_iter().rev().max_by_key(|&(_, count)| count).map_or_else(|| "test".into(), |(name, _)| name)
+}

@@ -1,0 +1,139 @@
+//! What the supervisor and a worker say to each other. Both are the same build, so nothing here has a version.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use probity_model::{Case, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Target};
+use probity_search::Settings;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The first message to a worker.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub target: Target,
+    /// The `--module` names.
+    pub modules: Vec<String>,
+    /// Cases that ended earlier workers, and which this one must not run in that way.
+    pub poison: Vec<(Activity, Case)>,
+}
+
+/// A way to run a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Activity {
+    Run = 1,
+    Trace = 2,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Search from these cases until `runs` or `paths` are used up. Other orders are served between steps.
+    Search { settings: Settings, runs: u64, paths: u64, cases: Vec<Case> },
+    /// Another worker's find.
+    Import(Case),
+    /// End the search. Answered by [`Reply::Paused`].
+    Pause,
+    /// Find where a case fails, and spend up to `effort` fuel on shrinking it. Answered by [`Reply::Examined`].
+    Examine { case: Case, fuel: u64, effort: u64 },
+    /// Choose the fewest candidates that reach what `kept` does not, and spend up to `effort` fuel on shrinking them.
+    /// Answered by [`Reply::Selected`].
+    Select { kept: Vec<Case>, candidates: Vec<Case>, effort: u64 },
+    /// Drop the tests that add nothing, last first, and measure the others. Answered by [`Reply::Reviewed`].
+    Review(Vec<Entrant>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Ready(Vec<LoadedModule>),
+    CannotLoad(String),
+    EndedEarly(EarlyEnd),
+    Kept(Case),
+    Failed(Sighting),
+    /// The case does not exit, and there is no more to say of it.
+    Unfit(Case),
+    /// Nothing is left to try after this many orders.
+    Idle {
+        orders: u64,
+    },
+    /// The runs or paths are used up.
+    Spent,
+    Paused {
+        notes: Vec<String>,
+    },
+    Examined(Option<Sighting>),
+    Selected {
+        cases: Vec<Case>,
+        took: Duration,
+    },
+    Reviewed(Review),
+}
+
+/// The program ended before it looked at its input.
+#[derive(Serialize, Deserialize)]
+pub struct EarlyEnd {
+    pub outcome: Outcome,
+    pub stderr: Vec<u8>,
+    pub notes: Vec<String>,
+}
+
+/// A failure as the engine saw it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sighting {
+    pub case: Case,
+    pub failure: Failure,
+    /// The fuel that showed it.
+    pub fuel: u64,
+    /// Innermost first, starting at a place that does not depend on where the fuel or the stack ran out.
+    pub stack: Vec<GuestAddress>,
+    pub modules: Vec<LoadedModule>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Failure {
+    Crash {
+        kind: DefectKind,
+        signal: i32,
+    },
+    /// It was still running when the fuel ran out. It may be merely slow.
+    Looping,
+    /// Every thread waits for ever.
+    Blocked,
+}
+
+/// A test that is put up for review.
+#[derive(Serialize, Deserialize)]
+pub struct Entrant {
+    pub case: Case,
+    /// It stays even if it adds nothing.
+    pub pinned: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Review {
+    /// One for each entrant; `None` if it is dropped.
+    pub tests: Vec<Option<Reviewed>>,
+    /// The blocks and branches that the remaining tests reach.
+    pub reached: Vec<Probe>,
+    pub modules: Vec<LoadedModule>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reviewed {
+    /// The places that this test alone reaches.
+    pub unique: Vec<GuestAddress>,
+    /// The exit status of its sealed run, if that exited.
+    pub status: Option<u8>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// The bytes of a message, which say themselves where they end.
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    rmp_serde::to_vec(message).map_err(io::Error::other)
+}
+
+/// Waits for the next message.
+pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    rmp_serde::from_read(from).map_err(io::Error::other)
+}

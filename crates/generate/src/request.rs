@@ -1,0 +1,189 @@
+//! What the user asked for, checked and turned into a target and starting cases.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use probity_model::{Case, Fixture, INPUT_NAME, Limits, Target};
+use probity_search::{Strategy, Technique};
+
+use crate::error::{Error, Result};
+
+const DEFAULT_TIME: Duration = Duration::from_secs(60);
+const FIXED_ENVIRONMENT: [&str; 2] = ["LC_ALL=C", "TZ=UTC"];
+const LARGEST_INPUT: u64 = 16 << 20;
+/// The limit on all starting inputs together, and on all fixtures together.
+const LARGEST_TOTAL: u64 = 256 << 20;
+
+/// The options of `probity gen`. Where the suite exists already, those of its target that are left out stay as they were.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// A path, or a name to look for on PATH.
+    pub program: OsString,
+    /// The fixed arguments, in which `@@` stands for the input file.
+    pub args: Vec<OsString>,
+    /// The suite's folder.
+    pub out: PathBuf,
+    /// The most arguments to generate.
+    pub generated_args: usize,
+    /// For the whole command. With no budget at all, it is a minute.
+    pub time: Option<Duration>,
+    /// The most runs that the search may make.
+    pub max_runs: Option<NonZeroU64>,
+    /// The most symbolic runs that it may make.
+    pub max_paths: Option<NonZeroU64>,
+    /// Workers; all cores by default.
+    pub jobs: Option<NonZeroUsize>,
+    /// Seeds every random choice.
+    pub seed: u64,
+    /// The limit on one run's time.
+    pub timeout: Option<Duration>,
+    /// The limit on one run's memory, in bytes.
+    pub memory: Option<u64>,
+    /// Additions to the environment, each as `NAME=VALUE`.
+    pub env: Vec<OsString>,
+    /// Files and folders to copy into the scratch folder.
+    pub files: Vec<PathBuf>,
+    /// Folders of inputs to start from.
+    pub inputs: Vec<PathBuf>,
+    /// How cases are chosen.
+    pub strategy: Strategy,
+    /// Names of the modules under test; by default all but the language runtimes.
+    pub modules: Vec<String>,
+    /// Techniques to switch off.
+    pub without: Vec<Technique>,
+}
+
+impl Request {
+    /// The time for the whole command, if it is limited.
+    pub fn time_budget(&self) -> Option<Duration> {
+        self.time.or((self.max_runs.is_none() && self.max_paths.is_none()).then_some(DEFAULT_TIME))
+    }
+
+    pub(crate) fn jobs(&self) -> usize {
+        self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+    }
+
+    /// How many workers search. Solving alone makes no random choices, so a second worker would repeat the first.
+    pub(crate) fn searchers(&self) -> usize {
+        let most = if matches!(self.strategy, Strategy::Pshc | Strategy::Dfs) { 1 } else { self.jobs() };
+        [self.max_runs, self.max_paths].into_iter().flatten().fold(most as u64, |a, b| a.min(b.get())) as usize
+    }
+
+    /// The target, given that of the suite that is continued.
+    pub(crate) fn target(&self, earlier: Option<&Target>) -> Result<Target> {
+        if self.strategy == Strategy::Random && self.time_budget().is_none() && self.max_runs.is_none() {
+            return Err(Error::NoBudget);
+        }
+        let program = find_program(&self.program)?;
+        let argv0 = Path::new(&self.program).file_name().unwrap_or(&self.program).to_owned();
+        if let Some(earlier) = earlier.filter(|earlier| earlier.argv0 != argv0 || earlier.args != self.args) {
+            let words = std::iter::once(&earlier.argv0).chain(&earlier.args).map(|word| word.to_string_lossy());
+            return Err(Error::OtherCommand { folder: self.out.clone(), command: Vec::from_iter(words).join(" ") });
+        }
+        let fresh = Target { env: FIXED_ENVIRONMENT.map(OsString::from).into(), ..Target::default() };
+        let earlier = earlier.unwrap_or(&fresh);
+        Ok(Target {
+            program,
+            argv0,
+            args: self.args.clone(),
+            env: self.environment(&earlier.env)?,
+            fixtures: self.fixtures(&earlier.fixtures)?,
+            generated_args: self.generated_args.max(earlier.generated_args),
+            limits: Limits {
+                timeout: self.timeout.unwrap_or(earlier.limits.timeout),
+                memory: self.memory.unwrap_or(earlier.limits.memory),
+                ..earlier.limits
+            },
+        })
+    }
+
+    fn environment(&self, earlier: &[OsString]) -> Result<Vec<OsString>> {
+        let mut variables = BTreeMap::new();
+        for entry in earlier.iter().chain(&self.env) {
+            let equals = entry.as_bytes().iter().position(|&byte| byte == b'=').filter(|&at| at > 0);
+            let equals = equals.ok_or_else(|| Error::bad_option("--env", entry, "expected NAME=VALUE"))?;
+            variables.insert(&entry.as_bytes()[..equals], entry.clone());
+        }
+        Ok(variables.into_values().collect())
+    }
+
+    /// A path below the working folder keeps its place, so that the same argument finds it. Any other keeps its last name.
+    fn fixtures(&self, earlier: &[Fixture]) -> Result<Vec<Fixture>> {
+        let mut given: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
+        let mut room = LARGEST_TOTAL;
+        for root in &self.files {
+            let bad = |cause: String| Error::bad_option("--file", root, cause);
+            let is_below = root.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            let base = if is_below { root } else { Path::new(root.file_name().unwrap_or_default()) };
+            for (path, contents) in read_files(root, LARGEST_TOTAL, &mut room).map_err(bad)? {
+                let parts = base.components().chain(path.components());
+                let name: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
+                if name.starts_with(INPUT_NAME) {
+                    return Err(bad(format!("the name {INPUT_NAME:?} is taken by the generated input")));
+                }
+                if given.get(&name).is_some_and(|other| *other != contents) {
+                    return Err(bad(format!("another --file is also called {name:?}")));
+                }
+                given.insert(name, contents);
+            }
+        }
+        for fixture in earlier {
+            given.entry(fixture.name.clone()).or_insert_with(|| fixture.contents.clone());
+        }
+        Ok(given.into_iter().map(|(name, contents)| Fixture { name, contents }).collect())
+    }
+
+    /// The files of `--inputs`, in the order of their names.
+    pub(crate) fn starting_cases(&self) -> Result<Vec<Case>> {
+        let (mut cases, mut room) = (Vec::new(), LARGEST_TOTAL);
+        for root in &self.inputs {
+            let files = read_files(root, LARGEST_INPUT, &mut room);
+            let files = files.map_err(|cause| Error::bad_option("--inputs", root, cause))?;
+            cases.extend(files.into_iter().map(|(_, contents)| Case::from_input(contents)));
+        }
+        Ok(cases)
+    }
+}
+
+fn find_program(name: &OsStr) -> Result<PathBuf> {
+    let here = std::env::current_dir().map_err(|cause| Error::Load(name.into(), cause.to_string()))?;
+    let path = probity_suite::find_program(Path::new(name), &here);
+    if path.is_relative() {
+        return Err(Error::NotOnPath(name.into()));
+    }
+    probity_binary::check_program(&path)?;
+    match path.to_str() {
+        Some(_) => Ok(path),
+        None => Err(Error::Load(path, "its path is not UTF-8".into())),
+    }
+}
+
+/// A file, or all files below a folder, each with its path from `root`. Their sizes are taken from `room`.
+fn read_files(root: &Path, largest: u64, room: &mut u64) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
+    if !fs::metadata(root).map(|found| found.is_file() || found.is_dir()).map_err(|cause| cause.to_string())? {
+        return Err("it is neither a file nor a folder".into());
+    }
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name() {
+        let entry = entry.map_err(|cause| cause.to_string())?;
+        let path = entry.path();
+        if !entry.file_type().is_file() {
+            continue;
+        }
+        let mut contents = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(largest + 1).read_to_end(&mut contents));
+        let size = read.map_err(|cause: io::Error| format!("cannot read {path:?}: {cause}"))? as u64;
+        if size > largest {
+            return Err(format!("{path:?} is larger than {} MiB", largest >> 20));
+        }
+        *room = room.checked_sub(size).ok_or(format!("the files hold more than {} MiB", LARGEST_TOTAL >> 20))?;
+        files.push((path.strip_prefix(root).unwrap_or(path).to_owned(), contents));
+    }
+    Ok(files)
+}

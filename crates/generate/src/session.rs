@@ -1,0 +1,167 @@
+//! One `gen` from start to end, and the state that its steps share.
+
+use std::time::{Duration, Instant};
+
+use probity_binary::{Binary, Pointer, Symbolizer};
+use probity_model::{Case, LoadedModule, Target};
+use probity_suite::{Pool, Suite, SuiteFolder, Summary};
+
+use crate::board::Counts;
+use crate::choice::{self, OldTest};
+use crate::clock::Clock;
+use crate::corpus::Corpus;
+use crate::crew::Crew;
+use crate::defects::Defects;
+use crate::error::{Error, Result};
+use crate::estimate::Estimate;
+use crate::protocol::Setup;
+use crate::suspects::Suspects;
+use crate::{Generated, Phase, Request, Status, campaign};
+
+pub struct Session<'a> {
+    pub request: &'a Request,
+    pub target: Target,
+    pub clock: Clock,
+    pub crew: Crew,
+    pub pool: Pool,
+    pub symbolizer: Symbolizer,
+    pub corpus: Corpus,
+    pub suspects: Suspects,
+    pub old_tests: Vec<OldTest>,
+    pub estimate: Estimate,
+    /// Of this search.
+    pub counts: Counts,
+    pub notes: Vec<String>,
+    progress: &'a mut dyn FnMut(&Status),
+}
+
+impl Session<'_> {
+    pub fn report(&mut self, phase: Phase) -> Status {
+        let Counts { runs, paths, covered: edges, .. } = self.counts;
+        let (elapsed, cases, suspects) = (self.clock.elapsed(), self.corpus.cases.len(), self.suspects.len());
+        let status = Status { phase, elapsed, runs, paths, edges, cases, suspects };
+        (self.progress)(&status);
+        status
+    }
+
+    pub fn old_cases(&self) -> Vec<Case> {
+        self.old_tests.iter().map(|old| old.test.case.clone()).collect()
+    }
+}
+
+/// Writes or continues a suite. `progress` is called many times a second.
+///
+/// It takes over SIGINT and SIGTERM, which from then on end the search and not the process.
+pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
+    let clock = Clock::start(request.time_budget()).map_err(Error::Signals)?;
+    // A new folder is made only once the program has proved usable.
+    let existing = SuiteFolder::is_suite(&request.out).then(|| SuiteFolder::create(&request.out)).transpose()?;
+    let earlier = existing.as_ref().map(SuiteFolder::read).transpose()?.flatten();
+    let target = request.target(earlier.as_ref().map(|suite| &suite.target))?;
+    let starting_cases = request.starting_cases()?;
+    let earlier = earlier.unwrap_or_default();
+
+    let setup = Setup { target: target.clone(), modules: request.modules.clone(), poison: Vec::new() };
+    let mut crew = Crew::new(setup, request.searchers());
+    let began = Instant::now();
+    let modules = crew.start(&clock)?;
+    let (jobs, timeout, startup) = (request.jobs(), target.limits.timeout, began.elapsed());
+    if !may_load_more(&modules) {
+        check_module_names(request, &modules)?;
+    }
+    let pool = Pool::new(&target, jobs)?;
+    let folder = existing.map_or_else(|| SuiteFolder::create(&request.out), Ok)?;
+
+    let stored = earlier.tests.iter().map(|test| test.case.clone());
+    let mut corpus = Corpus::open(&folder, stored, target.generated_args)?;
+    starting_cases.iter().try_for_each(|case| corpus.add(case).map(drop))?;
+
+    let mut session = Session {
+        request,
+        target,
+        clock,
+        crew,
+        pool,
+        symbolizer: Symbolizer::new(),
+        corpus,
+        suspects: Suspects::default(),
+        old_tests: Vec::new(),
+        estimate: Estimate { jobs, timeout, startup, old_tests: earlier.tests.len(), ..Estimate::default() },
+        counts: Counts::default(),
+        notes: Vec::new(),
+        progress,
+    };
+    run(&mut session, &folder, earlier, &modules)
+}
+
+fn run(session: &mut Session, folder: &SuiteFolder, earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
+    session.report(Phase::Starting);
+    session.old_tests = choice::replay(session, earlier.tests)?;
+    let ending = campaign::search(session, modules, earlier.summary.runs)?;
+
+    session.report(Phase::Confirming);
+    let mut defects = Defects::confirm(session, earlier.defects)?;
+    let choice = choice::make_tests(session, &mut defects)?;
+    let (defects, untried) = defects.finish(session)?;
+
+    let coverage = session.symbolizer.coverage(&choice.modules, choice.reached)?;
+    let totals = coverage.totals();
+    let summary = Summary {
+        runs: earlier.summary.runs.saturating_add(session.counts.runs),
+        paths: earlier.summary.paths.saturating_add(session.counts.paths),
+        more: [("coverage".to_owned(), serde_json::json!(totals))].into_iter().collect(),
+    };
+    let suite = Suite { target: session.target.clone(), tests: choice.tests, defects, summary };
+    folder.write(&suite, &[(probity_coverage::FILE_NAME, coverage.to_string().as_bytes())])?;
+
+    session.corpus.compact(&untried)?;
+
+    let mut notes = std::mem::take(&mut session.notes);
+    if !untried.is_empty() {
+        notes.push(format!("suspected defects that there was no time to confirm: {}; run again", untried.len()));
+    }
+    notes.extend(check_module_names(session.request, &choice.modules).err().map(|error| error.to_string()));
+    if let Some(last) = session.crew.deaths.last() {
+        let deaths = session.crew.deaths.len();
+        notes.push(format!("workers that died and were replaced: {deaths} (the last by {last})"));
+    }
+    notes.extend(std::mem::take(&mut session.crew.notes));
+    let failing = session.old_tests.iter().filter(|old| old.passes == Some(false));
+    let failing_tests = failing.map(|old| old.test.name.clone()).collect();
+    let with_input = |known: probity_suite::KnownDefect| probity_coverage::Defect {
+        input: Some(format!("defects/{}", known.name)),
+        ..known.defect
+    };
+    Ok(Generated {
+        status: session.report(Phase::Recording),
+        ending,
+        tests: suite.tests.len(),
+        old_tests: choice.old_tests,
+        inexact_tests: suite.tests.iter().filter(|test| !test.expected.is_exact()).count(),
+        failing_tests,
+        totals,
+        defects: suite.defects.into_iter().map(with_input).collect(),
+        notes,
+    })
+}
+
+/// How long something takes.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = Instant::now();
+    (work(), start.elapsed())
+}
+
+fn check_module_names(request: &Request, modules: &[LoadedModule]) -> Result<()> {
+    let is_loaded = |name: &&String| modules.iter().any(|module| probity_binary::module_is_named(&module.path, name));
+    let Some(name) = request.modules.iter().find(|name| !is_loaded(name)) else { return Ok(()) };
+    let loaded: Vec<_> = modules.iter().filter_map(|module| module.path.file_name()).collect();
+    Err(Error::bad_option("--module", name, format!("the program loads no such module, only {loaded:?}")))
+}
+
+/// Whether a module might still be loaded after the input has been read.
+fn may_load_more(modules: &[LoadedModule]) -> bool {
+    let own = modules.iter().filter(|module| !probity_binary::is_runtime_library(&module.path));
+    own.filter_map(|module| Binary::open(&module.path).ok()).any(|binary| {
+        binary.pointers().iter().any(|(_, pointer)| matches!(pointer, Pointer::Import(name) if name == "dlopen"))
+    })
+}

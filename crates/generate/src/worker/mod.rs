@@ -1,0 +1,186 @@
+//! A worker: the process in which the program runs. It has one thread and one machine, and holds nothing that the
+//! supervisor cannot give to its successor.
+
+mod code;
+mod runner;
+mod selection;
+mod sighting;
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+
+use probity_engine::{Machine, StartError, Watch};
+use probity_model::Outcome;
+use probity_search::{Allowance, Finding, Progress, Search};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::board::{Board, Counts};
+use crate::protocol::{self, EarlyEnd, Order, Reply, Setup};
+use runner::Runner;
+
+/// Placing suspected hangs may take one part in this many of the search's work, beyond the first few.
+const HANG_SHARE: u64 = 32;
+const FREE_HANGS: u64 = 8;
+
+/// Serves a supervisor, which passes its socket as standard input and the shared memory as standard output.
+pub fn serve() -> io::Result<()> {
+    // If the supervisor is gone already, the socket says so.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let board = Board::open(&File::from(io::stdout().as_fd().try_clone_to_owned()?))?;
+    let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+
+    let Setup { target, modules, poison } = protocol::receive(&mut socket)?;
+    let machine = match Machine::start(&target, probity_binary::scope(modules)) {
+        Ok(machine) => machine,
+        Err(StartError::Load(cause)) => return send(&mut socket, &Reply::CannotLoad(cause)),
+        Err(StartError::EndedEarly { outcome, stderr, notes }) => {
+            return send(&mut socket, &Reply::EndedEarly(EarlyEnd { outcome, stderr, notes }));
+        }
+    };
+    send(&mut socket, &Reply::Ready(machine.modules().to_vec()))?;
+    let runner = Runner::new(machine, &board, &target, poison);
+    Worker { socket, board: &board, runner, task: None, orders: 0 }.work()
+}
+
+fn send(socket: &mut BufReader<UnixStream>, reply: &Reply) -> io::Result<()> {
+    socket.get_mut().write_all(&protocol::encode(reply)?)
+}
+
+struct Worker<'a> {
+    socket: BufReader<UnixStream>,
+    board: &'a Board,
+    runner: Runner<'a>,
+    task: Option<Task>,
+    /// How many have been read.
+    orders: u64,
+}
+
+/// A search and its budget.
+struct Task {
+    search: Search,
+    budget: Allowance,
+    state: State,
+    /// The fuel that went into placing suspected hangs.
+    spent_on_hangs: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Working,
+    /// Until the next order.
+    Idle,
+    Ended,
+}
+
+impl Worker<'_> {
+    fn work(&mut self) -> io::Result<()> {
+        loop {
+            let has_mail = self.board.header().orders.get() != self.orders;
+            match &mut self.task {
+                Some(task) if task.state == State::Working && !has_mail => {
+                    for reply in task.step(&mut self.runner, self.board, self.orders) {
+                        send(&mut self.socket, &reply)?;
+                    }
+                }
+                _ => {
+                    let order = protocol::receive(&mut self.socket)?;
+                    self.orders += 1;
+                    if let Some(reply) = self.obey(order) {
+                        send(&mut self.socket, &reply)?;
+                    }
+                }
+            }
+            self.board.header().beats.add(1);
+        }
+    }
+
+    fn obey(&mut self, order: Order) -> Option<Reply> {
+        if let Some(task) = self.task.as_mut().filter(|task| task.state == State::Idle) {
+            task.state = State::Working;
+        }
+        match order {
+            Order::Search { settings, runs, paths, cases } => {
+                let mut search = Search::new(settings);
+                cases.into_iter().for_each(|case| search.import(case));
+                let budget = Allowance { runs, paths };
+                self.task = Some(Task { search, budget, state: State::Working, spent_on_hangs: 0 });
+                None
+            }
+            Order::Import(case) => {
+                self.task.as_mut().filter(|task| task.state == State::Working)?.search.import(case);
+                None
+            }
+            Order::Pause => {
+                // The search is not dropped: freeing it would only delay the finish.
+                if let Some(task) = &mut self.task {
+                    task.state = State::Ended;
+                }
+                Some(Reply::Paused { notes: self.runner.notes() })
+            }
+            Order::Examine { case, fuel, effort } => {
+                let sighting = sighting::examine(&mut self.runner, &case, fuel);
+                Some(Reply::Examined(sighting.map(|sighting| sighting::shrink(&mut self.runner, sighting, effort))))
+            }
+            Order::Select { kept, candidates, effort } => {
+                let start = Instant::now();
+                let cases = selection::select(&mut self.runner, &kept, candidates, effort);
+                Some(Reply::Selected { cases, took: start.elapsed() })
+            }
+            Order::Review(entrants) => Some(Reply::Reviewed(selection::review(&mut self.runner, &entrants))),
+        }
+    }
+}
+
+impl Task {
+    /// Searches for a moment, and gives what the supervisor should hear of it.
+    fn step(&mut self, runner: &mut Runner, board: &Board, orders: u64) -> Vec<Reply> {
+        let before = self.search.stats();
+        let runs = self.budget.runs.saturating_sub(before.runs);
+        let paths = self.budget.paths.saturating_sub(before.paths);
+        if runs == 0 || paths == 0 {
+            self.state = State::Ended;
+            return vec![Reply::Spent];
+        }
+        let progress = self.search.step(runner, Allowance { runs, paths });
+        let stats = self.search.stats();
+        let counts = Counts { runs: stats.runs, paths: stats.paths, cost: stats.cost, covered: stats.covered as u64 };
+        board.set_counts(counts);
+
+        let findings = self.search.take_findings().into_iter();
+        let mut replies: Vec<_> = findings.map(|finding| self.describe(finding, runner, counts)).collect();
+        if progress == Progress::Exhausted {
+            self.state = State::Idle;
+            replies.push(Reply::Idle { orders });
+        }
+        replies
+    }
+
+    fn describe(&mut self, finding: Finding, runner: &mut Runner, counts: Counts) -> Reply {
+        let (case, sighting) = match finding {
+            Finding::Kept(case) => return Reply::Kept(case),
+            Finding::Failed(case, Outcome::Hang) => {
+                let (fuel, before) = (counts.patience(runner.fuel), runner.spent.get());
+                if self.spent_on_hangs > counts.cost / HANG_SHARE + FREE_HANGS * fuel {
+                    return Reply::Unfit(case);
+                }
+                let outcome = runner.run_watching(&case, Watch::Edges, fuel).outcome;
+                let sighting = (outcome == Outcome::Hang).then(|| sighting::examine(runner, &case, fuel)).flatten();
+                self.spent_on_hangs += runner.spent.get() - before;
+                if let Outcome::Exit(_) = outcome {
+                    // It was only slower than the search cared to wait for.
+                    self.search.import(case.clone());
+                    return Reply::Kept(case);
+                }
+                (case, sighting)
+            }
+            Finding::Failed(case, _) => {
+                let sighting = sighting::examine(runner, &case, runner.fuel);
+                (case, sighting)
+            }
+        };
+        sighting.map_or(Reply::Unfit(case), Reply::Failed)
+    }
+}

@@ -1,0 +1,147 @@
+//! Joins the search to the engine. Every run goes through here, so each is posted on the board first.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use probity_concolic::Tracer;
+use probity_engine::{Machine, Watch};
+use probity_model::{Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
+use probity_model::{Solved, Target, TextCompare, Verdict};
+use probity_search::{Block, Dictionary, Executor};
+
+use super::code::Code;
+use crate::board::Board;
+use crate::protocol::Activity;
+
+/// What restoring the snapshot costs, in fuel.
+const RUN_OVERHEAD: u64 = 10_000;
+/// Stands for a run that is not made. It is neither a test nor a defect.
+const SKIPPED: Run = Run { outcome: Outcome::OutOfMemory, cost: 0 };
+
+pub struct Runner<'a> {
+    pub machine: Machine,
+    pub code: Code,
+    pub symbolizer: probity_binary::Symbolizer,
+    /// The fuel that stands for the timeout.
+    pub fuel: u64,
+    /// The fuel of all plain runs so far.
+    pub spent: Rc<Cell<u64>>,
+    /// Counters that [`Executor::counters`] shows as zero.
+    pub hidden: Vec<u32>,
+    visible: Vec<u16>,
+    tracer: Tracer,
+    board: &'a Board,
+    poison: Vec<(Activity, Case)>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(machine: Machine, board: &'a Board, target: &Target, poison: Vec<(Activity, Case)>) -> Self {
+        Self {
+            machine,
+            code: Code::default(),
+            symbolizer: Default::default(),
+            fuel: target.limits.fuel(),
+            tracer: Tracer::new(target),
+            spent: Rc::default(),
+            hidden: Vec::new(),
+            visible: Vec::new(),
+            board,
+            poison,
+        }
+    }
+
+    pub fn run_watching(&mut self, case: &Case, watch: Watch, fuel: u64) -> Run {
+        if self.is_poison(Activity::Run, case) {
+            return SKIPPED;
+        }
+        self.board.post(Activity::Run, case);
+        let run = self.machine.run(case, watch, fuel);
+        self.spent.set(self.spent.get() + run.cost + RUN_OVERHEAD);
+        run
+    }
+
+    /// The indices of the counters that the last run with this watch raised.
+    pub fn hits(&self, watch: Watch) -> impl Iterator<Item = u32> {
+        (0..).zip(self.machine.counters(watch)).filter(|&(_, &count)| count != 0).map(|(index, _)| index)
+    }
+
+    /// Says when `effort` more fuel has been used, or the supervisor is in a hurry.
+    pub fn stop_after(&self, effort: u64) -> impl FnMut() -> bool + use<'a> {
+        let (spent, board) = (self.spent.clone(), self.board);
+        // Counted from the first question, so that the runs that must be made do not use up the effort.
+        let mut limit = None;
+        move || spent.get() >= *limit.get_or_insert(spent.get() + effort) || board.header().hurry.get() != 0
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let names: Vec<_> = self.tracer.unmodelled().into_iter().map(|(mnemonic, _)| mnemonic).collect();
+        let unmodelled = format!("the solver cannot see through these instructions: {}", names.join(", "));
+        self.machine.notes().into_iter().chain((!names.is_empty()).then_some(unmodelled)).collect()
+    }
+
+    /// A case that cannot be run cannot be traced either.
+    fn is_poison(&self, activity: Activity, case: &Case) -> bool {
+        self.poison.iter().any(|(deadly, poison)| (*deadly == activity || *deadly == Activity::Run) && poison == case)
+    }
+}
+
+impl Executor for Runner<'_> {
+    fn run(&mut self, case: &Case, fuel: u64) -> Run {
+        let run = self.run_watching(case, Watch::Edges, fuel);
+        if !self.hidden.is_empty() {
+            self.machine.counters(Watch::Edges).clone_into(&mut self.visible);
+            self.hidden.iter().for_each(|&index| self.visible[index as usize] = 0);
+        }
+        run
+    }
+
+    fn counters(&self) -> &[u16] {
+        if self.hidden.is_empty() { self.machine.counters(Watch::Edges) } else { &self.visible }
+    }
+
+    fn probes(&self) -> &[Probe] {
+        self.machine.probes(Watch::Edges)
+    }
+
+    fn log_compares(&mut self, case: &Case, fuel: u64) -> Run {
+        self.run_watching(case, Watch::Compares, fuel)
+    }
+
+    fn compares(&self) -> &[Compare] {
+        self.machine.compares()
+    }
+
+    fn text_compares(&self) -> &[TextCompare] {
+        self.machine.text_compares()
+    }
+
+    fn trace(&mut self, case: &Case, fuel: u64) -> Path {
+        if self.is_poison(Activity::Trace, case) {
+            let run = self.run_watching(case, Watch::Edges, fuel);
+            return Path { decisions: Vec::new(), frames: Vec::new(), run, solver: Box::new(NoDecisions) };
+        }
+        self.board.post(Activity::Trace, case);
+        self.tracer.trace(&mut self.machine, case, fuel)
+    }
+
+    fn block(&mut self, at: GuestAddress) -> Option<Block> {
+        self.code.block(self.machine.modules(), at)
+    }
+
+    fn dictionary(&mut self) -> Dictionary {
+        self.code.dictionary(self.machine.modules())
+    }
+}
+
+/// The solver of a path that was not traced.
+struct NoDecisions;
+
+impl PathSolver for NoDecisions {
+    fn solve(&mut self, _: usize, _: Keep) -> Solved {
+        Solved { verdict: Verdict::GaveUp, cost: 0 }
+    }
+
+    fn memory(&self) -> usize {
+        0
+    }
+}

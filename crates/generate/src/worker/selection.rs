@@ -1,0 +1,81 @@
+//! Chooses the tests, and measures those that were chosen.
+
+use std::collections::BTreeSet;
+
+use probity_engine::Watch;
+use probity_model::{Case, GuestAddress, Outcome, Probe};
+
+use super::runner::Runner;
+use crate::protocol::{Entrant, Review, Reviewed};
+
+/// The fewest candidates that reach what the `kept` cases do not, shrunk with up to `effort` fuel.
+pub fn select(runner: &mut Runner, kept: &[Case], candidates: Vec<Case>, effort: u64) -> Vec<Case> {
+    let mut reached = Vec::new();
+    for case in kept {
+        let hits = edges(runner, case).unwrap_or_default();
+        reached.resize(runner.machine.probes(Watch::Edges).len(), false);
+        hits.into_iter().for_each(|hit| reached[hit as usize] = true);
+    }
+
+    runner.hidden = (0..).zip(reached).filter(|&(_, reached)| reached).map(|(index, _)| index).collect();
+    let (fuel, mut stop) = (runner.fuel, runner.stop_after(effort));
+    let chosen = probity_search::minimise(runner, candidates, fuel, &mut stop);
+    runner.hidden.clear();
+
+    // Where nothing is kept, even a program without a single branch gets a test.
+    chosen.into_iter().filter(|chosen| kept.is_empty() || !chosen.unique.is_empty()).map(|chosen| chosen.case).collect()
+}
+
+pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
+    let mut hits: Vec<_> = entrants.iter().map(|entrant| edges(runner, &entrant.case)).collect();
+    let mut takers = vec![0u32; runner.machine.probes(Watch::Edges).len()];
+    hits.iter().flatten().flatten().for_each(|&hit| takers[hit as usize] += 1);
+
+    let mut stays = vec![true; entrants.len()];
+    let mut left = entrants.len();
+    for (index, entrant) in entrants.iter().enumerate().rev() {
+        let adds_nothing = |own: &mut Vec<u32>| own.iter().all(|&hit| takers[hit as usize] > 1);
+        if !entrant.pinned
+            && left > 1
+            && let Some(own) = hits[index].take_if(adds_nothing)
+        {
+            own.into_iter().for_each(|hit| takers[hit as usize] -= 1);
+            stays[index] = false;
+            left -= 1;
+        }
+    }
+
+    let mut reached = Vec::new();
+    let mut measure = |index: usize| {
+        let probes = runner.machine.probes(Watch::Edges);
+        let unique = hits[index].iter().flatten().filter(|&&hit| takers[hit as usize] == 1);
+        let unique = unique.map(|&hit| place(probes[hit as usize])).collect();
+        let outcome = runner.run_watching(&entrants[index].case, Watch::Blocks, runner.fuel).outcome;
+        let status = if let Outcome::Exit(status) = outcome { Some(status) } else { None };
+        if status.is_some() {
+            reached.resize(runner.machine.probes(Watch::Blocks).len(), false);
+            runner.hits(Watch::Blocks).for_each(|hit| reached[hit as usize] = true);
+        }
+        Reviewed { unique, status, stdout: runner.machine.stdout().to_vec(), stderr: runner.machine.stderr().to_vec() }
+    };
+    let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();
+
+    let machine = &runner.machine;
+    let startup = if entrants.is_empty() { &[] } else { machine.startup_probes() };
+    let after = machine.probes(Watch::Blocks).iter().zip(reached).filter(|&(_, hit)| hit).map(|(probe, _)| probe);
+    let reached: BTreeSet<Probe> = startup.iter().chain(after).copied().collect();
+    Review { tests, reached: reached.into_iter().collect(), modules: machine.modules().to_vec(), notes: runner.notes() }
+}
+
+/// The counters that a case raises, if it exits.
+fn edges(runner: &mut Runner, case: &Case) -> Option<Vec<u32>> {
+    let outcome = runner.run_watching(case, Watch::Edges, runner.fuel).outcome;
+    matches!(outcome, Outcome::Exit(_)).then(|| runner.hits(Watch::Edges).collect())
+}
+
+fn place(probe: Probe) -> GuestAddress {
+    match probe {
+        Probe::Branch { site, .. } | Probe::Select { site, .. } => site,
+        Probe::Entry(start) | Probe::Block { start, .. } => start,
+    }
+}

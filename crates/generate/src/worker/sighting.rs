@@ -1,0 +1,99 @@
+//! Finds where a failing case fails.
+//!
+//! The instruction at which fuel or the stack runs out is chance. So a hang is placed at the outermost loop that is
+//! still turning, and stack exhaustion at the call that recurs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use probity_engine::Watch;
+use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe};
+
+use super::runner::Runner;
+use crate::protocol::{Failure, Sighting};
+
+const MOST_FRAMES: usize = 48;
+
+/// `None` if the case does not fail with this much fuel.
+pub fn examine(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Sighting> {
+    let (failure, stack) = locate(runner, case, fuel)?;
+    Some(Sighting { case: case.clone(), failure, fuel, stack, modules: runner.machine.modules().to_vec() })
+}
+
+/// A smaller case that fails in the same way at the same place.
+pub fn shrink(runner: &mut Runner, sighting: Sighting, effort: u64) -> Sighting {
+    let (fuel, wanted) = (sighting.fuel, (sighting.failure, blamed(&sighting.stack, &sighting.modules)));
+    let mut stop = runner.stop_after(effort);
+    let mut holds = |case: &Case| {
+        locate(runner, case, fuel)
+            .is_some_and(|(failure, stack)| (failure, blamed(&stack, runner.machine.modules())) == wanted)
+    };
+    let case = probity_search::shrink(sighting.case.clone(), &mut holds, &mut stop);
+    if case == sighting.case { sighting } else { examine(runner, &case, fuel).unwrap_or(sighting) }
+}
+
+fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
+    let run = runner.run_watching(case, Watch::Edges, fuel);
+    let (failure, mut stack) = match run.outcome {
+        Outcome::Crash(Crash { kind, signal, .. }) => {
+            let mut stack = unwind(runner);
+            if kind == DefectKind::StackExhaustion {
+                stack.drain(..recurring_call(&stack, runner.machine.modules()).unwrap_or(0));
+            }
+            (Failure::Crash { kind, signal }, stack)
+        }
+        Outcome::Hang if run.cost < fuel / 2 => (Failure::Blocked, unwind(runner)),
+        Outcome::Hang => (Failure::Looping, locate_loop(runner, case, fuel)),
+        _ => return None,
+    };
+    stack.truncate(MOST_FRAMES);
+    Some((failure, stack))
+}
+
+fn unwind(runner: &mut Runner) -> Vec<GuestAddress> {
+    let machine = &runner.machine;
+    runner.symbolizer.unwind(machine.cpu(), machine.modules(), |at, into| machine.read(at, into).is_ok()).addresses
+}
+
+fn is_under_test(at: GuestAddress, modules: &[LoadedModule]) -> bool {
+    modules.iter().any(|module| module.is_under_test(at))
+}
+
+fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
+    stack.iter().copied().find(|&at| is_under_test(at, modules))
+}
+
+/// The depth of the lowest call that fills a good part of the stack.
+fn recurring_call(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<usize> {
+    let mut calls = BTreeMap::new();
+    for (depth, &at) in stack.iter().enumerate().filter(|&(_, &at)| is_under_test(at, modules)) {
+        calls.entry(at).or_insert((depth, 0)).1 += 1;
+    }
+    let most = calls.values().map(|&(_, frames)| frames).max()?;
+    calls.into_values().find(|&(_, frames)| frames > 1 && frames * 4 >= most).map(|(depth, _)| depth)
+}
+
+/// The stack from the outermost function that ran during the second half of the fuel, starting at its first such block.
+fn locate_loop(runner: &mut Runner, case: &Case, fuel: u64) -> Vec<GuestAddress> {
+    runner.run_watching(case, Watch::Blocks, fuel / 2);
+    let halfway = runner.machine.counters(Watch::Blocks).to_vec();
+    runner.run_watching(case, Watch::Blocks, fuel);
+    let mut stack = unwind(runner);
+
+    let machine = &runner.machine;
+    let counts = machine.counters(Watch::Blocks).iter().zip(halfway.iter().chain(std::iter::repeat(&0)));
+    let turning: Vec<Range<GuestAddress>> = (machine.probes(Watch::Blocks).iter().zip(counts))
+        .filter_map(|(probe, (&now, &before))| match *probe {
+            Probe::Block { start, end } if now != before || now == u16::MAX => Some(start..end),
+            _ => None,
+        })
+        .collect();
+    if let Some(depth) = stack.iter().rposition(|at| turning.iter().any(|block| block.contains(at))) {
+        stack.drain(..depth);
+        if let Some(function) = runner.code.function(machine.modules(), stack[0]) {
+            let starts = turning.iter().map(|block| block.start).filter(|start| function.contains(start));
+            stack[0] = starts.min().unwrap_or(stack[0]);
+        }
+    }
+    stack
+}

@@ -1,0 +1,135 @@
+//! `probity gen`: its options.
+
+mod progress;
+mod summary;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use probity_generate::{Request, Strategy, Technique};
+
+const EXAMPLES: &str = "\
+Examples:
+  probity gen -- ./parser                      The input is standard input
+  probity gen --time 5m -- readelf -a @@       The input is a file
+  probity gen --args 3 -o tests/cut -- cut     Arguments are generated too
+  probity gen --max-runs 500000 --jobs 1 -- ./parser
+                                               The same suite every time
+
+Running again continues the suite. Ctrl-C writes what has been found.
+Exit status: 0 if nothing was found, 1 for a defect or a failing test, 2 for wrong usage or an unusable program.";
+
+const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
+const MOST_ARGS: u64 = 64;
+const MOST_JOBS: u64 = 1024;
+const LEAST_MEMORY: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "probity gen [OPTIONS] -- PROGRAM [ARG]...")]
+pub struct Args {
+    /// The program and its arguments. @@ stands for the input file; without it the input is standard input
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// The suite's folder
+    #[arg(short, long, value_name = "DIR", default_value = "probity-suite")]
+    out: PathBuf,
+    /// Also generate up to N arguments, which follow the given ones
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(..=MOST_ARGS))]
+    args: Option<usize>,
+
+    /// Time for the whole command, such as 30, 90s or 5m [default: 60s, unless another budget is given]
+    #[arg(long, value_name = "T", value_parser = parse_time, help_heading = "Budget")]
+    time: Option<Duration>,
+    /// End the search after N runs
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    max_runs: Option<NonZeroU64>,
+    /// End the search after N symbolic runs
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    max_paths: Option<NonZeroU64>,
+    /// Worker processes [default: all cores]
+    #[arg(short, long, value_name = "N", help_heading = "Budget")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_JOBS))]
+    jobs: Option<usize>,
+
+    /// A run that takes longer is a hang [default: 1s]
+    #[arg(long, value_name = "T", value_parser = parse_time, help_heading = "Each run")]
+    timeout: Option<Duration>,
+    /// Memory that a run may add, such as 1G [default: 256M]
+    #[arg(long, value_name = "BYTES", value_parser = parse_memory, help_heading = "Each run")]
+    memory: Option<u64>,
+    /// Add to the environment, which holds only LC_ALL=C and TZ=UTC
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Each run")]
+    env: Vec<OsString>,
+    /// Copy a file or folder into the scratch folder in which the program starts
+    #[arg(long, value_name = "PATH", help_heading = "Each run")]
+    file: Vec<PathBuf>,
+
+    /// Inputs to start from. None are needed
+    #[arg(long, value_name = "DIR", help_heading = "Search")]
+    inputs: Vec<PathBuf>,
+    /// hybrid; pshc or dfs (constraint solving alone); or random (mutation alone)
+    #[arg(long, value_name = "NAME", default_value = "hybrid", help_heading = "Search")]
+    strategy: Strategy,
+    /// The code under test [default: the executable and its libraries, less the C and C++ runtimes]
+    #[arg(long, value_name = "NAME", help_heading = "Search")]
+    module: Vec<String>,
+    /// Seeds every random choice
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Search")]
+    seed: u64,
+    /// Switch off parts of the search, for an ablation
+    #[arg(long, value_name = "TECHNIQUE", value_delimiter = ',', hide = true)]
+    without: Vec<Technique>,
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    let request = Request {
+        program: args.command.remove(0),
+        args: args.command,
+        out: args.out,
+        generated_args: args.args.unwrap_or(0),
+        time: args.time,
+        max_runs: args.max_runs,
+        max_paths: args.max_paths,
+        jobs: args.jobs.and_then(NonZeroUsize::new),
+        seed: args.seed,
+        timeout: args.timeout,
+        memory: args.memory,
+        env: args.env,
+        files: args.file,
+        inputs: args.inputs,
+        strategy: args.strategy,
+        modules: args.module,
+        without: args.without,
+    };
+    let mut progress = progress::Progress::new(&request);
+    let generated = probity_generate::generate(&request, &mut |status| progress.show(status));
+    drop(progress);
+    let generated = generated?;
+    io::stdout().write_all(summary::summary(&generated, &request.out).as_bytes())?;
+    Ok(ExitCode::from(u8::from(!generated.defects.is_empty() || !generated.failing_tests.is_empty())))
+}
+
+/// The hidden command that `gen` runs for each worker.
+pub fn serve() -> anyhow::Result<ExitCode> {
+    anyhow::Context::context(probity_generate::serve(), "a worker lost its supervisor")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let usable = time.filter(|time| (Duration::from_millis(1)..=LONGEST_TIME).contains(time));
+    usable.ok_or_else(|| "expected a time from 1ms to a year, such as 30, 0.5, 90s or 5m".into())
+}
+
+fn parse_memory(text: &str) -> Result<u64, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes >= LEAST_MEMORY);
+    bytes.ok_or_else(|| "expected at least 1M, as bytes or with a unit, such as 512M or 2G".into())
+}

@@ -1,0 +1,56 @@
+//! What `gen` prints at the end.
+
+use std::path::Path;
+
+use indicatif::HumanCount;
+use probity_generate::{Ending, Generated};
+use probity_report::{describe_defect, printable};
+
+const MOST_NAMES: usize = 5;
+const MOST_DEFECTS: usize = 10;
+
+pub fn summary(generated: &Generated, folder: &Path) -> String {
+    let Generated { status, tests, old_tests, inexact_tests, failing_tests, defects, .. } = generated;
+    let suite = probity_suite::text::shell_word(folder);
+    let mut lines = Vec::new();
+
+    for defect in defects.iter().take(MOST_DEFECTS) {
+        let mut defect = defect.clone();
+        defect.input = defect.input.map(|input| folder.join(input).to_string_lossy().into_owned());
+        lines.push(describe_defect(&defect));
+    }
+    if defects.len() > MOST_DEFECTS {
+        lines.push(format!("... and {} more in {suite}/summary.json\n", defects.len() - MOST_DEFECTS));
+    }
+
+    let kept = if *old_tests > 0 { format!(" ({} new)", tests - old_tests) } else { String::new() };
+    lines.push(format!("Wrote {}{kept} and {} to {suite}", count(*tests, "test"), count(defects.len(), "defect")));
+    lines.push(format!("  coverage:  {}", probity_report::summary(&generated.totals)));
+    let why = match generated.ending {
+        Ending::Budget => "",
+        Ending::Exhausted => "; nothing was left to try",
+        Ending::Interrupted => "; interrupted, run again to continue",
+        Ending::Broken => "; it ended early because its workers kept dying",
+    };
+    let (runs, paths, seconds) = (HumanCount(status.runs), HumanCount(status.paths), status.elapsed.as_secs_f64());
+    lines.push(format!("  search:    {runs} runs, {paths} of them symbolic, in {seconds:.1}s{why}"));
+    if *inexact_tests > 0 {
+        lines.push(format!("  unchecked: what varies from run to run, in {}", count(*inexact_tests, "test")));
+    }
+    lines.extend(generated.notes.iter().map(|note| format!("  note:      {}", printable(note))));
+
+    if failing_tests.is_empty() {
+        lines.push(format!("Next: probity test {suite}"));
+    } else {
+        let more = if failing_tests.len() > MOST_NAMES { ", ..." } else { "" };
+        let names = printable(&failing_tests[..failing_tests.len().min(MOST_NAMES)].join(", "));
+        lines.push(format!("The program now fails {}: {names}{more}", count(failing_tests.len(), "earlier test")));
+        lines.push("Their expected results were left as they were.".into());
+        lines.push(format!("Next: probity test {suite} shows how; probity test --update {suite} accepts the change"));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,39 @@
+//! One module for each subcommand: its `Args`, and a `run` that gives the exit status.
+
+mod generate;
+mod report;
+mod test;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// The subcommands.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Generate a test suite for an unmodified executable
+    Gen(Box<generate::Args>),
+    /// Replay a suite natively, as regression tests
+    Test(test::Args),
+    /// Merge and show coverage
+    Report(report::Args),
+    #[command(name = probity_generate::WORKER_COMMAND, hide = true)]
+    Worker,
+}
+
+impl Command {
+    /// An error stands for wrong usage or unusable input.
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Gen(args) => generate::run(*args),
+            Self::Worker => generate::serve(),
+            Self::Test(args) => test::run(args),
+            Self::Report(args) => report::run(args),
+        }
+    }
+}
+
+/// Writes a line to standard error. If nobody reads it any more, the work still goes on.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
