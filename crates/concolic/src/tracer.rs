@@ -1,7 +1,5 @@
 //! The loop that interprets a run, and hands to the engine what it cannot or need not interpret.
 
-use std::ops::Range;
-
 use probity_binary::Symbolizer;
 use probity_engine::{ARGUMENT_SLOT, Effect, Machine};
 use probity_lift::{BlockCache, Effects, Exit, Mnemonic, State, Value};
@@ -110,7 +108,7 @@ impl Tracer {
 
     /// Interprets until the run ends, which is the `Err`, or until the rest should be native.
     fn interpret(&mut self, trace: &mut Trace) -> Result<(), Outcome> {
-        let (mut module, mut generated) = (Range::default(), BlockCache::default());
+        let mut generated = BlockCache::default();
         let mut next_check = 0;
         loop {
             if trace.symbolic.cost >= next_check {
@@ -128,13 +126,13 @@ impl Tracer {
                 }
                 continue;
             }
-            if !module.contains(&at) {
-                let mut ranges = trace.symbolic.machine.modules().iter().map(|module| &module.range);
-                module = ranges.find(|range| range.contains(&at)).cloned().unwrap_or_default();
-                // Code outside the files may have been rewritten since it last ran.
+            let blocks = if trace.symbolic.machine.is_fixed_code(at) {
+                &mut self.blocks
+            } else {
+                // Generated code may have been rewritten since it last ran.
                 generated.clear();
-            }
-            let blocks = if module.is_empty() { &mut generated } else { &mut self.blocks };
+                &mut generated
+            };
             let block = blocks.get(at, |buffer| {
                 let code = trace.symbolic.machine.code(at, buffer.len());
                 buffer[..code.len()].copy_from_slice(code);
@@ -194,7 +192,7 @@ impl Trace<'_> {
 
     fn finish(&mut self) -> Outcome {
         self.state.write_to(self.symbolic.machine.cpu_mut());
-        let run = Run { outcome: self.symbolic.machine.finish_call(self.fuel).err().unwrap_or(Outcome::Hang), cost: 0 };
+        let run = self.symbolic.machine.finish(self.fuel);
         self.native += run.cost;
         run.outcome
     }
