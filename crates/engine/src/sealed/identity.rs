@@ -1,0 +1,81 @@
+//! The fixed answers about the process and its machine.
+
+use libc::*;
+
+use super::descriptors::MOST_DESCRIPTORS;
+use super::{Answer, Sealed, errno};
+use crate::layout::STACK;
+
+pub const PROCESS_ID: u64 = 4242;
+pub const PARENT_ID: u64 = 4241;
+pub const USER_ID: u64 = 1000;
+
+const MACHINE_MEMORY: u64 = 8 << 30;
+const ARCH_SET_FS: i32 = 0x1002;
+const ARCH_GET_FS: i32 = 0x1003;
+/// A thread pointer must be a user-space address.
+const END_OF_USER_SPACE: u64 = 0x7fff_ffff_f000;
+
+impl Sealed {
+    fn offer_ints(&mut self, addresses: &[u64], value: u64) -> Answer {
+        for &address in addresses.iter().filter(|&&address| address != 0) {
+            self.put(address, &(value as u32).to_le_bytes())?;
+        }
+        Ok(0)
+    }
+
+    pub(super) fn all_ids(&mut self, addresses: [u64; 3]) -> Answer {
+        self.offer_ints(&addresses, USER_ID)
+    }
+
+    pub(super) fn this_cpu(&mut self, addresses: [u64; 2]) -> Answer {
+        self.offer_ints(&addresses, 0)
+    }
+
+    /// There is one CPU.
+    pub(super) fn affinity(&mut self, size: u64, mask: u64) -> Answer {
+        if size < 8 { errno(EINVAL) } else { self.offer(mask, &[1]).map(|_| 8) }
+    }
+
+    pub(super) fn system_name(&mut self, result: u64) -> Answer {
+        let fields = ["Linux", "probity", "6.1.0", "#1", "x86_64", "(none)"];
+        let text: String = fields.iter().map(|field| format!("{field:\0<65}")).collect();
+        self.put(result, text.as_bytes())?;
+        Ok(0)
+    }
+
+    pub(super) fn system_information(&mut self, result: u64) -> Answer {
+        let (uptime, processes, unit) = (1000, 1, 1);
+        self.offer(result, &[uptime, 0, 0, 0, MACHINE_MEMORY, MACHINE_MEMORY, 0, 0, 0, 0, processes, 0, 0, unit])
+    }
+
+    pub(super) fn resource_limit(&mut self, resource: u32, result: u64) -> Answer {
+        let limits = match resource as _ {
+            RLIMIT_STACK => [STACK.end - STACK.start, RLIM_INFINITY],
+            RLIMIT_NOFILE => [MOST_DESCRIPTORS as u64; 2],
+            RLIMIT_CORE => [0; 2],
+            _ => [RLIM_INFINITY; 2],
+        };
+        self.offer(result, &limits)
+    }
+
+    pub(super) fn process_control(&mut self, option: i32, argument: u64) -> Answer {
+        match option {
+            PR_GET_NAME => self.offer(argument, &[u64::from_le_bytes(*b"program\0"), 0]),
+            PR_SET_NAME | PR_SET_PDEATHSIG | PR_SET_DUMPABLE | PR_SET_NO_NEW_PRIVS | PR_CAPBSET_READ => Ok(0),
+            _ => errno(EINVAL),
+        }
+    }
+
+    pub(super) fn thread_pointer(&mut self, request: i32, argument: u64) -> Answer {
+        match request {
+            ARCH_SET_FS if argument >= END_OF_USER_SPACE => errno(EPERM),
+            ARCH_SET_FS => {
+                self.context.cpu.fs_base = argument;
+                Ok(0)
+            }
+            ARCH_GET_FS => self.offer(argument, &[self.context.cpu.fs_base]),
+            _ => errno(EINVAL),
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Threads. They take turns on the one host thread, at blocking calls and when a slice of fuel ends, so the
+//! schedule is the same in every run.
+
+use libc::*;
+use probity_model::Outcome;
+use probity_model::gpr::{RAX, RSP};
+
+use super::identity::PROCESS_ID;
+use super::{Answer, Effect, Sealed, Stop, errno};
+use crate::context::Registers;
+
+const MOST_THREADS: usize = 512;
+/// The time that a slice of fuel stands for.
+const SLICE_TAKES: u64 = 100_000;
+/// Sleeping costs one unit of fuel for so many nanoseconds, so that a program that only sleeps is a hang too.
+const SLEEP_PER_FUEL: u64 = 1_000_000;
+
+#[derive(Clone, Copy)]
+struct Wait {
+    /// The address, and the bits of which a waker must have one.
+    futex: Option<(u64, u32)>,
+    deadline: Option<u64>,
+    on_timeout: i32,
+}
+
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub id: u64,
+    /// Signal sets, in which bit 0 is signal 1.
+    pub blocked: u64,
+    pub pending: u64,
+    /// The mask to go back to after the handler that ends a `sigsuspend`.
+    pub suspended_mask: Option<u64>,
+    /// Its start and size.
+    pub alternate_stack: Option<[u64; 2]>,
+    /// `None` while it runs.
+    registers: Option<Box<Registers>>,
+    wait: Option<Wait>,
+    id_address: u64,
+}
+
+impl Thread {
+    /// Ends its wait, if it waits, with this result of the system call.
+    pub fn wake(&mut self, result: i32) {
+        if let (Some(_), Some(registers)) = (self.wait.take(), &mut self.registers) {
+            registers.cpu.gpr[RAX] = result as u64;
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Threads {
+    pub all: Vec<Thread>,
+    current: usize,
+    last_id: u64,
+}
+
+impl Threads {
+    pub fn new() -> Self {
+        Self { all: vec![Thread { id: PROCESS_ID, ..Thread::default() }], current: 0, last_id: PROCESS_ID }
+    }
+
+    pub fn current(&self) -> &Thread {
+        &self.all[self.current]
+    }
+
+    pub fn current_mut(&mut self) -> &mut Thread {
+        &mut self.all[self.current]
+    }
+
+    fn waiters(&mut self, address: u64, bits: u32, most: u32) -> impl Iterator<Item = &mut Thread> {
+        let waits = move |wait: Wait| wait.futex.is_some_and(|futex| futex.0 == address && futex.1 & bits != 0);
+        self.all.iter_mut().filter(move |thread| thread.wait.is_some_and(waits)).take(most as usize)
+    }
+
+    fn wake(&mut self, address: u64, bits: u32, most: u32) -> u64 {
+        self.waiters(address, bits, most).map(|thread| thread.wake(0)).count() as u64
+    }
+}
+
+impl Sealed {
+    /// Lets time pass, and gives the next thread its turn.
+    pub fn end_slice(&mut self) -> Result<(), Outcome> {
+        self.state.now = self.state.now.saturating_add(SLICE_TAKES);
+        if self.state.threads.all.len() > 1 {
+            self.park();
+            self.run_next()?;
+        }
+        self.ring_alarm();
+        self.deliver_signals()
+    }
+
+    fn park(&mut self) {
+        self.state.threads.current_mut().registers = Some(Box::new(self.context.save()));
+    }
+
+    /// With every thread parked: runs the next that can, skipping ahead in time if none can yet.
+    fn run_next(&mut self) -> Result<(), Outcome> {
+        loop {
+            self.ring_alarm();
+            let threads = &mut self.state.threads;
+            for thread in &mut threads.all {
+                if let Some(Wait { deadline: Some(deadline), on_timeout, .. }) = thread.wait
+                    && deadline <= self.state.now
+                {
+                    thread.wake(on_timeout);
+                }
+            }
+            let count = threads.all.len();
+            let mut order = (1..=count).map(|step| (threads.current + step) % count);
+            if let Some(next) = order.find(|&index| threads.all[index].wait.is_none()) {
+                threads.current = next;
+                if let Some(registers) = threads.all[next].registers.take() {
+                    self.context.load(&registers);
+                }
+                self.record(Effect::RegistersReplaced);
+                return Ok(());
+            }
+            let threads = &self.state.threads;
+            let deadlines = threads.all.iter().filter_map(|thread| thread.wait?.deadline);
+            let wakes_any = threads.all.iter().any(|thread| thread.blocked & 1 << (SIGALRM - 1) == 0);
+            let alarm = self.state.signals.alarm.filter(|_| wakes_any && self.heeds(SIGALRM));
+            let soonest = deadlines.chain(alarm.map(|alarm| alarm.0)).min().ok_or(Outcome::Hang)?;
+            self.context.fuel -= ((soonest - self.state.now) / SLEEP_PER_FUEL) as i64;
+            self.state.now = soonest;
+        }
+    }
+
+    fn switch(&mut self) -> Answer {
+        self.run_next().map_err(Stop::End)?;
+        Err(Stop::Switched)
+    }
+
+    /// Blocks until a signal comes or the time is over.
+    pub(super) fn wait(&mut self, timeout: Option<u64>, on_timeout: i32) -> Answer {
+        self.block(None, timeout, on_timeout)
+    }
+
+    fn block(&mut self, futex: Option<(u64, u32)>, timeout: Option<u64>, on_timeout: i32) -> Answer {
+        if self.is_interrupted() {
+            return errno(EINTR);
+        }
+        // A thread that yields in a loop must not keep the others' sleep from ending.
+        let deadline = timeout.map(|timeout| self.read_clock().saturating_add(timeout));
+        self.park();
+        self.state.threads.current_mut().wait = Some(Wait { futex, deadline, on_timeout });
+        self.switch()
+    }
+
+    pub(super) fn futex(
+        &mut self,
+        address: u64,
+        operation: i32,
+        value: u32,
+        time: u64,
+        other: u64,
+        last: u32,
+    ) -> Answer {
+        let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
+        let bits = if matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET) { last } else { u32::MAX };
+        match command {
+            FUTEX_WAIT | FUTEX_WAIT_BITSET if self.memory.int(address)? != value => errno(EAGAIN),
+            FUTEX_WAIT => self.block(Some((address, bits)), self.duration(time, 1)?, -ETIMEDOUT),
+            FUTEX_WAIT_BITSET => {
+                let clock = if operation & FUTEX_CLOCK_REALTIME != 0 { CLOCK_REALTIME } else { CLOCK_MONOTONIC };
+                let timeout = self.duration(time, 1)?.map(|time| self.until(clock, time));
+                self.block(Some((address, bits)), timeout, -ETIMEDOUT)
+            }
+            FUTEX_WAKE | FUTEX_WAKE_BITSET => Ok(self.state.threads.wake(address, bits, value)),
+            FUTEX_CMP_REQUEUE if self.memory.int(address)? != last => errno(EAGAIN),
+            FUTEX_REQUEUE | FUTEX_CMP_REQUEUE => {
+                let woken = self.state.threads.wake(address, bits, value);
+                let rest = self.state.threads.waiters(address, bits, time as u32).flat_map(|thread| &mut thread.wait);
+                Ok(woken + rest.map(|wait| wait.futex = Some((other, bits))).count() as u64)
+            }
+            _ => {
+                self.note(format!("futex operation {command} is not modelled, and failed with ENOSYS"));
+                errno(ENOSYS)
+            }
+        }
+    }
+
+    pub(super) fn refuse_process(&mut self) -> Answer {
+        self.note(
+            "the program tries to start a process; fork fails inside the seal, so that code is not explored".into(),
+        );
+        errno(ENOSYS)
+    }
+
+    pub(super) fn clone_from_structure(&mut self, address: u64) -> Answer {
+        let [flags, _, child_id, parent_id, _, stack, stack_size, thread_pointer] = self.memory.words(address)?;
+        self.clone_thread(flags, stack.wrapping_add(stack_size), [parent_id, child_id], thread_pointer)
+    }
+
+    pub(super) fn clone_thread(
+        &mut self,
+        flags: u64,
+        stack: u64,
+        [parent_id, child_id]: [u64; 2],
+        pointer: u64,
+    ) -> Answer {
+        let has = |flag: i32| flags & flag as u64 != 0;
+        if !has(CLONE_THREAD) {
+            return self.refuse_process();
+        } else if self.state.threads.all.len() == MOST_THREADS {
+            return errno(EAGAIN);
+        }
+        let id = self.state.threads.last_id + 1;
+        let mut registers = Box::new(self.context.save());
+        registers.cpu.gpr[RAX] = 0;
+        if stack != 0 {
+            registers.cpu.gpr[RSP] = stack;
+        }
+        if has(CLONE_SETTLS) {
+            registers.cpu.fs_base = pointer;
+        }
+        for (flag, address) in [(CLONE_PARENT_SETTID, parent_id), (CLONE_CHILD_SETTID, child_id)] {
+            if has(flag) {
+                self.put(address, &(id as u32).to_le_bytes())?;
+            }
+        }
+        let threads = &mut self.state.threads;
+        let id_address = if has(CLONE_CHILD_CLEARTID) { child_id } else { 0 };
+        let blocked = threads.current().blocked;
+        threads.all.push(Thread { id, blocked, id_address, registers: Some(registers), ..Thread::default() });
+        threads.last_id = id;
+        Ok(id)
+    }
+
+    pub(super) fn set_id_address(&mut self, address: u64) -> u64 {
+        self.state.threads.current_mut().id_address = address;
+        self.state.threads.current().id
+    }
+
+    pub(super) fn end_thread(&mut self, status: u8) -> Answer {
+        let threads = &mut self.state.threads;
+        if threads.all.len() == 1 {
+            return Err(Stop::End(Outcome::Exit(status)));
+        }
+        let ended = threads.all.remove(threads.current);
+        threads.current = threads.current.checked_sub(1).unwrap_or(threads.all.len() - 1);
+        if ended.id_address != 0 && self.put(ended.id_address, &[0; 4]).is_ok() {
+            self.state.threads.wake(ended.id_address, u32::MAX, 1);
+        }
+        self.switch()
+    }
+}
