@@ -102,6 +102,15 @@ fn temporary_files_are_private_to_a_run() {
 }
 
 #[test]
+fn tmpfile_works_in_both_kinds() {
+    let built = build("#include <stdio.h>\nint main() { FILE *f = tmpfile(); putc(9, f); rewind(f); return getc(f); }");
+    for mut sandbox in sandboxes(&built.target) {
+        let run = sandbox.run(&Case::default()).unwrap();
+        assert_eq!((run.end, run.files.len()), (End::Exit(9), 0), "{:?}", sandbox.backend());
+    }
+}
+
+#[test]
 fn libraries_and_named_files_under_tmp_are_not_hidden() {
     let [libraries, programs] = [(); 2].map(|()| tempfile::tempdir_in("/tmp").unwrap());
     let data = tempfile::NamedTempFile::new_in("/tmp").unwrap();

@@ -126,16 +126,18 @@ fn program(backend: Backend, key: u64) -> Code {
         Backend::Namespaces => (allow(), choose(0, !0, &[1], fail(EPERM), allow())),
     };
     // Landlock checks the right to write only if the access mode asks for it, but O_TRUNC acts in any mode.
-    let open = |flags| {
+    let open = |flags, otherwise| {
         let truncating = [O_TRUNC as u32, (O_TRUNC | 3) as u32];
-        choose(flags, (O_TRUNC | 3) as u32, &truncating, fail(EACCES), allow())
+        choose(flags, (O_TRUNC | 3) as u32, &truncating, fail(EACCES), otherwise)
     };
+    let nameless = if backend == Backend::Landlock { ask() } else { allow() };
+    let nameless = choose(2, O_TMPFILE as u32, &[O_TMPFILE as u32], nameless, allow());
     // A datagram socket can send to any address, even as one of a pair.
     let connected = choose(1, 0xf, &[SOCK_STREAM as u32, SOCK_SEQPACKET as u32], allow(), fail(EACCES));
     let own_priority = choose(1, !0, &[0], allow(), fail(EPERM));
     let mut rules = vec![
-        (SYS_openat, open(2)),
-        (SYS_open, open(1)),
+        (SYS_openat, open(2, nameless)),
+        (SYS_open, open(1, allow())),
         (SYS_fcntl, choose(1, !0, &HARMFUL_FCNTLS, fail(EPERM), allow())),
         (SYS_ioctl, choose(1, !0, &HARMLESS_IOCTLS, allow(), unless_keyed(fail(ENOTTY)))),
         (SYS_clone, choose(0, NEW_NAMESPACES as u32, &[0], allow(), fail(EPERM))),

@@ -1,5 +1,5 @@
 //! Judges the calls that Landlock ignores and a filter cannot decide: changes to a file's attributes or length,
-//! and signals.
+//! and signals. It also stands in for /tmp when a program wants a file with no name there.
 //!
 //! A path lives in memory that the program can change after we have looked. So the referee opens the file,
 //! checks where that very file is, and makes the change itself.
@@ -7,7 +7,7 @@
 use std::ffi::{CString, OsStr, c_long};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -68,11 +68,40 @@ impl Referee {
             } else {
                 response.error = -ESRCH;
             }
+        } else if number == SYS_openat {
+            match self.lend_nameless_file(&call) {
+                Ok(fd) => response.val = fd,
+                // Landlock judges the call, as it does any other.
+                Err(_) => response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            }
         } else if let Err(error) = self.change_file(call.pid, number, args) {
             response.error = -error.raw_os_error().unwrap_or(EFAULT);
         }
         // SAFETY: this request reads a `seccomp_notif_resp`.
         let _ = unsafe { sys::keyed(SYS_ioctl, [listener, SECCOMP_IOCTL_NOTIF_SEND, &raw mut response as u64, 0]) };
+    }
+
+    /// Serves `tmpfile`, which opens /tmp with `O_TMPFILE`, from the scratch folder. Returns the caller's descriptor.
+    fn lend_nameless_file(&self, call: &seccomp_notif) -> io::Result<i64> {
+        let [_, path, flags, mode, ..] = call.data.args;
+        let mut name = [0; 5];
+        File::open(format!("/proc/{}/mem", call.pid))?.read_exact_at(&mut name, path)?;
+        if name != *b"/tmp\0" {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let (flags, mode) = (flags as c_int, mode & 0o777);
+        let own_flags = flags & (O_ACCMODE | O_APPEND) | O_TMPFILE | O_EXCL | O_CLOEXEC;
+        let folder = CString::new(self.scratch.as_os_str().as_bytes())?;
+        // SAFETY: the path ends in NUL, and the call returns a new descriptor.
+        let file = unsafe {
+            let fd = sys::keyed(SYS_openat, [AT_FDCWD as u64, folder.as_ptr() as u64, own_flags as u64, mode])?;
+            OwnedFd::from_raw_fd(fd as c_int)
+        };
+        let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, (flags & O_CLOEXEC) as u32);
+        let gift = seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        let listener = self.listener.as_raw_fd() as u64;
+        // SAFETY: this request reads a `seccomp_notif_addfd`.
+        unsafe { sys::keyed(SYS_ioctl, [listener, SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift as u64, 0]) }
     }
 
     fn change_file(&self, pid: u32, number: c_long, args: [u64; 6]) -> io::Result<()> {
