@@ -71,6 +71,8 @@ pub(crate) struct Shared {
     pub stats: Stats,
     /// The worth of all that has been found, for sharing work by yield.
     pub gain: f64,
+    /// The totals when a probe or a failure was last found.
+    pub last_find: Stats,
     failures: Failures,
     /// Fuel spent on second runs of cases that were cut off.
     rerun_cost: u64,
@@ -86,6 +88,7 @@ impl Shared {
             findings: Vec::new(),
             stats: Stats::default(),
             gain: 0.0,
+            last_find: Stats::default(),
             failures: Failures::default(),
             rerun_cost: 0,
         }
@@ -229,6 +232,7 @@ impl Bench<'_> {
         };
         if failed {
             shared.gain += 1.0;
+            shared.last_find = shared.stats;
             shared.findings.push(Finding::Failed(case.clone(), run.outcome));
         }
         Trial { run, kept: None }
@@ -248,11 +252,20 @@ impl Bench<'_> {
         let claims = shared.coverage.absorb(counters, self.executor.probes(), shared.settings.uses(Technique::Counts));
         let probes = claims.iter().filter(|claim| claim.is_probe()).count();
         shared.gain += if probes > 0 { (probes as f64).sqrt() } else { 0.02 };
+        if probes > 0 {
+            shared.last_find = shared.stats;
+        }
         if report && (probes > 0 || first) {
             shared.findings.push(Finding::Kept(case.clone()));
         }
-        let entry =
-            Entry { case: case.clone(), cost: run.cost + RUN_OVERHEAD, claims, visits: 0, reported_size: case.size() };
+        let entry = Entry {
+            case: case.clone(),
+            cost: run.cost + RUN_OVERHEAD,
+            claims,
+            visits: 0,
+            trimmed: false,
+            reported_size: case.size(),
+        };
         shared.corpus.add(entry, &mut shared.rng)
     }
 }

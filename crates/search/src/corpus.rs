@@ -20,6 +20,7 @@ pub(crate) struct Entry {
     pub claims: Vec<Claim>,
     /// Batches of mutations made from it.
     pub visits: u32,
+    pub trimmed: bool,
     /// Its size when the caller last saw it.
     pub reported_size: usize,
 }

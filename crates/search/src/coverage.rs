@@ -109,6 +109,8 @@ pub(crate) struct Coverage {
     pub order: Vec<u32>,
     /// For each branch and select reached, whether it has gone each way.
     sides: BTreeMap<GuestAddress, [bool; 2]>,
+    /// How many of them have gone only one way.
+    pub one_sided: u64,
     /// How many sampled runs hit each probe.
     hits: Vec<u32>,
 }
@@ -119,7 +121,10 @@ impl Coverage {
         for claim in claims.iter().filter(|claim| claim.is_probe()) {
             self.order.push(claim.probe);
             if let Probe::Branch { site, taken } | Probe::Select { site, taken } = probes[claim.probe as usize] {
-                self.sides.entry(site).or_default()[usize::from(taken)] = true;
+                let sides = self.sides.entry(site).or_default();
+                self.one_sided -= u64::from(sides[0] != sides[1]);
+                sides[usize::from(taken)] = true;
+                self.one_sided += u64::from(sides[0] != sides[1]);
             }
         }
         claims
@@ -139,11 +144,6 @@ impl Coverage {
 
     pub fn has_side(&self, site: GuestAddress, taken: bool) -> bool {
         self.sides.get(&site).is_some_and(|sides| sides[usize::from(taken)])
-    }
-
-    /// Whether any branch or select has gone only one way.
-    pub fn has_frontier(&self) -> bool {
-        self.sides.values().any(|sides| sides[0] != sides[1])
     }
 
     /// Whether what uses the comparison or call at this address has gone only one way.

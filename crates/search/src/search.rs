@@ -13,6 +13,12 @@ use crate::{Allowance, Executor, Finding, Settings, Stats, Strategy, Technique};
 /// About what one step spends: a millisecond or so.
 pub(crate) const STEP_FUEL: u64 = 3_000_000;
 
+/// Mutation gives up after this many runs without a find, if they also took this much fuel (about a second), and
+/// this much more for each branch that has gone only one way.
+const DROUGHT_RUNS: u64 = 100_000;
+const DROUGHT_FUEL: u64 = 3_000_000_000;
+const DROUGHT_FUEL_A_BRANCH: u64 = 20_000_000_000;
+
 /// Whether more steps can find anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -94,6 +100,11 @@ impl Search {
     }
 }
 
+fn has_dried_up(Shared { stats, last_find, coverage, .. }: &Shared) -> bool {
+    let fuel = DROUGHT_FUEL + DROUGHT_FUEL_A_BRANCH * coverage.one_sided;
+    stats.runs - last_find.runs > DROUGHT_RUNS && stats.cost - last_find.cost > fuel.max(4 * last_find.cost)
+}
+
 impl Activities {
     fn take_imports(&mut self, bench: &mut Bench, imports: &mut VecDeque<Case>) -> Result<Progress, Spent> {
         let end = bench.shared.stats.cost + STEP_FUEL;
@@ -119,7 +130,9 @@ impl Activities {
         if matches!(bench.shared.settings.strategy, Strategy::Pshc | Strategy::Dfs) {
             return self.solving.step(bench);
         }
-        let Some(activity) = self.shares.next() else { return Ok(Progress::Exhausted) };
+        let Some(activity) = self.shares.next().filter(|_| !has_dried_up(bench.shared)) else {
+            return Ok(Progress::Exhausted);
+        };
         let mutation = self.mutation.get_or_insert_with(|| Mutation::new(bench));
         let (cost, gain) = (bench.shared.stats.cost, bench.shared.gain);
         let result = match activity {

@@ -13,7 +13,7 @@ use probity_model::{Case, Outcome};
 use crate::Technique;
 use crate::bench::{Bench, Shared, Spent};
 use crate::search::STEP_FUEL;
-use crate::shrink::{Shrinker, is_printable};
+use crate::shrink::Shrinker;
 use distance::Goals;
 use mutator::Mutator;
 use operands::{Edit, Operands};
@@ -78,8 +78,8 @@ impl Mutation {
     pub fn havoc(&mut self, bench: &mut Bench) -> Result<(), Spent> {
         let index = bench.shared.draw_entry();
         let trims = index.filter(|_| bench.shared.settings.uses(Technique::Trimming));
-        if let Some(index) = trims {
-            trim_if_new(index, bench);
+        if let Some(index) = index {
+            trim(index, bench);
         }
         let mut parent = index.map_or_else(Case::default, |index| {
             let entry = &mut bench.shared.corpus.entries[index];
@@ -138,14 +138,18 @@ impl Mutation {
         let entries = &bench.shared.corpus.entries;
         let waiting = (self.logged..entries.len()).find(|&index| entries[index].claims_probe());
         self.logged = waiting.map_or(entries.len(), |index| index + 1);
-        let case = match waiting.or_else(|| bench.shared.draw_entry()) {
-            Some(index) => colour(index, bench)?,
-            None => Case::default(),
-        };
+        let (mut plain, mut case) = (Case::default(), Case::default());
+        if let Some(index) = waiting.or_else(|| bench.shared.draw_entry()) {
+            trim(index, bench);
+            plain = bench.shared.corpus.entries[index].case.clone();
+            case = colour(index, bench)?;
+        }
         bench.log_compares(&case)?;
         self.goals.observe(&case, None, bench);
         let edits = operands.edits(&case, &mut self.mutator.tokens, bench);
-        self.edits = (case, edits);
+        // Random bytes lead nowhere, but a checksum's operand is right only for them.
+        plain.input.resize(case.input.len(), 0);
+        self.edits = (if waiting.is_some() || bench.shared.rng.bool() { plain } else { case }, edits);
         Ok(())
     }
 
@@ -178,10 +182,10 @@ impl Mutation {
     }
 }
 
-/// Shortens an entry that claims a probe before its first mutation.
-fn trim_if_new(index: usize, bench: &mut Bench) {
-    let entry = &bench.shared.corpus.entries[index];
-    if entry.visits == 0 && entry.claims_probe() {
+/// Shortens an entry before it is first used.
+fn trim(index: usize, bench: &mut Bench) {
+    let entry = &mut bench.shared.corpus.entries[index];
+    if !std::mem::replace(&mut entry.trimmed, true) && bench.shared.settings.uses(Technique::Trimming) {
         let (case, mut runs) = (entry.case.clone(), TRIM_RUNS);
         let mut accept = |case: &Case| {
             runs = runs.checked_sub(1)?;
@@ -197,9 +201,8 @@ fn colour(index: usize, bench: &mut Bench) -> Result<Case, Spent> {
     let mut case = bench.shared.corpus.entries[index].case.clone();
     let length = case.input.len();
     // Text seldom repeats a byte so often that its places cannot all be tried.
-    let is_text = case.input.iter().all(|&byte| is_printable(byte));
     let mut ranges = std::collections::VecDeque::from([length..length + COLOUR_TAIL, 0..length]);
-    for _ in 0..if is_text { usize::from(bench.shared.rng.bool()) } else { COLOUR_RUNS } {
+    for _ in 0..if structure::is_text(&case.input) { usize::from(bench.shared.rng.bool()) } else { COLOUR_RUNS } {
         let Some(range) = ranges.pop_front() else { break };
         let mut coloured = case.clone();
         coloured.input.resize(coloured.input.len().max(range.end), 0);

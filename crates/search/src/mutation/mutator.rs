@@ -5,6 +5,7 @@ use probity_model::Case;
 use super::arguments::{ArgumentEditor, make_valid};
 use super::field_mut;
 use super::operators::{Editor, OPERATORS, Operator};
+use super::structure::is_text;
 use super::tokens::Tokens;
 use crate::bench::Shared;
 use crate::lottery::Lottery;
@@ -17,19 +18,42 @@ const ROOM: [usize; 2] = [32, 1024];
 /// Mutants between two updates of the operators' weights.
 const REWEIGH_EVERY: u64 = 1024;
 
+#[derive(Clone, Default)]
 struct Tally {
-    operator: Operator,
     uses: f64,
     gain: f64,
+}
+
+/// How each operator has done on one kind of input.
+struct Record {
+    tallies: Vec<Tally>,
+    lottery: Lottery,
+}
+
+impl Record {
+    /// An operator's weight is its recent gain for each use, drawn towards the mean of all.
+    fn reweigh(&mut self) {
+        let (gain, uses) = self.tallies.iter().fold((1.0, 1.0), |sum, tally| (sum.0 + tally.gain, sum.1 + tally.uses));
+        let mean = gain / uses;
+        let weight = |tally: &Tally| (tally.gain + 2.0) / (tally.uses + 2.0 / mean) + mean / 8.0;
+        self.lottery.refill(self.tallies.iter().map(weight));
+        if gain > 400.0 {
+            for tally in &mut self.tallies {
+                tally.gain /= 2.0;
+                tally.uses /= 2.0;
+            }
+        }
+    }
 }
 
 pub(super) struct Mutator {
     pub tokens: Tokens,
     options: Vec<CommandOption>,
-    tallies: Vec<Tally>,
-    lottery: Lottery,
-    /// The operators that made the latest mutant.
-    stack: Vec<usize>,
+    operators: Vec<Operator>,
+    /// For binary data, and for text.
+    records: [Record; 2],
+    /// The record and the operator of each change that made the latest mutant.
+    stack: Vec<(usize, usize)>,
     piece: Vec<u8>,
     mutants: u64,
     /// The number of mutants when one last found a probe.
@@ -39,12 +63,14 @@ pub(super) struct Mutator {
 impl Mutator {
     pub fn new(dictionary: Dictionary, settings: &Settings) -> Self {
         let used = OPERATORS.iter().filter(|(_, technique)| technique.is_none_or(|technique| settings.uses(technique)));
+        let operators: Vec<Operator> = used.map(|&(operator, _)| operator).collect();
+        let record = |_| Record { tallies: vec![Tally::default(); operators.len()], lottery: Lottery::default() };
         let strings = if settings.uses(Technique::Strings) { &dictionary.strings[..] } else { &[] };
         Self {
             tokens: Tokens::from_strings(strings),
             options: dictionary.options,
-            tallies: used.map(|&(operator, _)| Tally { operator, uses: 0.0, gain: 0.0 }).collect(),
-            lottery: Lottery::default(),
+            records: std::array::from_fn(record),
+            operators,
             stack: Vec::new(),
             piece: Vec::new(),
             mutants: 0,
@@ -54,7 +80,7 @@ impl Mutator {
 
     pub fn mutate(&mut self, case: &mut Case, shared: &mut Shared) {
         if self.mutants.is_multiple_of(REWEIGH_EVERY) {
-            self.reweigh();
+            self.records.iter_mut().for_each(Record::reweigh);
         }
         self.mutants += 1;
         self.stack.clear();
@@ -70,8 +96,8 @@ impl Mutator {
 
     /// Credits the operators behind the latest mutant.
     pub fn reward(&mut self, gain: f64) {
-        for &index in &self.stack {
-            self.tallies[index].gain += gain.min(2.0) / self.stack.len() as f64;
+        for &(record, index) in &self.stack {
+            self.records[record].tallies[index].gain += gain.min(2.0) / self.stack.len() as f64;
         }
         if gain >= 1.0 {
             self.last_find = self.mutants;
@@ -99,10 +125,10 @@ impl Mutator {
                     .change();
             }
         };
-        let index = self.lottery.draw(rng)?;
-        let tally = &mut self.tallies[index];
+        let record = usize::from(is_text(super::field(case, field)));
+        let index = self.records[record].lottery.draw(rng)?;
         self.piece.clear();
-        (tally.operator)(&mut Editor {
+        self.operators[index](&mut Editor {
             bytes: field_mut(case, field),
             piece: &mut self.piece,
             rng,
@@ -110,22 +136,8 @@ impl Mutator {
             corpus,
             room,
         })?;
-        tally.uses += 1.0;
-        self.stack.push(index);
+        self.records[record].tallies[index].uses += 1.0;
+        self.stack.push((record, index));
         Some(())
-    }
-
-    /// An operator's weight is its recent gain for each use, drawn towards the mean of all.
-    fn reweigh(&mut self) {
-        let (gain, uses) = self.tallies.iter().fold((1.0, 1.0), |sum, tally| (sum.0 + tally.gain, sum.1 + tally.uses));
-        let mean = gain / uses;
-        self.lottery
-            .refill(self.tallies.iter().map(|tally| (tally.gain + 2.0) / (tally.uses + 2.0 / mean) + mean / 8.0));
-        if gain > 400.0 {
-            for tally in &mut self.tallies {
-                tally.gain /= 2.0;
-                tally.uses /= 2.0;
-            }
-        }
     }
 }

@@ -4,10 +4,18 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
+use crate::shrink::is_printable;
+
 pub(super) const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
 
 pub(super) fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+/// Whether the start is nearly all printable.
+pub(super) fn is_text(bytes: &[u8]) -> bool {
+    let start = &bytes[..bytes.len().min(32)];
+    start.iter().filter(|&&byte| !is_printable(byte) && byte != b'\r').count() <= start.len() / 8
 }
 
 /// The run of bytes of one class that holds `at`; empty if the byte there is not of it.

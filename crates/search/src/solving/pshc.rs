@@ -192,7 +192,7 @@ fn prospect(candidate: &Candidate, untried: bool, graph: &mut Graph, bench: &mut
         (DecisionKind::Jump { .. }, Some(node)) => (untried || graph.has_unvisited_successor(executor, node), here),
         // The input may be read before the snapshot's callers are known.
         (DecisionKind::EndOfInput, None) if candidate.returns.is_empty() => {
-            return (false, u32::from(coverage.has_frontier()));
+            return (false, u32::from(coverage.one_sided > 0));
         }
         // A decision inside a library is worth what follows its call.
         _ => (false, here),

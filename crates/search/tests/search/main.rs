@@ -107,6 +107,12 @@ fn budgets_are_met_exactly_and_a_seed_decides_everything() {
     assert_eq!(explore(&mut maze(3, 10), Strategy::Hybrid, 2).paths, 2);
 }
 
+#[test]
+fn mutation_ends_once_everything_has_long_been_covered() {
+    let mut fake = nested_magic();
+    assert_eq!(explore(&mut fake, Strategy::Hybrid, u64::MAX).covered, fake.edges());
+}
+
 fn needs(technique: Technique, also_without: &[Technique], program: impl Fn() -> Fake) {
     let covers = |without: Vec<Technique>| {
         let mut fake = program();
