@@ -8,6 +8,7 @@ use probity_model::Outcome;
 use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
 
 use super::identity::{PARENT_ID, PROCESS_ID, USER_ID};
+use super::polling::milliseconds;
 use super::{Answer, Sealed, Stop, errno};
 
 /// Newer than the libc crate's table.
@@ -73,13 +74,13 @@ impl Sealed {
             SYS_eventfd2 => self.event_counter(a, b as i32),
             SYS_memfd_create => self.open_nameless(O_RDWR),
 
-            SYS_poll => self.poll(a, b, (c as i32 >= 0).then(|| (c as u32 as u64) * 1_000_000)),
+            SYS_poll => self.poll(a, b, milliseconds(c)),
             SYS_ppoll => self.poll(a, b, self.duration(c, 1)?),
             SYS_select => self.select(a as i32, [b, c, d], self.duration(e, 1000)?),
             SYS_pselect6 => self.select(a as i32, [b, c, d], self.duration(e, 1)?),
             SYS_epoll_create | SYS_epoll_create1 => self.open_nameless(O_RDONLY),
-            SYS_epoll_ctl => self.watch(c),
-            SYS_epoll_wait | SYS_epoll_pwait => self.poll(0, 0, Some((d as u32).min(10) as u64 * 1_000_000)),
+            SYS_epoll_ctl => self.watch(a, b as i32, c, d),
+            SYS_epoll_wait | SYS_epoll_pwait => self.await_events(a, b, c as u32, milliseconds(d)),
 
             SYS_open => self.open(CWD, a, b as i32, c as u32),
             SYS_openat => self.open(a, b, c as i32, d as u32),
@@ -153,6 +154,8 @@ impl Sealed {
             SYS_sched_setaffinity | SYS_sched_getscheduler | SYS_sched_setscheduler | SYS_set_robust_list => Ok(0),
             SYS_sched_get_priority_max | SYS_sched_get_priority_min => Ok(0),
             SYS_sched_getparam => self.put(b, &[0; 4]).map(|()| 0).map_err(Stop::from),
+            SYS_capget => self.offer(b, &[0; 3]),
+            SYS_pkey_alloc => errno(ENOSPC),
             SYS_getpriority => Ok(20),
             SYS_getcpu => self.this_cpu([a, b]),
             SYS_sched_getaffinity => self.affinity(b, c),

@@ -1,6 +1,6 @@
 //! The table of file descriptors.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use libc::*;
 use probity_model::Target;
@@ -39,6 +39,8 @@ pub struct Descriptors {
     table: Vec<Option<Descriptor>>,
     open: Vec<Option<OpenFile>>,
     pub pipes: Vec<VecDeque<u8>>,
+    /// For an `epoll` descriptor and one that it watches: the events wanted, and the program's own word.
+    pub watched: BTreeMap<[u32; 2], (u32, u64)>,
 }
 
 impl Descriptors {
@@ -49,6 +51,7 @@ impl Descriptors {
             table: (0..3).map(|open| Some(Descriptor { open, close_on_exec: false })).collect(),
             open: standard.into_iter().map(|(node, flags)| Some(OpenFile { node, offset: 0, flags })).collect(),
             pipes: Vec::new(),
+            watched: BTreeMap::new(),
         }
     }
 

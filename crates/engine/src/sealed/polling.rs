@@ -16,6 +16,10 @@ impl Sealed {
         }
     }
 
+    fn events(&self, open: &OpenFile) -> i16 {
+        (if self.is_readable(open) { POLLIN } else { 0 }) | if open.can_write() { POLLOUT } else { 0 }
+    }
+
     /// Nothing is ready: sleeps out the timeout, or else asks again later.
     fn wait_for_descriptors(&mut self, timeout: Option<u64>) -> Answer {
         if timeout.is_some() { self.wait(timeout, 0) } else { Err(Stop::Retry) }
@@ -30,7 +34,7 @@ impl Sealed {
             let [word] = self.memory.words(entry)?;
             let events = match self.open_file(word) {
                 _ if (word as i32) < 0 => 0,
-                Ok(open) => (word >> 32) as i16 & (POLLOUT | if self.is_readable(open) { POLLIN } else { 0 }),
+                Ok(open) => (word >> 32) as i16 & self.events(open),
                 Err(_) => POLLNVAL,
             };
             self.put(entry + 6, &events.to_le_bytes())?;
@@ -61,8 +65,35 @@ impl Sealed {
         if ready > 0 { Ok(ready) } else { self.wait_for_descriptors(timeout) }
     }
 
-    /// `epoll_ctl`. Runtimes put only their own wake-up pipe there, so `epoll_wait` just naps and reports nothing.
-    pub(super) fn watch(&mut self, number: u64) -> Answer {
-        if matches!(self.open_file(number)?.node, Node::Pipe(_)) { Ok(0) } else { errno(EPERM) }
+    /// `epoll_ctl`. As on Linux, a regular file cannot be watched.
+    pub(super) fn watch(&mut self, poller: u64, operation: i32, number: u64, event: u64) -> Answer {
+        if !matches!(self.open_file(number)?.node, Node::Pipe(_) | Node::Stream(_)) {
+            return errno(EPERM);
+        }
+        let key = [poller as u32, number as u32];
+        if operation == EPOLL_CTL_DEL {
+            self.state.descriptors.watched.remove(&key);
+        } else {
+            let (events, [data]) = (self.memory.int(event)?, self.memory.words(event.wrapping_add(4))?);
+            self.state.descriptors.watched.insert(key, (events, data));
+        }
+        Ok(0)
     }
+
+    /// `epoll_wait`. Every watch acts as level-triggered.
+    pub(super) fn await_events(&mut self, poller: u64, result: u64, most: u32, timeout: Option<u64>) -> Answer {
+        let watched = self.state.descriptors.watched.range([poller as u32, 0]..=[poller as u32, u32::MAX]);
+        let ready = watched.filter_map(|(&[_, number], &(wanted, data))| {
+            let events = wanted & self.events(self.open_file(number.into()).ok()?) as u32;
+            (events != 0).then(|| [&events.to_le_bytes()[..], &data.to_le_bytes()].concat())
+        });
+        let records: Vec<_> = ready.take(most as usize).collect();
+        self.put(result, &records.concat())?;
+        if records.is_empty() { self.wait_for_descriptors(timeout) } else { Ok(records.len() as u64) }
+    }
+}
+
+/// A timeout in milliseconds as nanoseconds; a negative one is for ever.
+pub fn milliseconds(timeout: u64) -> Option<u64> {
+    u64::try_from(timeout as i32).ok().map(|timeout| timeout * 1_000_000)
 }

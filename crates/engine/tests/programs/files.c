@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -58,6 +59,12 @@ int main(int argc, char **argv) {
     SHOW(read(ends[0], a, 1));
     SHOW(write(ends[1], "xy", 2));
     SHOW(poll(&(struct pollfd){ends[0], POLLIN}, 1, -1));
+    struct epoll_event event = {EPOLLIN, {.u64 = 77}}, ready = {0};
+    int poller = epoll_create1(0);
+    SHOW(epoll_ctl(poller, EPOLL_CTL_ADD, out, &event));
+    SHOW(epoll_ctl(poller, EPOLL_CTL_ADD, ends[0], &event));
+    SHOW(epoll_wait(poller, &ready, 1, -1));
+    SHOW(ready.events + ready.data.u64);
     SHOW(close(ends[1]));
     SHOW(read(ends[0], a, 7));
     SHOW(read(ends[0], a, 7));
