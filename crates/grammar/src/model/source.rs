@@ -1,0 +1,75 @@
+//! Grammar files, and places in them.
+
+use std::fmt;
+use std::ops::Range;
+
+/// The text of one grammar file.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The file's name, for messages.
+    pub name: String,
+    /// Its text.
+    pub text: String,
+    line_starts: Vec<u32>,
+}
+
+/// A run of bytes in a [`Source`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    /// Which source.
+    pub source: u32,
+    /// The first byte.
+    pub start: u32,
+    /// The byte after the last.
+    pub end: u32,
+}
+
+/// A span as a person finds it. It displays as `file:line:column`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The file's name.
+    pub file: String,
+    /// The line, from 1.
+    pub line: usize,
+    /// The column in characters, from 1.
+    pub column: usize,
+}
+
+impl Source {
+    /// Indexes the lines of a text shorter than 4 GiB.
+    pub fn new(name: String, text: String) -> Self {
+        let breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
+        let line_starts = std::iter::once(0).chain(breaks).collect();
+        Source { name, text, line_starts }
+    }
+
+    /// Where a span starts.
+    pub fn place(&self, span: Span) -> Place {
+        let line = self.line_starts.partition_point(|&start| start <= span.start);
+        let before = &self.text[self.line_starts[line - 1] as usize..span.start as usize];
+        Place { file: self.name.clone(), line, column: before.chars().count() + 1 }
+    }
+
+    /// A line's text without its line break. Lines count from 1.
+    pub fn line(&self, line: usize) -> &str {
+        self.text[self.line_starts[line - 1] as usize..].lines().next().unwrap_or("")
+    }
+}
+
+impl Span {
+    /// The bytes, as a range.
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// From the start of this span to the end of a later one in the same source.
+    pub fn to(self, last: Span) -> Span {
+        if last.source == self.source { Span { end: last.end.max(self.end), ..self } } else { self }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
