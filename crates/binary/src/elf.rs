@@ -15,6 +15,9 @@ use crate::regions::Region;
 use crate::symbols::SymbolTable;
 use crate::{Cause, Error, Pointer};
 
+/// The type of the empty segment that marks a rewritten file. It is in the range for operating systems.
+pub const PT_REWRITTEN: u32 = 0x6070_7262;
+
 type Header = elf::FileHeader64<LE>;
 pub(crate) type Segment = elf::ProgramHeader64<LE>;
 
@@ -90,6 +93,18 @@ impl Binary {
         ModuleAddress(self.header.e_entry(LE))
     }
 
+    /// From the first executable segment to the end of the last, which stripping does not change.
+    pub fn code_extent(&self) -> Span {
+        let executable = self.segments(elf::PT_LOAD).filter(|load| load.p_flags(LE) & elf::PF_X != 0);
+        let executable = executable.map(file_backed).filter(|span| !self.bytes_at(span.start).is_empty());
+        executable.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+    }
+
+    /// Whether `probity rewrite` made the file.
+    pub fn is_rewritten(&self) -> bool {
+        self.segments(PT_REWRITTEN).next().is_some()
+    }
+
     /// The GNU build id.
     pub fn build_id(&self) -> Option<&[u8]> {
         object::Object::build_id(&self.object()?).ok()?
@@ -145,7 +160,8 @@ impl Binary {
         self.header.e_type(LE) == elf::ET_EXEC
     }
 
-    pub(crate) fn data(&self) -> &[u8] {
+    /// The whole file.
+    pub fn data(&self) -> &[u8] {
         &self.data
     }
 

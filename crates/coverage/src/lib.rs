@@ -1,15 +1,20 @@
-//! Coverage data and defects: the types, their file, and merging.
+//! Coverage data and defects: the types, merging, a suite's file, and the store that running programs add to.
 //!
-//! The data is already symbolised, so a report needs neither the program nor the machine that it ran on.
+//! [`Coverage`] is already symbolised, and a [`Store`] keeps a copy of each module, so a report needs neither the
+//! program nor the machine that it ran on.
 
 mod data;
 mod defect;
+mod error;
+mod file;
 mod format;
 mod store;
 mod totals;
 
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
 pub use defect::{Defect, DefectIdentity, Frame, Place};
+pub use error::StoreError;
+pub use file::FILE_NAME;
 pub use format::FormatError;
-pub use store::{FILE_NAME, StoreError};
+pub use store::{DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout};
 pub use totals::{Count, Totals};

@@ -1,0 +1,40 @@
+//! The coverage file in a suite's folder.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::{Coverage, StoreError};
+
+/// The name of the file that holds a suite's coverage.
+pub const FILE_NAME: &str = "coverage.txt";
+
+impl Coverage {
+    /// Reads the coverage that [`Coverage::save`] put in a folder.
+    pub fn load(folder: &Path) -> Result<Coverage, StoreError> {
+        let path = folder.join(FILE_NAME);
+        match fs::read_to_string(&path) {
+            Ok(text) => text.parse().map_err(|cause| StoreError::Format { path, cause }),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(StoreError::Missing { folder: folder.into() }),
+            Err(cause) => Err(StoreError::Read { path, cause }),
+        }
+    }
+
+    /// Replaces the coverage file in an existing folder, atomically.
+    pub fn save(&self, folder: &Path) -> Result<(), StoreError> {
+        replace_file(&folder.join(FILE_NAME), self.to_string().as_bytes())
+    }
+}
+
+/// Readers see the old contents or the new, never a part.
+pub(crate) fn replace_file(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        file.write_all(contents)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(StoreError::writing(path))
+}
