@@ -12,7 +12,7 @@ use crate::shadow::{Cell, Shadow, Source};
 use crate::tables::Tables;
 
 /// Fuel for one operation on expressions, and for moving one byte's shadow.
-pub(crate) const TERM_COST: u64 = 150;
+pub(crate) const TERM_COST: u64 = 200;
 pub(crate) const CELL_COST: u64 = 15;
 
 /// A number and, if it depends on input, its expression, which may be narrower than the number is used.
@@ -49,6 +49,8 @@ pub(crate) struct Symbolic<'a> {
     pub cost: u64,
     /// How far the program has read the input.
     pub input_read: usize,
+    /// How often input has been read in, copied or found to end.
+    pub transfers: u64,
 }
 
 impl Symbolic<'_> {
@@ -117,16 +119,16 @@ impl Symbolic<'_> {
         }
     }
 
-    /// The condition of a branch or select as it held, unless it turns out not to depend on input.
-    fn held(&mut self, condition: Traced) -> Option<Expr> {
+    /// The condition of a branch or select as it held, unless it is a repeat or turns out not to depend on input.
+    fn held(&mut self, site: GuestAddress, condition: Traced) -> Option<Expr> {
         self.cost += TERM_COST;
         let condition = self.expr(condition, 1);
-        self.record.is_symbolic(condition).then(|| self.record.as_held(condition))
+        self.record.is_new(site, condition).then(|| self.record.as_held(condition))
     }
 
     #[inline(never)]
     fn record_branch(&mut self, site: GuestAddress, condition: Traced, sides: [GuestAddress; 2]) {
-        if let Some(held) = self.held(condition) {
+        if let Some(held) = self.held(site, condition) {
             let taken = condition.number & 1 == 1;
             let kind = DecisionKind::Branch { taken, other: sides[usize::from(taken)] };
             self.record.decide(site, kind, Goal::Invert(self.record.aim(held)));
@@ -142,7 +144,13 @@ impl Domain for Symbolic<'_> {
     #[inline]
     fn load(&mut self, _: GuestAddress, address: Traced, bytes: u8) -> Result<Traced, BadAccess> {
         let mut buffer = [0; 8];
-        self.machine.read(GuestAddress(address.number), &mut buffer[..bytes.into()])?;
+        // A length that is known here makes each copy one instruction.
+        match (GuestAddress(address.number), bytes) {
+            (at, 8) => self.machine.read(at, &mut buffer),
+            (at, 4) => self.machine.read(at, &mut buffer[..4]),
+            (at, 2) => self.machine.read(at, &mut buffer[..2]),
+            (at, _) => self.machine.read(at, &mut buffer[..1]),
+        }?;
         let number = u64::from_le_bytes(buffer);
         if let Some(expr) = address.expr {
             if let Some(entry) = self.look_up(expr, bytes) {
@@ -159,7 +167,11 @@ impl Domain for Symbolic<'_> {
     #[inline]
     fn store(&mut self, site: GuestAddress, address: Traced, bytes: u8, value: Traced) -> Result<(), BadAccess> {
         let stored = &value.number.to_le_bytes()[..bytes.into()];
-        self.machine.write(GuestAddress(address.number), stored)?;
+        match (GuestAddress(address.number), bytes) {
+            (at, 8) => self.machine.write(at, &stored[..8]),
+            (at, 4) => self.machine.write(at, &stored[..4]),
+            (at, _) => self.machine.write(at, stored),
+        }?;
         self.pin(site, address);
         match value.expr {
             Some(_) => self.store_shadow(address.number, stored, value),
@@ -210,7 +222,7 @@ impl Domain for Symbolic<'_> {
     #[inline]
     fn select(&mut self, site: GuestAddress, condition: Traced) -> Traced {
         if !condition.is_constant()
-            && let Some(held) = self.held(condition)
+            && let Some(held) = self.held(site, condition)
         {
             let kind = DecisionKind::Select { taken: condition.number & 1 == 1 };
             self.record.decide(site, kind, Goal::Invert(self.record.aim(held)));
@@ -220,7 +232,7 @@ impl Domain for Symbolic<'_> {
 
     #[inline]
     fn indirect(&mut self, site: GuestAddress, kind: Transfer, target: Traced) {
-        let Some(expr) = target.expr else { return };
+        let Some(expr) = target.expr.filter(|&expr| self.record.is_new(site, expr)) else { return };
         if kind != Transfer::Return {
             let kind = DecisionKind::Jump { target: GuestAddress(target.number) };
             self.record.decide(site, kind, Goal::OtherTargets(self.record.aim(expr)));
@@ -252,6 +264,7 @@ impl Domain for Symbolic<'_> {
             _ => {}
         }
         if failures.iter().all(|&failure| arena.value(failure) == 0) {
+            failures.retain(|&failure| self.record.is_new(site, failure));
             let aims = failures.iter().map(|&failure| self.record.aim(failure)).collect();
             self.record.decide_each(site, DecisionKind::Division, aims);
             failures.into_iter().for_each(|failure| self.record.require(failure));

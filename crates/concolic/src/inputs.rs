@@ -70,6 +70,10 @@ impl Inputs {
         self.case.size() + self.meanings.len() * 3 * size_of::<Meaning>()
     }
 
+    pub fn has_variables(&self) -> bool {
+        !self.meanings.is_empty()
+    }
+
     pub fn argument_place(&self, index: usize) -> Place {
         (self.case.input.len() + 1 + index * ARGUMENT_SLOT) as Place
     }

@@ -7,11 +7,13 @@
 mod calls;
 mod domain;
 mod inputs;
+mod prelude;
 mod record;
 mod shadow;
 mod solve;
 mod summaries;
 mod tables;
+mod trace;
 mod tracer;
 
 pub use tracer::{Settings, Tracer};

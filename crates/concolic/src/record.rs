@@ -3,6 +3,7 @@
 use probity_model::op::Binary;
 use probity_model::{Case, Decision, DecisionKind, GuestAddress};
 use probity_solver::{Arena, Expr};
+use rustc_hash::FxHashSet;
 
 use crate::calls::{Activation, Calls};
 use crate::inputs::{Edit, Inputs};
@@ -50,6 +51,10 @@ pub(crate) struct Record {
     pub decisions: Vec<Decision>,
     /// By decision.
     pub goals: Vec<Goal>,
+    /// The sites of the decisions.
+    pub sites: FxHashSet<GuestAddress>,
+    /// What has been tested at each site, and with no site what has been pinned.
+    seen: FxHashSet<(GuestAddress, Expr)>,
 }
 
 impl Record {
@@ -62,7 +67,20 @@ impl Record {
             origins: Vec::new(),
             decisions: Vec::new(),
             goals: Vec::new(),
+            sites: FxHashSet::default(),
+            seen: FxHashSet::default(),
         }
+    }
+
+    /// Roughly the bytes held.
+    pub fn memory(&self) -> usize {
+        let decisions = self.decisions.len() * (size_of::<Decision>() + size_of::<Goal>());
+        self.arena.memory() + decisions + 16 * self.conditions.len() + 24 * self.seen.len()
+    }
+
+    /// Whether this is the first time that the site tests the expression. Loops test the same one again and again.
+    pub fn is_new(&mut self, site: GuestAddress, expr: Expr) -> bool {
+        self.is_symbolic(expr) && self.seen.insert((site, expr))
     }
 
     pub fn is_symbolic(&self, expr: Expr) -> bool {
@@ -86,7 +104,9 @@ impl Record {
 
     /// As [`Record::require`], for a condition that solving may give up.
     pub fn prefer(&mut self, condition: Expr) {
-        self.push_condition(condition, true);
+        if self.is_new(GuestAddress(0), condition) {
+            self.push_condition(condition, true);
+        }
     }
 
     /// Notes that the trace goes on with the expression's number alone.
@@ -108,6 +128,7 @@ impl Record {
     pub fn decide(&mut self, site: GuestAddress, kind: DecisionKind, goal: Goal) {
         self.decisions.push(Decision { site, kind, context: self.calls.context() });
         self.goals.push(goal);
+        self.sites.insert(site);
     }
 
     /// A decision with a case for each aim that depends on input, if there is one.

@@ -78,6 +78,16 @@ impl Shadow {
     /// Whether any byte of a range has a cell.
     #[inline]
     pub fn any(&self, start: u64, length: u64) -> bool {
+        !self.is_surely_plain(start, length) && self.any_in_pages(start, length)
+    }
+
+    /// A quick test that settles most accesses.
+    #[inline(always)]
+    fn is_surely_plain(&self, start: u64, length: u64) -> bool {
+        length <= PAGE - start % PAGE && !self.filter[(start / PAGE) as usize % FILTER]
+    }
+
+    fn any_in_pages(&self, start: u64, length: u64) -> bool {
         let used =
             |(number, word, bits): (u64, usize, u64)| self.page(number).is_some_and(|p| p.used[word] & bits != 0);
         match length <= 8 * PAGE {
@@ -109,6 +119,12 @@ impl Shadow {
 
     #[inline]
     pub fn clear(&mut self, start: u64, length: u64) {
+        if !self.is_surely_plain(start, length) {
+            self.clear_in_pages(start, length);
+        }
+    }
+
+    fn clear_in_pages(&mut self, start: u64, length: u64) {
         if length <= PAGE {
             self.clear_words(start..start.saturating_add(length));
         } else {

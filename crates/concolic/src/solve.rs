@@ -18,7 +18,7 @@ const JUMP_GUARDS: usize = 2;
 const MOST_MISSES: usize = 6;
 
 pub(crate) fn into_path(record: Record, run: Run, chain: Chain) -> Path {
-    let Record { arena, inputs, calls, conditions, origins, decisions, goals } = record;
+    let Record { arena, inputs, calls, conditions, origins, decisions, goals, .. } = record;
     let first_pin = origins.iter().position(|origin| origin.is_pin).unwrap_or(usize::MAX);
     let solver = Solver::new(arena, conditions, chain);
     let constraints = Constraints { solver, inputs, origins, ended: calls.ended, first_pin, cost: 0 };
@@ -63,10 +63,12 @@ impl Policy {
 
 impl PathSolver for Goals {
     fn solve(&mut self, decision: usize, keep: Keep) -> Solved {
+        // A case that is traced again may give fewer decisions, once more of the library is known.
+        let Some(goal) = self.goals.get(decision) else { return Solved { verdict: Verdict::GaveUp, cost: 0 } };
         let path = &mut self.constraints;
         let policy = Policy { decision, keep, always_from: usize::MAX, pins: true };
         let found = |cases: Vec<Case>| cases.into_iter().map(Ok).collect();
-        let attempts: Vec<Result<Case, Verdict>> = match &self.goals[decision] {
+        let attempts: Vec<Result<Case, Verdict>> = match goal {
             Goal::Invert(aim) => {
                 let condition = path.solver.arena().not(aim.condition);
                 vec![path.meet(Aim { condition, ..*aim }, policy)]

@@ -2,7 +2,8 @@
 //!
 //! An address is taken apart into `base + stride * index`. If the index has few values, the table is all that it can
 //! reach. If it has many but is small in this run, as after a `switch`'s range check, the table is a window of the
-//! first entries, and the index is held inside it.
+//! first entries, and the index is held inside it. A few entries that themselves depend on input become a choice among
+//! them, which is how vector string code fetches the first bytes that differ.
 
 use probity_model::GuestAddress;
 use probity_model::op::{Binary, Unary, signed};
@@ -13,6 +14,7 @@ use crate::domain::{Symbolic, TERM_COST};
 use crate::record::DEEPEST_PIN;
 
 const MOST_ENTRIES: u64 = 1024;
+const MOST_CHOICES: u64 = 33;
 const WINDOW: u64 = 256;
 const WIDEST_STRIDE: u64 = 64;
 
@@ -68,6 +70,9 @@ impl Symbolic<'_> {
         };
         let start = base.wrapping_add(first.wrapping_mul(stride));
         let offset = arena.with_constant(Binary::Sub, index, first);
+        if bytes == 1 && entries <= MOST_CHOICES && self.shadow.any(start, entries * stride) {
+            return self.choose_byte(offset, (0..entries).map(|entry| start.wrapping_add(entry * stride)));
+        }
         let (table, entries) = self.table(Layout { start, stride, entries, entry_bytes: bytes })?;
         let arena = &mut self.record.arena;
         if arena.value(offset) >= entries {
@@ -77,6 +82,20 @@ impl Symbolic<'_> {
         self.record.prefer(inside);
         let offset = self.record.arena.resize(offset, 16);
         Some(self.record.arena.lookup(table, offset, 8 * bytes))
+    }
+
+    /// The byte at the address that `offset` picks from a list.
+    fn choose_byte(&mut self, offset: Expr, addresses: impl Iterator<Item = u64>) -> Option<Expr> {
+        let mut chosen = None;
+        for (address, position) in addresses.zip(0..) {
+            let mut byte = [0];
+            self.machine.read(GuestAddress(address), &mut byte).ok()?;
+            let (byte, arena) = (self.byte(address, byte[0]), &mut self.record.arena);
+            let earlier = arena.with_constant(Binary::LessUnsigned, offset, position);
+            chosen = Some(chosen.map_or(byte, |chosen| arena.ite(earlier, chosen, byte)));
+            self.cost += 2 * TERM_COST;
+        }
+        chosen
     }
 
     /// The table and how many entries it has: fewer than were asked for if memory ends or depends on input.

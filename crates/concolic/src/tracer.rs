@@ -1,36 +1,36 @@
 //! The loop that interprets a run, and hands to the engine what it cannot or need not interpret.
 
 use probity_binary::Symbolizer;
-use probity_engine::{ARGUMENT_SLOT, Effect, Machine};
-use probity_lift::{BlockCache, Effects, Exit, Mnemonic, State, Value};
-use probity_model::{Case, ContextId, DecisionKind, GuestAddress, Outcome, Path, Run, Target, gpr};
+use probity_engine::Machine;
+use probity_lift::{BlockCache, Effects, Exit, Mnemonic};
+use probity_model::{Case, DecisionKind, GuestAddress, Outcome, Path, Run, Target, gpr};
 use probity_solver::{Chain, Options};
 use rustc_hash::FxHashMap;
 
-use crate::domain::{CELL_COST, Symbolic, Traced};
-use crate::inputs::Place;
+use crate::prelude::{Plans, Prelude};
 use crate::record::{Goal, Record};
-use crate::shadow::{Cell, Shadow, Source};
 use crate::solve::into_path;
 use crate::summaries::{Library, Summary};
-use crate::tables::Tables;
+use crate::trace::Trace;
 
-/// Fuel for interpreting one instruction, and for entering the engine and leaving it again.
-const INSTRUCTION_COST: u64 = 15;
-const NATIVE_COST: u64 = 1200;
-const START_COST: u64 = 30_000;
+/// Fuel for interpreting one instruction.
+const INSTRUCTION_COST: u64 = 30;
 
-/// The NULs after an argument that may become part of it.
-const ARGUMENT_SLACK: usize = 32;
+/// The limits are checked each time that this much fuel has been spent.
+const CHECK_EVERY: u64 = 20_000;
 
-/// The reads at the end of the input that become decisions, at most.
-const MOST_ENDS: usize = 8;
+/// Each byte of the case adds this much to [`Settings::patience`].
+const PATIENCE_PER_BYTE: u64 = 2000;
+
+const CODE_PAGE: u64 = 4096;
 
 /// Limits of one trace. Past any of them the rest of the run is native, and adds no decisions.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     /// The fuel that interpreting may cost.
     pub cost: u64,
+    /// The fuel that it may cost, once input has been read, without a decision at a site that is new to the path.
+    pub patience: u64,
     /// Decisions.
     pub decisions: usize,
     /// Bytes of expressions and shadow memory.
@@ -43,7 +43,14 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { cost: 600_000_000, decisions: 400_000, memory: 160 << 20, summaries: true, solver: Options::default() }
+        Self {
+            cost: 1_000_000_000,
+            patience: 30_000_000,
+            decisions: 400_000,
+            memory: 160 << 20,
+            summaries: true,
+            solver: Options::default(),
+        }
     }
 }
 
@@ -55,6 +62,7 @@ pub struct Tracer {
     library: Library,
     /// The return addresses at the snapshot, outermost first.
     outer_calls: Option<Vec<GuestAddress>>,
+    plans: Plans,
     chain: Chain,
     unmodelled: FxHashMap<Mnemonic, u64>,
 }
@@ -73,6 +81,7 @@ impl Tracer {
             blocks: BlockCache::default(),
             library: Library::new(),
             outer_calls: None,
+            plans: Plans::default(),
             chain: Chain::new(settings.solver),
             unmodelled: FxHashMap::default(),
         }
@@ -85,15 +94,13 @@ impl Tracer {
         }
         machine.begin(case);
         let record = Record::new(case, self.outer_calls.get_or_insert_with(|| unwind(machine)));
-        let state = State::new(machine.cpu());
-        let (shadow, tables) = (Shadow::new(), Tables::default());
-        let symbolic = Symbolic { machine, shadow, record, tables, cost: START_COST, input_read: 0 };
-        let mut trace = Trace { symbolic, state, fuel, native: 0, ends: Vec::new() };
+        let mut trace = Trace::new(machine, record, fuel);
         if case.args.len() < self.most_arguments {
             trace.symbolic.record.decide(GuestAddress(trace.state.rip), DecisionKind::EndOfInput, Goal::AddArgument);
         }
-        trace.apply_effects(GuestAddress(trace.state.rip));
-        let outcome = self.interpret(&mut trace).err().unwrap_or_else(|| trace.finish());
+        let mut prelude = self.plans.begin(case);
+        let outcome = self.interpret(&mut trace, &mut prelude).err().unwrap_or_else(|| trace.finish());
+        self.plans.end(case, &mut prelude);
         let run = Run { outcome, cost: trace.symbolic.cost + trace.native };
         into_path(trace.symbolic.record, run, self.chain.clone())
     }
@@ -107,26 +114,25 @@ impl Tracer {
     }
 
     /// Interprets until the run ends, which is the `Err`, or until the rest should be native.
-    fn interpret(&mut self, trace: &mut Trace) -> Result<(), Outcome> {
-        let mut generated = BlockCache::default();
-        let mut next_check = 0;
+    fn interpret(&mut self, trace: &mut Trace, prelude: &mut Prelude) -> Result<(), Outcome> {
+        let (mut generated, mut fixed_page) = (BlockCache::default(), u64::MAX);
+        let mut watch = Watch::default();
         loop {
-            if trace.symbolic.cost >= next_check {
-                if trace.is_done(&self.settings) {
-                    return Ok(());
-                }
-                next_check = trace.symbolic.cost + 20_000;
+            if trace.symbolic.cost >= watch.next_check && watch.is_done(trace, &self.settings) {
+                return Ok(());
             }
             let at = GuestAddress(trace.state.rip);
             if let Some(summary) = self.library.summary_at(at)
-                && trace.summarise(summary, at, self.library.stdin())?
+                && summary.apply(trace, at, self.library.stdin())?
             {
                 if let Summary::Resolver(function) = summary {
                     self.library.add(GuestAddress(trace.state.gpr(gpr::RAX).number), *function);
                 }
+                self.note_return(trace, prelude);
                 continue;
             }
-            let blocks = if trace.symbolic.machine.is_fixed_code(at) {
+            let blocks = if at.0 / CODE_PAGE == fixed_page || trace.symbolic.machine.is_fixed_code(at) {
+                fixed_page = at.0 / CODE_PAGE;
                 &mut self.blocks
             } else {
                 // Generated code may have been rewritten since it last ran.
@@ -146,8 +152,15 @@ impl Tracer {
             let Record { calls, decisions, .. } = &mut trace.symbolic.record;
             match exit {
                 Ok(Exit::Jump) => calls.leave_below(rsp, decisions.len()),
-                Ok(Exit::Call) => calls.enter(block.end(), rsp, decisions.len()),
-                Ok(Exit::Return) => calls.leave(rip, rsp, decisions.len()),
+                Ok(Exit::Call) => {
+                    calls.enter(block.end(), rsp, decisions.len());
+                    let unread = !trace.symbolic.record.inputs.has_variables();
+                    if unread && prelude.enter(block.end(), trace.moment()) {
+                        trace.call_natively()?;
+                        self.note_return(trace, prelude);
+                    }
+                }
+                Ok(Exit::Return) => self.note_return(trace, prelude),
                 Ok(Exit::Native(effects)) => {
                     if trace.meets_input(effects) {
                         *self.unmodelled.entry(effects.mnemonic).or_default() += 1;
@@ -158,6 +171,37 @@ impl Tracer {
             }
         }
     }
+
+    fn note_return(&mut self, trace: &mut Trace, prelude: &mut Prelude) {
+        let (now, Record { calls, decisions, inputs, .. }) = (trace.moment(), &mut trace.symbolic.record);
+        calls.leave(GuestAddress(trace.state.rip), now.rsp, decisions.len());
+        if inputs.has_variables() { self.plans.end(&inputs.case, prelude) } else { prelude.leave(now) }
+    }
+}
+
+/// Holds a trace to its limits.
+#[derive(Default)]
+struct Watch {
+    next_check: u64,
+    /// The sites that had decided by the last check, and the cost when their number last grew.
+    sites: usize,
+    last_news: u64,
+}
+
+impl Watch {
+    fn is_done(&mut self, trace: &Trace, settings: &Settings) -> bool {
+        let (record, cost) = (&trace.symbolic.record, trace.symbolic.cost);
+        if record.sites.len() > self.sites || !record.inputs.has_variables() {
+            (self.sites, self.last_news) = (record.sites.len(), cost);
+        }
+        self.next_check = cost + CHECK_EVERY;
+        let patience = settings.patience.saturating_add(PATIENCE_PER_BYTE * record.inputs.case.size() as u64);
+        trace.has_nothing_to_learn()
+            || cost > settings.cost
+            || cost - self.last_news > patience
+            || record.decisions.len() > settings.decisions
+            || record.memory() + trace.symbolic.shadow.memory() > settings.memory
+    }
 }
 
 /// The return addresses on the stack, outermost first.
@@ -166,121 +210,4 @@ fn unwind(machine: &Machine) -> Vec<GuestAddress> {
     let backtrace = Symbolizer::new().unwind(machine.cpu(), machine.modules(), read);
     // The callers' addresses are the last bytes of their calls.
     backtrace.addresses.iter().skip(1).rev().map(|&address| address + 1).collect()
-}
-
-/// One run under way.
-pub(crate) struct Trace<'a> {
-    pub symbolic: Symbolic<'a>,
-    pub state: State<Traced>,
-    /// What is left of the plain run's fuel.
-    fuel: u64,
-    /// The fuel that native code has used.
-    native: u64,
-    /// The reads that met the end of the input, and the bytes that each wanted.
-    ends: Vec<(Option<ContextId>, usize)>,
-}
-
-impl Trace<'_> {
-    fn is_done(&self, settings: &Settings) -> bool {
-        let Symbolic { record, shadow, cost, .. } = &self.symbolic;
-        let nothing_to_learn = record.inputs.case.size() == 0 && self.ends.iter().any(|&(_, wanted)| wanted > 0);
-        nothing_to_learn
-            || *cost > settings.cost
-            || record.decisions.len() > settings.decisions
-            || record.arena.memory() + shadow.memory() + 8 * record.conditions.len() > settings.memory
-    }
-
-    fn finish(&mut self) -> Outcome {
-        self.state.write_to(self.symbolic.machine.cpu_mut());
-        let run = self.symbolic.machine.finish(self.fuel);
-        self.native += run.cost;
-        run.outcome
-    }
-
-    fn meets_input(&mut self, effects: &Effects) -> bool {
-        let Symbolic { machine, shadow, .. } = &mut self.symbolic;
-        self.state.write_to(machine.cpu_mut());
-        let mut reads = effects.memory(machine.cpu()).filter(|access| access.read);
-        effects.mnemonic != Mnemonic::Syscall
-            && (!self.state.reads_only_constants(effects)
-                || reads.any(|access| shadow.any(access.address.0, access.bytes as u64)))
-    }
-
-    /// Runs one instruction natively. What it writes no longer depends on input.
-    fn step(&mut self, effects: &Effects) -> Result<(), Outcome> {
-        let Symbolic { machine, shadow, cost, .. } = &mut self.symbolic;
-        let site = GuestAddress(self.state.rip);
-        *cost += NATIVE_COST;
-        self.fuel = self.fuel.checked_sub(1).ok_or(Outcome::Hang)?;
-        self.state.write_to(machine.cpu_mut());
-        for access in effects.memory(machine.cpu()).filter(|access| access.written) {
-            shadow.clear(access.address.0, access.bytes as u64);
-        }
-        machine.step()?;
-        self.state.absorb(machine.cpu(), effects);
-        self.apply_effects(site);
-        Ok(())
-    }
-
-    /// Runs the function that is about to start natively, to its return. Gives RAX.
-    pub fn call_natively(&mut self) -> Result<u64, Outcome> {
-        use gpr::*;
-        let (site, machine) = (GuestAddress(self.state.rip), &mut *self.symbolic.machine);
-        self.symbolic.cost += NATIVE_COST;
-        self.state.write_to(machine.cpu_mut());
-        let used = machine.finish_call(self.fuel)?;
-        (self.fuel, self.native) = (self.fuel.saturating_sub(used), self.native + used);
-        let mut clobbered = Effects::default();
-        clobbered.gprs_written = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].iter().map(|index| 1 << index).sum();
-        (clobbered.vectors_written, clobbered.writes_flags) = (u16::MAX, true);
-        self.state.absorb(machine.cpu(), &clobbered);
-        self.apply_effects(site);
-        Ok(self.state.gpr(RAX).concrete())
-    }
-
-    /// Runs a summary in place of the function at `site`. Says whether the function has returned.
-    fn summarise(&mut self, summary: Summary, site: GuestAddress, stdin: Option<u64>) -> Result<bool, Outcome> {
-        let returned = summary.apply(self, site, stdin)?;
-        if returned {
-            let Record { calls, decisions, .. } = &mut self.symbolic.record;
-            calls.leave(GuestAddress(self.state.rip), self.state.gpr(gpr::RSP).number, decisions.len());
-        }
-        Ok(returned)
-    }
-
-    fn apply_effects(&mut self, site: GuestAddress) {
-        for effect in self.symbolic.machine.take_effects() {
-            let Symbolic { machine, shadow, record, cost, input_read, .. } = &mut self.symbolic;
-            let mut mark = |to: GuestAddress, first: Place, bytes: &[u8]| {
-                *cost += CELL_COST * bytes.len() as u64;
-                for (offset, &byte) in bytes.iter().enumerate() {
-                    shadow.set(to.0 + offset as u64, Cell { source: Source::Case(first + offset as Place), byte });
-                }
-            };
-            match effect {
-                Effect::Input { to, offset, length } => {
-                    let rest = record.inputs.case.input.get(offset..).unwrap_or_default();
-                    let bytes = &rest[..length.min(rest.len())];
-                    mark(to, offset as Place, bytes);
-                    *input_read = offset + bytes.len();
-                }
-                Effect::Argument { index, at } => {
-                    let mut bytes = record.inputs.case.args[index].clone();
-                    bytes.resize((bytes.len() + ARGUMENT_SLACK).min(ARGUMENT_SLOT - 1), 0);
-                    mark(at, record.inputs.argument_place(index), &bytes);
-                }
-                Effect::EndOfInput { wanted } => {
-                    let context = record.calls.context();
-                    if self.ends.len() < MOST_ENDS
-                        && self.ends.iter().all(|end| (end.0, end.1 > 0) != (context, wanted > 0))
-                    {
-                        self.ends.push((context, wanted));
-                        record.decide(site, DecisionKind::EndOfInput, Goal::Grow(wanted));
-                    }
-                }
-                Effect::Overwritten(range) => shadow.clear(range.start.0, range.end.0.saturating_sub(range.start.0)),
-                Effect::RegistersReplaced => self.state = State::new(machine.cpu()),
-            }
-        }
-    }
 }

@@ -197,3 +197,15 @@ fn instructions_with_no_semantics_are_counted() {
     program.trace(&Case::from_input("a"));
     assert_eq!(program.tracer.unmodelled(), [("fild".to_owned(), 1)]);
 }
+
+#[test]
+fn setting_up_is_skipped_only_for_sizes_at_which_it_ignores_input() {
+    let source = "char in[9]; volatile int v;
+                  void set_up(int size) { while (v < 20000) v++; if (size == 3 && in[0] == 'x') v++; }
+                  int main(void) { set_up(read(0, in, 9)); if (in[1] == 'y') v++; }";
+    let mut program = Program::new(source, "-O0", 0);
+    let [first, again, other] = ["ab", "cd", "abc"].map(|input| program.trace(&Case::from_input(input)));
+    assert_eq!(first.decisions, again.decisions);
+    assert!(again.run.cost < first.run.cost / 5);
+    assert_eq!([&again, &other].map(|path| branches(path).len()), [1, 2]);
+}

@@ -49,14 +49,15 @@ pub enum Kind {
 
 impl Kind {
     /// The expressions directly below.
+    #[inline]
     pub fn operands(self) -> impl Iterator<Item = Expr> {
-        let (all, count) = match self {
-            Self::Constant(_) | Self::Variable(_) => ([Expr(0); 3], 0),
-            Self::Unary(_, a) | Self::Extract(a, _) | Self::Lookup(_, a) => ([a; 3], 1),
-            Self::Binary(_, a, b) | Self::Concat(a, b) => ([a, b, b], 2),
-            Self::Ite(condition, a, b) => ([condition, a, b], 3),
+        let (first, second, third) = match self {
+            Self::Constant(_) | Self::Variable(_) => (None, None, None),
+            Self::Unary(_, a) | Self::Extract(a, _) | Self::Lookup(_, a) => (Some(a), None, None),
+            Self::Binary(_, a, b) | Self::Concat(a, b) => (Some(a), Some(b), None),
+            Self::Ite(condition, a, b) => (Some(condition), Some(a), Some(b)),
         };
-        all.into_iter().take(count)
+        first.into_iter().chain(second).chain(third)
     }
 
     pub(crate) fn map(self, new: impl Fn(Expr) -> Expr) -> Self {
@@ -226,6 +227,9 @@ impl Arena {
 
     /// The node as it is given, or a constant if it can have only one value.
     pub(crate) fn intern(&mut self, kind: Kind, width: u8) -> Expr {
+        if let Some(&expr) = self.known.get(&(kind, width)) {
+            return expr;
+        }
         let bounds = Bounds::any(width);
         let mut node = Node { kind, value: 0, bounds, support: Support::None, depth: 0, width, from: 0 };
         for operand in kind.operands() {
@@ -243,11 +247,9 @@ impl Arena {
         if node.support == Support::None || node.bounds.least == node.bounds.most {
             return self.constant(node.value, width);
         }
-        let new = Expr(self.nodes.len() as u32);
-        let expr = *self.known.entry((kind, width)).or_insert(new);
-        if expr == new {
-            self.nodes.push(node);
-        }
+        let expr = Expr(self.nodes.len() as u32);
+        self.known.insert((kind, width), expr);
+        self.nodes.push(node);
         expr
     }
 }

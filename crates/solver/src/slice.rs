@@ -16,7 +16,7 @@ use crate::query::Query;
 use probity_model::op::{Binary, Unary};
 
 /// No new round starts once a goal has cost this much fuel.
-const BUDGET: u64 = 150_000_000;
+const BUDGET: u64 = 60_000_000;
 const MOST_ROUNDS: usize = 40;
 const MOST_STEPS: usize = 100_000;
 /// Of many broken conditions, this many from each end join the query.

@@ -9,7 +9,7 @@ use probity_solver::Expr;
 use crate::domain::{Symbolic, TERM_COST, Traced};
 use crate::inputs::{Edit, Place};
 use crate::record::Goal;
-use crate::tracer::Trace;
+use crate::trace::Trace;
 
 /// Bytes past this many are taken to stay as they are.
 const MOST_BYTES: u64 = 256;

@@ -18,7 +18,7 @@ pub(crate) use library::Library;
 use crate::domain::{CELL_COST, Symbolic, Traced};
 use crate::inputs::Place;
 use crate::shadow::Source;
-use crate::tracer::Trace;
+use crate::trace::Trace;
 
 /// Summaries look at no more of a string than this. The rest of it is left free of conditions.
 const LONGEST_TEXT: u64 = 1 << 16;
@@ -155,7 +155,9 @@ impl Symbolic<'_> {
     }
 
     fn copy(&mut self, to: u64, from: u64, length: u64) {
-        self.cost += 2 * CELL_COST * self.shadow.copy(to, from, length) as u64;
+        let cells = self.shadow.copy(to, from, length) as u64;
+        self.cost += 2 * CELL_COST * cells;
+        self.transfers += cells;
     }
 
     fn copy_text(&mut self, site: GuestAddress, [to, from, limit]: [Traced; 3], bounded: bool, append: bool) {

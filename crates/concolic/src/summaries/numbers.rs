@@ -9,7 +9,7 @@ use probity_model::{DecisionKind, GuestAddress, Outcome, gpr};
 use crate::domain::{Symbolic, Traced};
 use crate::inputs::{Edit, Meaning, Notation, Place};
 use crate::record::Goal;
-use crate::tracer::Trace;
+use crate::trace::Trace;
 
 /// The most bytes of blanks and digits that are looked at.
 const LONGEST_NUMBER: u64 = 512;

@@ -27,6 +27,7 @@ impl From {
             Self::Stream => (symbolic.stream_place(arguments[0]), arguments[1]),
             Self::StandardInput => (stdin.and_then(|stream| symbolic.stream_place(stream)), arguments[0]),
         };
+        symbolic.transfers += 1;
         let Some(place) = place else { return };
         let text = sample(&symbolic.text(format, LONGEST_FORMAT));
         // A field that was read before may end right here, and must stay apart from the new one.
@@ -78,7 +79,7 @@ fn sample(mut format: &[u8]) -> Vec<u8> {
                 let Some(end) = rest.iter().skip(1).position(|&byte| byte == b']') else { break };
                 let set = &rest[..=end];
                 let in_range = |byte: u8| set.windows(3).any(|w| w[1] == b'-' && (w[0]..=w[2]).contains(&byte));
-                let mut candidates = (b'a'..=b'z').chain(b'!'..=b'~').chain(1..=b' ');
+                let mut candidates = (b'a'..=b'z').chain(b'.'..=b'~').chain(b'!'..=b',').chain(1..=b' ');
                 text.extend(candidates.find(|&byte| (set.contains(&byte) || in_range(byte)) != negated));
                 format = &rest[end + 2..];
             }

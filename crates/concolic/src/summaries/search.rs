@@ -1,7 +1,6 @@
 //! `strlen`, `strchr`, `strstr` and the other functions that look for the first place where something holds.
 //!
-//! The place found stays a plain number. The function has two choices: to stop at another place, and to go past the
-//! one where it stopped.
+//! The place found stays a plain number. The function has two choices: to stop earlier, and to stop later.
 
 use probity_lift::{Domain, Value};
 use probity_model::op::Binary;
@@ -9,14 +8,16 @@ use probity_model::{DecisionKind, GuestAddress};
 use probity_solver::Expr;
 
 use crate::domain::{Symbolic, TERM_COST, Traced};
-use crate::record::Aim;
 
-const STOP_ELSEWHERE: DecisionKind = DecisionKind::Summary { choice: 0 };
-const GO_FURTHER: DecisionKind = DecisionKind::Summary { choice: 1 };
+const STOP_EARLIER: DecisionKind = DecisionKind::Summary { choice: 0 };
+const STOP_LATER: DecisionKind = DecisionKind::Summary { choice: 1 };
 
 /// The most places at which a search through input is asked to stop, and the same for a constant text.
 const STOPS_IN_INPUT: usize = 16;
 const STOPS_IN_CONSTANT: usize = 96;
+
+/// The bytes past its end that a search looks at.
+const BEYOND: u64 = 8;
 
 /// `strstr` builds at most this many comparisons of bytes.
 const MOST_COMPARISONS: usize = 4096;
@@ -54,11 +55,13 @@ impl Search {
             Self::Length { bounded } => {
                 let limit = limit(bounded, second);
                 let text = symbolic.text(start, limit);
+                let text = symbolic.and_beyond(start, text, limit);
                 symbolic.find_byte(site, start, &text, Traced::constant(0), false);
             }
             Self::Byte { bounded } => {
                 let limit = limit(bounded, third);
                 let bytes = symbolic.bytes_through(start, limit, |byte| byte == sought);
+                let bytes = symbolic.and_beyond(start, bytes, limit);
                 symbolic.find_byte(site, start, &bytes, second, false);
             }
             Self::LastByte => {
@@ -98,25 +101,32 @@ impl Symbolic<'_> {
 
     /// Records a search that tests these conditions in order, and stops at the first that holds.
     fn stop_at_first(&mut self, site: GuestAddress, hits: &[Expr], most_stops: usize) {
-        let (mut stops, mut found) = (Vec::new(), None);
-        for &hit in hits {
-            let aim = self.record.aim(hit);
-            match found {
-                Some(Aim { before, .. }) => stops.push(Aim { before, ..aim }),
-                None if self.record.arena.value(hit) == 1 => {
-                    found = Some(Aim { condition: self.record.arena.not(hit), ..aim });
-                    self.record.require(hit);
-                }
-                None => {
-                    stops.push(aim);
-                    self.record.require(hit);
-                }
+        let found = hits.iter().position(|&hit| self.record.arena.value(hit) == 1);
+        let (missed, rest) = hits.split_at(found.unwrap_or(hits.len()));
+        let mut earlier = Vec::new();
+        for &hit in missed {
+            if earlier.len() < most_stops && self.record.is_symbolic(hit) {
+                earlier.push(self.record.aim(hit));
             }
+            self.record.require(hit);
         }
-        stops.retain(|aim| self.record.is_symbolic(aim.condition) && self.record.arena.value(aim.condition) == 0);
-        stops.truncate(most_stops);
-        self.record.decide_each(site, STOP_ELSEWHERE, stops);
-        self.record.decide_each(site, GO_FURTHER, found.into_iter().collect());
+        self.record.decide_each(site, STOP_EARLIER, earlier);
+
+        let Some((&hit, beyond)) = rest.split_first() else { return };
+        let mut passed = self.record.arena.not(hit);
+        let mut later = vec![self.record.aim(passed)];
+        for &next in beyond.iter().take(most_stops) {
+            let (stops, goes_on) = (self.record.arena.binary(Binary::And, passed, next), self.record.arena.not(next));
+            later.push(self.record.aim(stops));
+            passed = self.record.arena.binary(Binary::And, passed, goes_on);
+        }
+        self.record.decide_each(site, STOP_LATER, later);
+        self.record.require(hit);
+    }
+
+    /// The bytes that a search has seen and a few more, so that it can be asked to stop at those.
+    fn and_beyond(&mut self, start: u64, seen: Vec<u8>, limit: u64) -> Vec<u8> {
+        if self.is_shadowed(start, &seen) { self.bytes(start, limit.min(seen.len() as u64 + BEYOND)) } else { seen }
     }
 
     fn find_byte(&mut self, site: GuestAddress, start: u64, bytes: &[u8], sought: Traced, backward: bool) {
@@ -138,6 +148,7 @@ impl Symbolic<'_> {
         let text = self.bytes_through(start, u64::MAX, |byte| byte == 0 || stops[usize::from(byte)] == 1);
         if self.is_shadowed(start, &text) {
             self.require_length(start, &text[..text.len() - 1]);
+            let text = if text.ends_with(&[0]) { text } else { self.and_beyond(start, text, u64::MAX) };
             // A search for members is asked to stop at one of them, and not just at a NUL.
             stops[0] = u64::from(!member);
             let (table, mut hits) = (self.record.arena.table(&stops), self.exprs(start, &text));

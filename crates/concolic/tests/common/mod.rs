@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::Write;
+use std::mem::discriminant;
 use std::process::{Command, Output, Stdio};
 
 use probity_concolic::{Settings, Tracer};
@@ -54,7 +55,8 @@ impl Program {
                 let stack = std::iter::successors(decision.context, |context| path.frames[context.0 as usize].caller);
                 let returns: Vec<_> = stack.map(|context| path.frames[context.0 as usize].return_to).collect();
                 // Each pass through a decision is a goal of its own, so that loops unroll.
-                let pass = on_this_path.entry((decision.site, decision.kind, returns.clone())).or_insert(0);
+                let pass =
+                    on_this_path.entry((decision.site, discriminant(&decision.kind), returns.clone())).or_insert(0);
                 *pass += 1;
                 let tried = tries.entry((decision.site, decision.kind, returns, *pass)).or_insert(0);
                 if *pass > TRIES || *tried >= 2 {
