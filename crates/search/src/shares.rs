@@ -1,7 +1,9 @@
 //! Divides work between the activities of a search by what each has lately found for its fuel.
 
-/// An activity's past counts half once it has spent this much more fuel, or a quarter of all it has spent.
-const LEAST_MEMORY: f64 = 1e8;
+/// The past fades over this much fuel, or over an eighth of all that has been spent.
+const LEAST_MEMORY: f64 = 2e8;
+/// Every activity is credited with this much gain, so that shares even out while nothing is found.
+const HOPE: f64 = 0.25;
 
 /// One activity's account.
 struct Account<A> {
@@ -10,26 +12,26 @@ struct Account<A> {
     base: f64,
     gain: f64,
     cost: f64,
-    total_cost: f64,
     /// Fuel spent, divided by the share at the time. The lowest goes next.
     clock: f64,
 }
 
 impl<A> Account<A> {
     fn rate(&self) -> f64 {
-        self.gain / (self.cost + 1.0)
+        (self.gain + HOPE) / (self.cost + LEAST_MEMORY / 64.0)
     }
 }
 
 pub(crate) struct Shares<A> {
     accounts: Vec<Account<A>>,
     follow_yield: bool,
+    total_cost: f64,
 }
 
 impl<A: Copy + PartialEq> Shares<A> {
     pub fn new(activities: impl IntoIterator<Item = (A, f64)>, follow_yield: bool) -> Self {
-        let open = |(activity, base)| Account { activity, base, gain: 0.0, cost: 0.0, total_cost: 0.0, clock: 0.0 };
-        Self { accounts: activities.into_iter().map(open).collect(), follow_yield }
+        let open = |(activity, base)| Account { activity, base, gain: 0.0, cost: 0.0, clock: 0.0 };
+        Self { accounts: activities.into_iter().map(open).collect(), follow_yield, total_cost: 0.0 }
     }
 
     /// The activity that is furthest behind its share.
@@ -43,10 +45,14 @@ impl<A: Copy + PartialEq> Shares<A> {
         let cost = cost as f64;
         let merit = if self.follow_yield { account.rate() / best } else { 0.0 };
         account.clock += cost / (account.base + merit * merit);
-        account.total_cost += cost;
-        let kept = 1.0 / (1.0 + cost / LEAST_MEMORY.max(account.total_cost / 4.0));
-        account.gain = account.gain * kept + gain;
-        account.cost = account.cost * kept + cost;
+        account.gain += gain;
+        account.cost += cost;
+        self.total_cost += cost;
+        let kept = 1.0 / (1.0 + cost / LEAST_MEMORY.max(self.total_cost / 8.0));
+        for account in &mut self.accounts {
+            account.gain *= kept;
+            account.cost *= kept;
+        }
     }
 }
 

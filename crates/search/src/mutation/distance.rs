@@ -13,6 +13,8 @@ use crate::coverage::Coverage;
 
 /// The values of a variable that are kept as subgoals.
 const MOST_STATES: usize = 6;
+/// How much longer than the closest case a drifting one may get.
+const MOST_DRIFT: usize = 64;
 /// Longer cases are not kept.
 const LONGEST: usize = 4096;
 
@@ -24,6 +26,8 @@ struct Goal {
     /// The closest case by each measure.
     closest: [(u64, Case); 2],
     states: Vec<(u64, Case)>,
+    /// Where drifting at the closest distance has led.
+    drifted: Case,
     /// Bits for the signed and unsigned orderings of the operands that have been seen.
     orderings: u8,
     /// Whether its distance has been seen to change.
@@ -44,19 +48,30 @@ pub(super) struct Goals {
 pub(super) struct Advance {
     /// It came closer to the goal that was aimed at.
     pub closer: bool,
+    /// It came at least as close to that goal as any run has.
+    pub level: bool,
     /// It may have turned some guard.
     pub turned: bool,
 }
 
 impl Goals {
+    /// Keeps the case at which a turn of drifting ended, unless it has strayed too far.
+    pub fn drift_to(&mut self, goal: usize, case: Case) {
+        let Goal { drifted, closest: [(_, closest), _], .. } = &mut self.goals[goal];
+        *drifted = if case.size() > closest.size() + MOST_DRIFT { closest.clone() } else { case };
+    }
+
     /// The open goal that has had the fewest turns in vain, and one of its cases.
-    pub fn choose(&mut self, coverage: &Coverage, rng: &mut Rng) -> Option<(usize, Case)> {
+    pub fn choose(&mut self, drift: bool, coverage: &Coverage, rng: &mut Rng) -> Option<(usize, Case)> {
         loop {
             let open = self.goals.iter_mut().enumerate().filter(|(_, goal)| goal.stale_turns != u32::MAX);
             let (index, goal) =
                 open.min_by_key(|(_, goal)| (goal.stale_turns + 1) * if goal.moves { 1 } else { 16 })?;
             if coverage.is_open(goal.site) {
                 goal.stale_turns += 1;
+                if drift {
+                    return Some((index, goal.drifted.clone()));
+                }
                 let state = goal.states.get(rng.usize(..4 * MOST_STATES));
                 return Some((index, state.unwrap_or(&goal.closest[usize::from(rng.u8(..3) == 0)]).1.clone()));
             }
@@ -89,6 +104,7 @@ impl Goals {
                         site,
                         closest,
                         states: Vec::new(),
+                        drifted: case.clone(),
                         orderings,
                         moves: false,
                         stale_turns: 0,
@@ -100,6 +116,7 @@ impl Goals {
             let goal = &mut self.goals[index];
             advance.turned |= orderings & !goal.orderings != 0;
             goal.orderings |= orderings;
+            advance.level |= aim == known && distances[0] <= goal.closest[0].0;
             advance.closer |= goal.update(case, distances, is_state) && aim == known;
         }
         advance
@@ -122,6 +139,7 @@ impl Goal {
         }
         if closer {
             self.moves = true;
+            self.drifted.clone_from(&self.closest[0].1);
             self.stale_turns /= 2;
         }
         closer

@@ -25,6 +25,8 @@ const TRIM_RUNS: u32 = 16;
 /// The most runs spent on making a case's bytes differ from each other, and the random bytes put after its end.
 const COLOUR_RUNS: usize = 10;
 const COLOUR_TAIL: usize = 24;
+/// How much a case may grow at once without coming closer to its goal.
+const DRIFT_BYTES: usize = 3;
 
 /// A case's input for 0, and its arguments from 1.
 pub(crate) fn field(case: &Case, index: usize) -> &[u8] {
@@ -86,6 +88,9 @@ impl Mutation {
             entry.visits += 1;
             entry.case.clone()
         });
+        if index.is_some_and(|index| bench.shared.corpus.entries[index].visits == 1) {
+            self.sweep_keywords(&parent, bench)?;
+        }
         let end = bench.shared.stats.cost + STEP_FUEL;
         for _ in 0..BATCH {
             copy(&mut self.mutant, &parent);
@@ -108,6 +113,20 @@ impl Mutation {
             }
         }
         trims.inspect(|&index| bench.report_reduced(index));
+        Ok(())
+    }
+
+    /// A word that survived trimming and is one of the program's strings is likely to be from a table of keywords.
+    /// This tries the rest of that table in its place.
+    fn sweep_keywords(&mut self, parent: &Case, bench: &mut Bench) -> Result<(), Spent> {
+        let Some(word) = structure::some_run(&parent.input, &mut bench.shared.rng, structure::is_word) else {
+            return Ok(());
+        };
+        for keyword in self.mutator.tokens.table_around(&parent.input[word.clone()]) {
+            copy(&mut self.mutant, parent);
+            self.mutant.input.splice(word.clone(), keyword.iter().copied());
+            bench.try_case(&self.mutant)?;
+        }
         Ok(())
     }
 
@@ -156,13 +175,15 @@ impl Mutation {
     /// Mutates the case that is closest to turning one guard, and goes on from each mutant that is closer.
     pub fn climb(&mut self, bench: &mut Bench) -> Result<(), Spent> {
         let shared = &mut *bench.shared;
-        let chosen = self.goals.choose(&shared.coverage, &mut shared.rng).filter(|_| shared.rng.u8(..8) != 0);
+        let drifts = shared.rng.bool();
+        let chosen = self.goals.choose(drifts, &shared.coverage, &mut shared.rng).filter(|_| shared.rng.u8(..8) != 0);
         let Some((aim, mut parent)) = chosen else {
             let case = shared.draw_entry().map(|index| shared.corpus.entries[index].case.clone()).unwrap_or_default();
             bench.log_compares(&case)?;
             self.goals.observe(&case, None, bench);
             return Ok(());
         };
+        let mut steps = 0;
         let end = bench.shared.stats.cost + STEP_FUEL;
         while bench.shared.stats.cost < end {
             copy(&mut self.mutant, &parent);
@@ -174,9 +195,18 @@ impl Mutation {
             if advance.closer || advance.turned {
                 bench.try_case(&self.mutant)?;
             }
-            if advance.closer {
+            // Changes that only pay together, as in a state machine, are gathered by drifting at the same distance.
+            // Added bytes must add comparisons, or they are never looked at.
+            let compares = bench.executor.compares().len();
+            let growth = self.mutant.size().saturating_sub(parent.size());
+            let drift = drifts && advance.level && growth <= compares.abs_diff(steps).min(DRIFT_BYTES);
+            if advance.closer || drift {
                 copy(&mut parent, &self.mutant);
+                steps = compares;
             }
+        }
+        if drifts {
+            self.goals.drift_to(aim, parent);
         }
         Ok(())
     }

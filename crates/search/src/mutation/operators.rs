@@ -85,6 +85,12 @@ impl<'a> Editor<'a> {
         Some(&entry.case.input[..]).filter(|input| !input.is_empty())
     }
 
+    /// A byte that the program compares with, or that some case needs.
+    fn likely_byte(&mut self) -> u8 {
+        let other = if self.rng.u8(..3) == 0 { self.foreign() } else { None };
+        other.and_then(|other| pick(self.rng, other).copied()).unwrap_or_else(|| self.tokens.byte(self.rng))
+    }
+
     fn replace(&mut self, range: Range<usize>) -> Option<()> {
         self.bytes.splice(range, self.piece.iter().copied());
         Some(())
@@ -157,13 +163,14 @@ fn set_random_byte(editor: &mut Editor) -> Option<()> {
 
 fn set_likely_byte(editor: &mut Editor) -> Option<()> {
     let at = editor.span(1)?.start;
-    editor.bytes[at] = editor.tokens.byte(editor.rng);
+    editor.bytes[at] = editor.likely_byte();
     Some(())
 }
 
 fn insert_likely_bytes(editor: &mut Editor) -> Option<()> {
     for _ in 0..skewed(editor.rng, 3) {
-        editor.piece.push(editor.tokens.byte(editor.rng));
+        let byte = editor.likely_byte();
+        editor.piece.push(byte);
     }
     editor.insert()
 }

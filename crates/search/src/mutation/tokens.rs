@@ -7,6 +7,8 @@ use super::structure::is_word;
 use crate::lottery::{pick, skewed};
 
 const LONGEST: usize = 32;
+/// How many strings to either side are taken to be in the same table.
+const TABLE_REACH: usize = 20;
 const MOST_LEARNT: usize = 2048;
 
 #[derive(Default)]
@@ -14,6 +16,7 @@ pub(super) struct Tokens {
     /// Short strings of the program, in address order. Tables of keywords lie together.
     strings: Vec<Vec<u8>>,
     places: FxHashMap<Vec<u8>, usize>,
+    swept: FxHashSet<usize>,
     learnt: Vec<Vec<u8>>,
     known: FxHashSet<Vec<u8>>,
     /// Single bytes that the program compares its input with.
@@ -74,6 +77,16 @@ impl Tokens {
         let (place, distance) = (*self.places.get(string)?, rng.usize(1..=8) * skewed(rng, 4));
         let place = if rng.bool() { place + distance } else { place.checked_sub(distance)? };
         self.strings.get(place).map(Vec::as_slice)
+    }
+
+    /// The strings around this one in the program, the first time that it is asked for.
+    pub fn table_around(&mut self, string: &[u8]) -> &[Vec<u8>] {
+        match self.places.get(string).filter(|&&place| self.swept.insert(place)) {
+            Some(place) => {
+                &self.strings[place.saturating_sub(TABLE_REACH)..self.strings.len().min(place + TABLE_REACH)]
+            }
+            None => &[],
+        }
     }
 
     pub fn learnt(&self, rng: &mut Rng) -> Option<&[u8]> {
