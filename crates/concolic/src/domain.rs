@@ -12,7 +12,7 @@ use crate::shadow::{Cell, Shadow, Source};
 use crate::tables::Tables;
 
 /// Fuel for one operation on expressions, and for moving one byte's shadow.
-pub(crate) const TERM_COST: u64 = 200;
+pub(crate) const TERM_COST: u64 = 300;
 pub(crate) const CELL_COST: u64 = 15;
 
 /// A number and, if it depends on input, its expression, which may be narrower than the number is used.

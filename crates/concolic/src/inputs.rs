@@ -14,6 +14,9 @@ pub(crate) type Place = u32;
 /// No solution makes an input longer than this.
 pub(crate) const LONGEST_INPUT: usize = 1 << 20;
 
+/// Lines of numbers, each with room for any of 32 bits, since digits that a program parses itself change only in place.
+const NUMBERS: &[u8] = b"0000000001\n";
+
 /// How a number is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Notation {
@@ -149,7 +152,7 @@ impl Inputs {
         let length = self.case.input.len();
         let (little, asked) =
             (length.max(64), wanted.saturating_add(if wanted > STDIO_BLOCK { STDIO_BLOCK } else { 0 }));
-        let mut growths = vec![(little, &b"a"[..]), (little, b"\n1")];
+        let mut growths = vec![(little, &b"a"[..]), (little, NUMBERS)];
         growths.extend((asked > little).then_some((asked, &b"a"[..])));
         let grow = |(count, filler): (usize, &[u8])| {
             let mut case = self.case.clone();

@@ -2,14 +2,15 @@
 
 use probity_model::op::Binary;
 use probity_model::{Case, Keep, Path, PathSolver, Run, Solved, Verdict};
-use probity_solver::{Answer, Chain, Expr, Kind, Solver, Variable};
+use probity_solver::{Answer, Chain, Expr, Solver, Variable};
 use rustc_hash::FxHashSet;
 
 use crate::inputs::{Inputs, Meaning, Notation};
 use crate::record::{Aim, Goal, Origin, Record};
+use crate::tables::lookup_in;
 
 /// A decision with many outcomes tries no more of them once it has cost this much fuel.
-const BUDGET: u64 = 100_000_000;
+const BUDGET: u64 = 50_000_000;
 
 /// The conditions just before a jump, its range check among them, are kept whatever was asked.
 const JUMP_GUARDS: usize = 2;
@@ -176,16 +177,12 @@ impl Constraints {
         }
 
         let arena = self.solver.arena();
-        let below = |&expr: &Expr| arena.kind(expr).operands().find(|&operand| arena.as_constant(operand).is_none());
-        let lookup = std::iter::successors(Some(target), below).find_map(|expr| match arena.kind(expr) {
-            Kind::Lookup(table, index) => Some((arena.entries(table).to_vec(), index, arena.value(expr))),
-            _ => None,
-        });
-        let Some((entries, index, entry_now)) = lookup else {
+        let Some((lookup, table, index)) = lookup_in(arena, target) else {
             let same = arena.with_constant(Binary::Equal, target, now);
             let condition = arena.not(same);
             return vec![self.meet(Aim { condition, ..aim }, policy)];
         };
+        let (entries, entry_now) = (arena.entries(table).to_vec(), arena.value(lookup));
         let (mut attempts, mut reached, mut misses) = (Vec::new(), FxHashSet::from_iter([entry_now]), 0);
         for (at, entry) in entries.into_iter().enumerate() {
             if misses < MOST_MISSES && !reached.contains(&entry) {

@@ -15,6 +15,8 @@ use crate::record::DEEPEST_PIN;
 
 const MOST_ENTRIES: u64 = 1024;
 const MOST_CHOICES: u64 = 33;
+/// How many extensions and operations with constants may lie around the sum of a row and a column.
+const MOST_WRAPPERS: u32 = 8;
 const WINDOW: u64 = 256;
 const WIDEST_STRIDE: u64 = 64;
 
@@ -51,11 +53,21 @@ fn take_apart(arena: &mut Arena, address: Expr) -> (u64, u64, Expr) {
     (base, stride, index)
 }
 
+/// The lookup that an expression is worked out from, with its table and index.
+pub(crate) fn lookup_in(arena: &Arena, expr: Expr) -> Option<(Expr, TableId, Expr)> {
+    let below = |&expr: &Expr| arena.kind(expr).operands().find(|&operand| arena.as_constant(operand).is_none());
+    std::iter::successors(Some(expr), below).take(MOST_WRAPPERS as usize).find_map(|expr| match arena.kind(expr) {
+        Kind::Lookup(table, index) => Some((expr, table, index)),
+        _ => None,
+    })
+}
+
 impl Symbolic<'_> {
     /// The value at an address as a function of the address, if that reaches only a small table of constants.
     #[inline(never)]
     pub fn look_up(&mut self, address: Expr, bytes: u8) -> Option<Expr> {
         self.cost += 4 * TERM_COST;
+        let address = self.fix_state(address, MOST_WRAPPERS).unwrap_or(address);
         let arena = &mut self.record.arena;
         let (base, stride, index) = take_apart(arena, address);
         // A pointer that a hash picked is a bucket of a hash table, whose other buckets are of no use.
@@ -82,6 +94,31 @@ impl Symbolic<'_> {
         self.record.prefer(inside);
         let offset = self.record.arena.resize(offset, 16);
         Some(self.record.arena.lookup(table, offset, 8 * bytes))
+    }
+
+    /// A table-driven scanner adds a row, which a lookup of earlier input gave, to a column for the next byte. Left
+    /// so, each state would depend on all the input before it. This pins the row, and gives the expression without it.
+    fn fix_state(&mut self, expr: Expr, wrappers: u32) -> Option<Expr> {
+        let (arena, wrappers) = (&self.record.arena, wrappers.checked_sub(1)?);
+        let width = arena.width(expr);
+        match arena.kind(expr) {
+            _ if arena.only_variable(expr).is_some() => None,
+            Kind::Unary(op, a) => self.fix_state(a, wrappers).map(|a| self.record.arena.unary(op, a, width)),
+            Kind::Extract(a, low) => self.fix_state(a, wrappers).map(|a| self.record.arena.extract(a, low, width)),
+            Kind::Binary(op, a, b) if arena.as_constant(b).is_some() => {
+                self.fix_state(a, wrappers).map(|a| self.record.arena.binary(op, a, b))
+            }
+            Kind::Binary(Binary::Add, a, b) => {
+                // Variables are numbered in the order in which they were first read.
+                let (row, column) = if arena.only_variable(a)? < arena.only_variable(b)? { (a, b) } else { (b, a) };
+                lookup_in(arena, row)?;
+                let fixed = arena.value(row);
+                let same = self.record.arena.with_constant(Binary::Equal, row, fixed);
+                self.record.prefer(same);
+                Some(self.record.arena.with_constant(Binary::Add, column, fixed))
+            }
+            _ => None,
+        }
     }
 
     /// The byte at the address that `offset` picks from a list.

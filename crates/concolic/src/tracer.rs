@@ -14,7 +14,7 @@ use crate::summaries::{Library, Summary};
 use crate::trace::Trace;
 
 /// Fuel for interpreting one instruction.
-const INSTRUCTION_COST: u64 = 30;
+const INSTRUCTION_COST: u64 = 40;
 
 /// The limits are checked each time that this much fuel has been spent.
 const CHECK_EVERY: u64 = 20_000;
@@ -45,7 +45,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             cost: 1_000_000_000,
-            patience: 30_000_000,
+            patience: 40_000_000,
             decisions: 400_000,
             memory: 160 << 20,
             summaries: true,

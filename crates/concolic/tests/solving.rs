@@ -70,7 +70,7 @@ fn scanned_fields() {
 
 #[test]
 fn a_number_parsed_by_hand() {
-    passes("unsigned n = 0; for (char *c = in; isdigit(*c); c++) n = n * 10 + *c - '0'; return n == 90210;");
+    passes("unsigned n = 0; for (char *c = in; isdigit(*c); c++) n = n * 10 + *c - '0'; return n == 902104711;");
 }
 
 #[test]
@@ -82,6 +82,20 @@ fn a_checksum_through_a_table() {
            memcpy(&stored, in + 6, 4);
            return sum == stored && in[0] == 'H' && in[5] == 'D';"#,
     );
+}
+
+#[test]
+fn a_table_driven_scanner_decides_one_byte_at_a_time() {
+    let source = guard(
+        "static unsigned char next[3][256]; int state = 0;
+         for (int c = 0; c < 256; c++) next[0][c] = c == '<', next[1][c] = 1 + (c == '>');
+         for (int i = 0; i < 150; i++) if ((state = next[state][(unsigned char)in[i]]) == 2) return 1;
+         return 0;",
+    );
+    let mut path = Program::new(&source, "-O1", 0).trace(&Case::from_input(format!("<{}", "a".repeat(149))));
+    let solved = path.solver.solve(*branches(&path).last().unwrap(), Keep::Prefix);
+    assert_eq!(solved.verdict, Verdict::Found(vec![Case::from_input(format!("<{}>", "a".repeat(148)))]));
+    assert!(solved.cost < 1_000_000, "{}", solved.cost);
 }
 
 #[test]

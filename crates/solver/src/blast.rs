@@ -10,7 +10,7 @@ use crate::query::{Query, Values};
 use probity_model::op::{Binary, Unary, mask};
 
 /// A larger formula is not attempted.
-const MOST_LITERALS: usize = 600_000;
+const MOST_LITERALS: usize = 300_000;
 
 const START_COST: u64 = 100_000;
 const LITERAL_COST: u64 = 150;

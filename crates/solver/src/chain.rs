@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use crate::blast::BitBlaster;
 use crate::cache::Cache;
+use crate::digits::Digits;
 use crate::invert::Inversion;
 use crate::local_search::LocalSearch;
 use crate::query::{Query, Values};
-use crate::value_sets::ValueSets;
+use crate::value_sets::{Enumeration, ValueSets};
 
 /// Which links are used, and how hard the last one tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub struct Options {
     pub cache: bool,
     /// Turn conditions on one byte into sets of values.
     pub value_sets: bool,
-    /// Work a wanted result back through the operations to the variables.
+    /// Work a wanted result back through the operations to the variables, and spell out digits.
     pub inversion: bool,
     /// Walk toward a solution by the distance from each comparison.
     pub local_search: bool,
@@ -37,7 +38,7 @@ impl Default for Options {
             value_sets: true,
             inversion: true,
             local_search: true,
-            conflicts: 2000,
+            conflicts: 1000,
             cross_check: false,
         }
     }
@@ -73,9 +74,11 @@ impl Default for Chain {
 impl Chain {
     /// Stacks the links that the options name.
     pub fn new(options: Options) -> Self {
-        let links: [(bool, Box<dyn Link>); 4] = [
+        let links: [(bool, Box<dyn Link>); 6] = [
             (options.value_sets, Box::new(ValueSets)),
             (options.inversion, Box::new(Inversion)),
+            (options.inversion, Box::new(Digits)),
+            (options.value_sets, Box::new(Enumeration)),
             (options.local_search, Box::new(LocalSearch)),
             (options.conflicts > 0, Box::new(BitBlaster { conflicts: options.conflicts })),
         ];

@@ -12,6 +12,7 @@ mod bounds;
 mod byte_set;
 mod cache;
 mod chain;
+mod digits;
 mod gates;
 mod invert;
 mod local_search;

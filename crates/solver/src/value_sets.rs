@@ -24,3 +24,40 @@ impl Link for ValueSets {
         if exhaustive { Reply::Infeasible } else { Reply::Unknown }
     }
 }
+
+/// Tries every combination of the bytes' values, where their sets leave few.
+pub(crate) struct Enumeration;
+
+impl Link for Enumeration {
+    fn solve(&self, query: &Query, start: &[u64], cost: &mut u64) -> Reply {
+        const MOST_EVALUATIONS: usize = 100_000;
+        let mut sets = Vec::new();
+        let mut evaluations = query.steps.len();
+        for (unknown, &first) in query.unknowns.iter().zip(start) {
+            let others = (0..256).filter(|&byte| byte != first && unknown.allows(byte));
+            let set: Vec<u64> = std::iter::once(first).chain(others).collect();
+            evaluations *= set.len();
+            *cost += 600;
+            if unknown.width != 8 || evaluations > MOST_EVALUATIONS {
+                return Reply::Unknown;
+            }
+            sets.push(set);
+        }
+        let Some(widest) = (0..sets.len()).max_by_key(|&index| sets[index].len()) else { return Reply::Unknown };
+        sets[widest].truncate(1);
+        for combination in 0..sets.iter().map(Vec::len).product() {
+            let mut rest: usize = combination;
+            let pick = |set: &Vec<u64>| {
+                let value = set[rest % set.len()];
+                rest /= set.len();
+                value
+            };
+            let mut values: Vec<u64> = sets.iter().map(pick).collect();
+            if let Some(byte) = query.solutions_for_byte(widest, &values, cost).best(start[widest] as u8) {
+                values[widest] = byte.into();
+                return Reply::Found(values);
+            }
+        }
+        Reply::Infeasible
+    }
+}

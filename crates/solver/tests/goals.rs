@@ -42,17 +42,19 @@ fn a_value_taken_apart_and_put_together_is_the_same_expression() {
 }
 
 #[test]
-fn a_decimal_number_is_spelt_out() {
-    let (mut arena, mut conditions) = (Arena::default(), Vec::new());
-    let mut number = arena.constant(0, 64);
-    for byte in bytes(&mut arena, b"1111111111") {
-        let digit = arena.with_constant(Sub, byte, b'0'.into());
-        conditions.push(arena.with_constant(LessUnsigned, digit, 10));
-        let (tens, digit) = (arena.with_constant(Mul, number, 10), arena.resize(digit, 64));
-        number = arena.binary(Add, tens, digit);
+fn a_decimal_number_is_spelt_out_with_and_without_sat() {
+    for options in [without_sat(), Options { inversion: false, conflicts: 10_000, ..Options::default() }] {
+        let (mut arena, mut conditions) = (Arena::default(), Vec::new());
+        let mut number = arena.constant(0, 64);
+        for byte in bytes(&mut arena, b"1111111111") {
+            let digit = arena.with_constant(Sub, byte, b'0'.into());
+            conditions.push(arena.with_constant(LessUnsigned, digit, 10));
+            let (tens, digit) = (arena.with_constant(Mul, number, 10), arena.resize(digit, 64));
+            number = arena.binary(Add, tens, digit);
+        }
+        let goal = arena.with_constant(Equal, number, 4_000_000_007);
+        assert_eq!(apply(solve(arena, conditions, goal, options), b"1111111111"), b"4000000007");
     }
-    let goal = arena.with_constant(Equal, number, 4_000_000_007);
-    assert_eq!(apply(solve(arena, conditions, goal, Options::default()), b"1111111111"), b"4000000007");
 }
 
 #[test]
@@ -85,6 +87,23 @@ fn floats_are_solved_by_inversion_and_by_search() {
         let goal = arena.with_constant(FloatLess, size, 1e-6f64.to_bits());
         let x = f64::from_le_bytes(apply(solve(arena, Vec::new(), goal, options), b"aaaaaaaa").try_into().unwrap());
         assert!((x * 2.5 - 3086.25).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn bytes_with_few_values_are_settled_without_sat() {
+    for (product, expected) in [(56, Some(b"78")), (59, None)] {
+        let mut arena = Arena::default();
+        let digits = [0; 2].map(|_| arena.variable(b'1'.into(), 8)).map(|byte| arena.with_constant(Sub, byte, 48));
+        let mut conditions = digits.map(|digit| arena.with_constant(LessUnsigned, digit, 10)).to_vec();
+        let falls = arena.binary(LessUnsigned, digits[1], digits[0]);
+        conditions.push(arena.not(falls));
+        let both = arena.binary(Mul, digits[0], digits[1]);
+        let goal = arena.with_constant(Equal, both, product);
+        match (solve(arena, conditions, goal, Options { local_search: false, ..without_sat() }), expected) {
+            (answer, Some(expected)) => assert_eq!(apply(answer, b"11"), expected),
+            (answer, None) => assert_eq!(answer, Answer::Infeasible),
+        }
     }
 }
 
