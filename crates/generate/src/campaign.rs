@@ -19,7 +19,7 @@ const MOST_BARREN_DEATHS: u32 = 8;
 /// The finish is rehearsed after these shares of the time that the search seems to have.
 const REHEARSALS: [f64; 2] = [0.15, 0.8];
 /// How many tests a rehearsal runs natively for each job, and the share of `--time` that this may take.
-const SAMPLED_TESTS: usize = 6;
+const SAMPLED_TESTS: usize = 12;
 const SAMPLING_SHARE: f64 = 0.03;
 /// A worker that is deep in a step when the search ends gets this long, and as long as its successor would take to start.
 const PAUSE_GRACE: Duration = Duration::from_millis(100);
@@ -221,18 +221,21 @@ impl Campaign<'_, '_> {
 
         let every = tests.len().div_ceil(SAMPLED_TESTS * estimate.jobs).max(1);
         let sample: Vec<_> = tests.iter().step_by(every).collect();
-        let stop = clock.stop_after(budget.mul_f64(SAMPLING_SHARE));
+        let leash = estimate.leash();
+        let stop = clock.stop_after(budget.mul_f64(SAMPLING_SHARE).max(3 * leash));
         let (times, all) = timed(|| {
             pool.map(&sample, &stop, |sandbox, case| {
-                let (seen, took) = timed(|| sandbox.observe(case));
-                seen.map(|_| took)
+                let (seen, took) = timed(|| sandbox.observe_within(case, leash, false));
+                seen.map(|seen| seen.map(|_| took))
             })
         });
-        // The workers keep the cores busy meanwhile, so the shorter times are the truer ones.
-        let mut times: Vec<_> = times?.into_iter().flatten().collect();
+        let times: Vec<_> = times?.into_iter().flatten().collect();
+        estimate.has_stragglers = times.contains(&None);
+        // The workers keep the cores busy meanwhile, which makes some runs wait. The median ignores those.
+        let mut times: Vec<_> = times.into_iter().flatten().collect();
         times.sort();
         if !sample.is_empty() {
-            estimate.observing = times.get(times.len() / 3).unwrap_or(&all).div_f64(estimate.jobs as f64);
+            estimate.observing = times.get(times.len() / 2).unwrap_or(&all).div_f64(estimate.jobs as f64);
         }
         Ok(())
     }

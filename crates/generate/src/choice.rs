@@ -2,7 +2,7 @@
 //! what each does natively.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use probity_model::{Case, GuestAddress, LoadedModule, Probe};
 use probity_suite::{Behaviour, Observations, SealedRun, Test};
@@ -10,6 +10,7 @@ use probity_suite::{Behaviour, Observations, SealedRun, Test};
 use crate::Phase;
 use crate::defects::Defects;
 use crate::error::Result;
+use crate::estimate::Estimate;
 use crate::names::Names;
 use crate::protocol::{Entrant, Order, Reply, Reviewed};
 use crate::session::Session;
@@ -22,6 +23,10 @@ const MOST_ROUNDS: usize = 5;
 const REPLAY_SHARE: f64 = 0.25;
 /// An old test fails only after this many timeouts, as under `probity test`.
 const REPLAY_TIMEOUTS: u32 = 4;
+/// Recording aims to end after this share of its time.
+const PACE: f64 = 0.9;
+/// The first tests get all their repeats, which shows whether the program varies.
+const THOROUGH_TESTS: usize = 8;
 /// Native runs get this long even when the time is up, so that there is a suite.
 const SHORTEST_RECORDING: Duration = Duration::from_millis(200);
 
@@ -100,6 +105,8 @@ pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice
 /// New cases that make tests natively. Where one does not, others take over what it reached.
 fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Observations)>> {
     let mut candidates = candidates(session);
+    // The input of a heisenbug may well pass a few runs.
+    candidates.retain(|case| !defects.has_input(case));
     let mut accepted: Vec<(Case, Observations)> = Vec::new();
     for round in 0..MOST_ROUNDS {
         session.report(Phase::Minimising);
@@ -113,15 +120,15 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
             effort: if first { effort } else { 0 },
         };
         let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
-        let patience = session.clock.spare(session.estimate.after_choosing(session.estimate.new_tests()));
+        let spare = session.clock.spare(session.estimate.after_choosing(session.estimate.new_tests()));
+        let patience = spare.max(session.clock.budget.map_or(Duration::ZERO, Estimate::shrinking) / 2);
         let mut chosen = session.crew.call(&session.clock, patience, order, answer)?;
         chosen.retain(|case| !kept.contains(case));
 
         session.report(Phase::Recording);
         let spare = session.clock.spare(session.estimate.after_observing(accepted.len() + chosen.len()));
         let at_least = SHORTEST_RECORDING + 2 * session.estimate.observing.saturating_mul(session.estimate.jobs as u32);
-        let stop = session.clock.stop_recording_after(if round == 0 { spare.max(at_least) } else { spare });
-        let seen = session.pool.map(&chosen, &stop, |sandbox, case| sandbox.observe(case))?;
+        let seen = record(session, &chosen, if round == 0 { spare.max(at_least) } else { spare })?;
 
         let (mut refused, mut unrecorded) = (BTreeSet::new(), 0);
         for (case, seen) in chosen.into_iter().zip(seen) {
@@ -143,6 +150,24 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
         candidates.retain(|case| !refused.contains(case));
     }
     Ok(accepted)
+}
+
+/// Runs cases natively within `time`. Falling behind costs repeats before it costs tests, and a case that is far
+/// slower natively than in the engine, as one that sleeps, waits until the others are done.
+fn record(session: &mut Session, cases: &[Case], time: Duration) -> Result<Vec<Option<Observations>>> {
+    let (start, stop) = (Instant::now(), session.clock.stop_recording_after(time));
+    let leash = session.estimate.leash();
+    let numbered: Vec<_> = cases.iter().enumerate().collect();
+    let seen = session.pool.map(&numbered, &stop, |sandbox, &(done, case)| {
+        let used = start.elapsed().div_duration_f64(time);
+        let is_behind = done >= THOROUGH_TESTS && used > PACE * done as f64 / cases.len() as f64;
+        sandbox.observe_within(case, leash, is_behind)
+    })?;
+    let mut seen: Vec<_> = seen.into_iter().map(Option::flatten).collect();
+    let rest: Vec<_> = (0..cases.len()).filter(|&index| seen[index].is_none()).collect();
+    let late = session.pool.map(&rest, &stop, |sandbox, &index| sandbox.observe(&cases[index]))?;
+    rest.into_iter().zip(late).for_each(|(index, late)| seen[index] = late);
+    Ok(seen)
 }
 
 /// The function that holds the most of these places; of equals, the first by name.

@@ -157,6 +157,10 @@ impl Defects {
         }
     }
 
+    pub fn has_input(&self, case: &Case) -> bool {
+        self.found.values().any(|found| found.case == *case)
+    }
+
     fn keep(&mut self, known: KnownDefect) {
         self.add(Found { case: known.case, defect: known.defect, name: Some(known.name) });
     }
@@ -186,7 +190,7 @@ impl Defects {
 
     fn try_last_cases(&mut self, session: &mut Session) -> Result<()> {
         let mut cases = session.crew.last_cases.clone();
-        cases.retain(|case| self.found.values().all(|found| found.case != *case));
+        cases.retain(|case| !self.has_input(case));
         cases.sort_by_key(Case::size);
         cases.truncate(MOST_LAST_CASES);
         let stop = session.clock.stop_after(session.clock.left().max(Duration::from_millis(100)));

@@ -10,6 +10,7 @@ const HANG_SHARE: f64 = 0.15;
 const LARGEST_SHARE: f64 = 0.75;
 /// Measured times are taken to be this much too short.
 const CAUTION: f64 = 1.2;
+const SHORTEST_LEASH: Duration = Duration::from_millis(40);
 const WRITING_ONE_TEST: Duration = Duration::from_micros(250);
 /// For translating the code again with block counters, ending the workers and the like.
 const FIXED: Duration = Duration::from_millis(80);
@@ -24,6 +25,8 @@ pub struct Estimate {
     pub symbolising: Duration,
     /// The repeated native runs of one test, with all jobs at work.
     pub observing: Duration,
+    /// Whether some test takes longer natively than [`Self::leash`].
+    pub has_stragglers: bool,
     /// Choosing tests from the corpus, without shrinking, for each case in it.
     pub choosing: Duration,
     /// New tests for each case in the corpus.
@@ -40,8 +43,12 @@ impl Estimate {
     /// From the end of the search to the end of the command.
     pub fn finishing(&self, budget: Duration) -> Duration {
         let crashes = self.observing.saturating_mul((self.crashes * self.jobs.min(2)) as u32);
-        let all = budget.mul_f64(SHRINKING_SHARE) + crashes + self.confirming_hangs(budget) + self.making_tests();
+        let all = Self::shrinking(budget) + crashes + self.confirming_hangs(budget) + self.making_tests();
         all.min(budget.mul_f64(LARGEST_SHARE))
+    }
+
+    pub fn shrinking(budget: Duration) -> Duration {
+        budget.mul_f64(SHRINKING_SHARE)
     }
 
     /// Each hang takes a whole timeout to confirm.
@@ -57,15 +64,21 @@ impl Estimate {
         self.choosing.mul_f64(self.cases as f64 * CAUTION) + self.after_choosing(self.new_tests())
     }
 
-    /// Running the new tests natively, and all that follows.
+    /// Running the new tests natively, and all that follows. Those runs need no caution, as they can save on repeats.
     pub fn after_choosing(&self, new_tests: usize) -> Duration {
-        self.observing.mul_f64(new_tests as f64 * CAUTION) + self.after_observing(new_tests)
+        let straggler = if self.has_stragglers { self.timeout.mul_f64(2.1) + 2 * self.leash() } else { Duration::ZERO };
+        self.observing.mul_f64(new_tests as f64) + straggler + self.after_observing(new_tests)
     }
 
     /// Measuring the tests and writing the suite.
     pub fn after_observing(&self, new_tests: usize) -> Duration {
         let each = 2 * self.choosing + WRITING_ONE_TEST;
         FIXED + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
+    }
+
+    /// Far longer than a native run should take.
+    pub fn leash(&self) -> Duration {
+        SHORTEST_LEASH + 4 * self.startup + 20 * self.choosing
     }
 
     pub fn new_tests(&self) -> usize {

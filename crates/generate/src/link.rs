@@ -65,10 +65,11 @@ impl Link {
     }
 
     pub fn send(&mut self, order: &Order) -> io::Result<()> {
-        // If the worker is dead, the reading thread reports it.
-        let _ = self.outbox.send(protocol::encode(order)?);
+        let message = protocol::encode(order)?;
         self.orders += 1;
         self.board.header().orders.set(self.orders);
+        // If the worker is dead, the reading thread reports it.
+        let _ = self.outbox.send(message);
         Ok(())
     }
 

@@ -78,7 +78,7 @@ enum State {
 impl Worker<'_> {
     fn work(&mut self) -> io::Result<()> {
         loop {
-            let has_mail = self.board.header().orders.get() != self.orders;
+            let has_mail = self.board.header().orders.get() > self.orders;
             match &mut self.task {
                 Some(task) if task.state == State::Working && !has_mail => {
                     for reply in task.step(&mut self.runner, self.board, self.orders) {

@@ -28,7 +28,7 @@ pub use pool::{Pool, Stop};
 use protocol::{Order, Reply, Request, Setup};
 
 use crate::disk::names::check_fixture_name;
-use crate::{End, Error, NativeRun, Observations, Result};
+use crate::{Behaviour, End, Error, NativeRun, Observations, Result};
 
 /// Runs of a case on the real clock. One more runs on a shifted clock.
 const REPEATS: usize = 2;
@@ -144,10 +144,22 @@ impl Sandbox {
 
     /// [`Self::observe`] with a multiple of the target's timeout.
     pub fn observe_patiently(&mut self, case: &Case, factor: u32) -> Result<Observations> {
-        let timeout = self.target.limits.timeout.saturating_mul(factor);
+        self.observe_with(case, self.target.limits.timeout.saturating_mul(factor), REPEATS)
+    }
+
+    /// [`Self::observe`] for when time is short. Gives `None` if a run takes longer than `leash`. With `briefly`, a
+    /// case that exits runs only twice, unless the program has been seen to vary.
+    pub fn observe_within(&mut self, case: &Case, leash: Duration, briefly: bool) -> Result<Option<Observations>> {
+        let seen = self.observe_with(case, leash.min(self.target.limits.timeout), if briefly { 1 } else { REPEATS })?;
+        Ok(Some(seen).filter(|seen| !matches!(seen.behaviour(), Behaviour::Hang | Behaviour::Flaky(End::Hang))))
+    }
+
+    fn observe_with(&mut self, case: &Case, timeout: Duration, repeats: usize) -> Result<Observations> {
         let mut seen = Observations::new(self.order(case, timeout, false)?);
         for repeat in 1..REPEATS_WHEN_VARYING {
-            if repeat >= REPEATS && !(seen.always_exits() && self.shared.seen_to_vary.load(Relaxed)) {
+            let varies = self.shared.seen_to_vary.load(Relaxed);
+            let is_enough = if seen.always_exits() { repeat >= repeats && !varies } else { repeat >= REPEATS };
+            if is_enough {
                 break;
             }
             seen.add(self.order(case, timeout, false)?);

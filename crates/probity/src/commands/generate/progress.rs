@@ -8,7 +8,7 @@ use probity_generate::{Phase, Request, Status};
 use crate::commands::tell;
 
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
-/// Plain lines come at doubling times, and then at the longest interval.
+/// Plain lines come with each phase, and within one at doubling intervals up to the longest.
 const FIRST_LINE: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -37,7 +37,7 @@ impl Progress {
         if !self.bar.is_hidden() && (is_new_phase || status.elapsed >= self.next) {
             self.bar.set_message(self.line(status));
             self.next = status.elapsed + LIVE_INTERVAL;
-        } else if status.elapsed >= self.next {
+        } else if status.elapsed >= self.next || is_new_phase && status.elapsed >= FIRST_LINE {
             tell(self.line(status));
             self.next = status.elapsed + status.elapsed.min(LONGEST_INTERVAL);
         }
@@ -52,10 +52,10 @@ impl Progress {
             Phase::Minimising => "minimising",
             Phase::Recording => "recording results",
         };
-        let of_budget = self.budget.map(|budget| format!("/{:.0}", budget.as_secs_f64())).unwrap_or_default();
+        let of_budget = self.budget.map(|budget| format!("/{}", budget.as_secs_f64())).unwrap_or_default();
         format!(
-            "{}{of_budget}s {phase}: edges {edges}, inputs {cases}, suspects {suspects}, runs {}, paths {}",
-            elapsed.as_secs(),
+            "{:.1}{of_budget}s {phase}: edges {edges}, inputs {cases}, suspects {suspects}, runs {}, paths {}",
+            elapsed.as_secs_f64(),
             HumanCount(runs),
             HumanCount(paths),
         )
