@@ -15,7 +15,8 @@ const LONGEST_ARRAY: u64 = 4096;
 /// Material for mutation. Each list is deterministic and free of duplicates.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dictionary {
-    /// The text that code names, itself or through tables of pointers: 1 to 128 bytes, without the NUL.
+    /// The text that code names, itself or through tables of pointers: 1 to 128 bytes, without the NUL. It is in
+    /// address order, which keeps the words of one table together.
     pub strings: Vec<Vec<u8>>,
     /// The constants that code compares with, each with its width in bytes.
     pub constants: Vec<(u64, u8)>,
@@ -28,27 +29,28 @@ impl Dictionary {
     pub fn build(binary: &Binary, cfg: &Cfg) -> Dictionary {
         let objects = reachable_data(binary, cfg.references.iter().map(|reference| reference.data));
         let is_rust = binary.is_rust();
-        let mut strings = BTreeSet::new();
+        let mut strings = Vec::new();
         let ends = objects.iter().skip(1).copied().chain([ModuleAddress(u64::MAX)]);
         for (&start, next) in objects.iter().zip(ends) {
             let bytes = binary.bytes_in(&(start..next.min(start + LONGEST_ARRAY)));
             if is_rust && is_text(bytes) {
                 // Rust's strings lie end to end, with no NUL.
-                strings.insert(bytes);
+                strings.push(bytes);
             } else if let Some(first) = binary.string_at(start, LONGEST_STRING)
                 && is_text(first)
                 && binary.pointer_at(start).is_none()
             {
                 // The linker lets one string be the tail of another, so the first may reach past the next object.
-                strings.insert(first);
+                strings.push(first);
                 let more = bytes.split(|&byte| byte == 0).skip(1).filter(|string| !string.is_empty());
                 let whole =
                     more.take_while(|string| is_text(string) && string.as_ptr_range().end != bytes.as_ptr_range().end);
                 strings.extend(whole);
             }
         }
+        let mut seen = rustc_hash::FxHashSet::default();
         Dictionary {
-            strings: strings.into_iter().map(Vec::from).collect(),
+            strings: strings.into_iter().filter(|&string| seen.insert(string)).map(Vec::from).collect(),
             constants: cfg.constants.clone(),
             options: options::find(binary, cfg),
         }
