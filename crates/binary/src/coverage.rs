@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use probity_coverage::{Branch, Function, ModuleCoverage, SourceLine};
+use probity_coverage::{Branch, Function, ModuleCoverage, Observed, SourceLine};
 use probity_model::ModuleAddress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,14 +13,6 @@ use crate::{Binary, Cfg, Exit, source_path};
 
 const NOP: u8 = 0x90;
 
-/// What was seen to run in one module.
-#[derive(Default)]
-pub struct Hits {
-    pub code: Vec<Span>,
-    /// Conditional jumps, and whether they jumped.
-    pub outcomes: Vec<(ModuleAddress, bool)>,
-}
-
 /// One function's code.
 #[derive(Default)]
 struct Shape {
@@ -29,8 +21,8 @@ struct Shape {
     a_return: Option<ModuleAddress>,
 }
 
-pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCoverage {
-    let ran = ranges::union(hits.code);
+pub fn measure(binary: &Binary, under_test: &[Span], hits: Observed) -> ModuleCoverage {
+    let (ran, watchers, tally) = (ranges::union(hits.code), hits.watchers, Tally::new(&hits.code_counts));
     let shapes = shapes(binary, &Cfg::build(binary, under_test), &ran, &hits.outcomes);
     let table = LineTable::read(binary);
     let starts: Vec<_> = shapes.keys().map(|&entry| start_line(&table, entry)).collect();
@@ -45,6 +37,7 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCovera
     };
 
     let mut module = ModuleCoverage { build: binary.build(), ..ModuleCoverage::default() };
+    let (unmeasured, counts) = (&mut module.unmeasured, &mut module.counts);
     for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
         let mut lines = lines(binary, &table, entry, &shape, start.as_ref());
         let has_lines = !lines.is_empty();
@@ -53,23 +46,82 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Hits) -> ModuleCovera
         if has_lines && lines.is_empty() {
             continue;
         }
+        let mut line_counts = BTreeMap::<_, u64>::new();
         for (source, address) in lines {
-            let file = module.lines.entry(source.file.clone()).or_default();
-            *file.entry(source.line).or_default() |= ranges::contains(&ran, address);
+            let has_run = ranges::contains(&ran, address);
+            if has_run || watchers.iter().any(|blind| !ranges::contains(&blind.code, address)) {
+                *module.lines.entry(source.file.clone()).or_default().entry(source.line).or_default() |= has_run;
+            } else {
+                unmeasured.lines.insert(source.clone());
+            }
+            if let Some(count) = tally.at(address) {
+                line_counts.entry(source).and_modify(|most| *most = count.max(*most)).or_insert(count);
+            }
         }
-        for (&site, branch) in &mut shape.branches {
-            branch.source = table.row_at(site).map(|row| &row.source).filter(|source| is_own(source)).cloned();
+        for (source, count) in line_counts {
+            let sum = counts.lines.entry(source.clone()).or_default();
+            *sum = sum.saturating_add(count);
         }
-        let has_run = |block: &Span| !ranges::overlapping(&ran, block, Span::clone).is_empty();
-        let function = Function {
-            name: binary.name_at(entry),
-            source: start.clone().filter(&mut is_own),
-            blocks: shape.blocks.iter().map(|block| (block.start, has_run(block))).collect(),
-            branches: shape.branches,
-        };
-        module.functions.insert(entry, function);
+        shape.branches.retain(|site, branch| {
+            branch.source = table.row_at(*site).map(|row| &row.source).filter(|source| is_own(source)).cloned();
+            let is_watched = watchers.iter().any(|blind| blind.branches.binary_search(site).is_err());
+            let is_known = is_watched || branch.taken && branch.not_taken;
+            unmeasured.branches.extend((!is_known).then_some(site));
+            is_known
+        });
+        let mut blocks = BTreeMap::new();
+        for block in &shape.blocks {
+            let touches = |spans: &[Span]| !ranges::overlapping(spans, block, Span::clone).is_empty();
+            if touches(&ran) || watchers.iter().any(|blind| !touches(&blind.code)) {
+                blocks.insert(block.start, touches(&ran));
+            } else {
+                unmeasured.blocks.insert(block.start);
+            }
+            counts.blocks.extend(tally.at(block.start).map(|count| (block.start, count)));
+        }
+        if blocks.is_empty() && !shape.blocks.is_empty() {
+            unmeasured.functions.insert(entry);
+            continue;
+        }
+        let source = start.clone().filter(&mut is_own);
+        module
+            .functions
+            .insert(entry, Function { name: binary.name_at(entry), source, blocks, branches: shape.branches });
     }
+    counts.outcomes.extend(hits.outcome_counts);
+    // A line that did not run where it is watched may have run where it is not.
+    unmeasured.lines.retain(|source| {
+        let Some(file) = module.lines.get_mut(&source.file) else { return true };
+        let has_run = file.get(&source.line) == Some(&true);
+        if !has_run {
+            file.remove(&source.line);
+        }
+        !has_run
+    });
+    module.lines.retain(|_, file| !file.is_empty());
     module
+}
+
+/// How often each instruction ran: the count from each of these addresses up to the next.
+struct Tally(Vec<(ModuleAddress, u64)>);
+
+impl Tally {
+    fn new(blocks: &[(Span, u64)]) -> Self {
+        let steps = blocks.iter().flat_map(|(block, count)| [(block.start, *count), (block.end, count.wrapping_neg())]);
+        let mut steps: Vec<_> = steps.collect();
+        steps.sort_unstable();
+        let mut level = 0u64;
+        for (_, step) in &mut steps {
+            level = level.wrapping_add(*step);
+            *step = level;
+        }
+        Self(steps)
+    }
+
+    fn at(&self, address: ModuleAddress) -> Option<u64> {
+        let before = &self.0[..self.0.partition_point(|&(start, _)| start <= address)];
+        before.last().map(|&(_, count)| count).filter(|&count| count > 0)
+    }
 }
 
 /// The functions of the graph by entry, with what ran outside the graph added.

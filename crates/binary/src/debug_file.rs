@@ -44,7 +44,8 @@ impl Binary {
     }
 
     fn folder(&self) -> Option<PathBuf> {
-        Some(self.path().canonicalize().ok()?.parent()?.into())
+        // A store's copy goes by the path of its original, which may be gone.
+        Some(self.path().canonicalize().unwrap_or_else(|_| self.path().into()).parent()?.into())
     }
 }
 
@@ -54,7 +55,7 @@ fn by_build_id(root: &Path, id: &[u8]) -> Option<Binary> {
     open(&path).filter(|file| file.build_id() == Some(id))
 }
 
-fn open(path: &Path) -> Option<Binary> {
+pub(crate) fn open(path: &Path) -> Option<Binary> {
     Binary::parse(path, map(path).ok()?).ok()
 }
 

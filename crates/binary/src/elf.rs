@@ -23,7 +23,7 @@ pub(crate) type Segment = elf::ProgramHeader64<LE>;
 
 /// An x86-64 ELF file. Opening it reads only the headers; each table is parsed when it is first needed.
 pub struct Binary {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     data: Mmap,
     pub(crate) header: Header,
     /// The loadable segments: the addresses that the file gives contents, and the offset of those.
@@ -80,7 +80,7 @@ impl Binary {
         if sections.is_empty() {
             return executable;
         }
-        ranges::subtract(&executable, &ranges::subtract(&executable, &sections))
+        ranges::intersect(&executable, &sections)
     }
 
     /// The path that was opened.

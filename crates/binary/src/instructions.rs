@@ -7,7 +7,8 @@ use crate::Binary;
 use crate::ranges::Span;
 
 impl Binary {
-    pub(crate) fn decoder(&self, span: &Span) -> Decoder<'_> {
+    /// Decodes the instructions in a span.
+    pub fn decoder(&self, span: &Span) -> Decoder<'_> {
         Decoder::with_ip(64, self.bytes_in(span), span.start.0, DecoderOptions::NONE)
     }
 

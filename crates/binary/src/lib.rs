@@ -26,15 +26,16 @@ mod symbolizer;
 mod symbols;
 mod unwind;
 
-pub use cfg::{Block, BlockId, Callee, Cfg, Exit, Function, FunctionId, ImportId};
+pub use cfg::{Block, BlockId, Callee, Cfg, Exit, Function, FunctionId, ImportId, Survey};
 pub use dictionary::Dictionary;
 pub use elf::{Binary, PT_REWRITTEN};
 pub use error::{Cause, Error};
+pub use instructions::{direct_target, is_padding};
 pub use options::{CommandOption, Takes};
 pub use pointers::Pointer;
 pub use program::check_program;
 pub use scope::{Scope, is_runtime_library, module_is_named, scope, under_test};
-pub use stored::Selection;
+pub use stored::{ReadError, Selection, keep_debug_files, read_store};
 pub use symbolizer::Symbolizer;
 pub use symbols::{Symbol, SymbolKind};
 pub use unwind::Backtrace;

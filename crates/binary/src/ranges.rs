@@ -43,6 +43,11 @@ pub fn subtract(from: &[Span], holes: &[Span]) -> Vec<Span> {
     left
 }
 
+/// The addresses that are in both.
+pub fn intersect(first: &[Span], second: &[Span]) -> Vec<Span> {
+    subtract(first, &subtract(first, second))
+}
+
 /// The items that share an address with `wanted`.
 pub fn overlapping<'a, T>(items: &'a [T], wanted: &Span, span_of: impl Fn(&T) -> Span) -> &'a [T] {
     let rest = &items[items.partition_point(|item| span_of(item).end <= wanted.start)..];

@@ -43,7 +43,7 @@ pub fn scope(modules: Vec<String>) -> Scope {
 pub fn module_is_named(path: &Path, name: &str) -> bool {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     if name.contains('/') {
-        return Path::new(name).canonicalize().is_ok_and(|named| named == real);
+        return Path::new(name).canonicalize().unwrap_or_else(|_| name.into()) == real;
     }
     [path, &real].into_iter().filter_map(|path| path.file_name()?.to_str()).any(|file| {
         let stem = library_stem(file);

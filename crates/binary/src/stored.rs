@@ -1,10 +1,12 @@
-//! Modules in a store: which ones a run measures, and what a store needs to know of them.
+//! Modules in a store: which ones a run measures, what a store needs to know of them, and their coverage.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use probity_coverage::ModuleFile;
+use probity_coverage::{Coverage, DifferentBuilds, ModuleCoverage, ModuleFile, Store, StoreError, StoredModule};
 
-use crate::{Binary, is_runtime_library, module_is_named};
+use crate::coverage::measure;
+use crate::{Binary, Error, debug_file, is_runtime_library, module_is_named, ranges};
 
 /// The modules that a run measures.
 #[derive(Clone, Debug, Default)]
@@ -29,4 +31,76 @@ impl Binary {
         let path = self.path().canonicalize().unwrap_or_else(|_| self.path().into());
         ModuleFile { path, build: self.build(), code: self.code_extent(), contents: self.data() }
     }
+}
+
+/// Why a store cannot be turned into coverage.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ReadError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Image(#[from] Error),
+    #[error("{0}; choose one with --module PATH")]
+    Builds(DifferentBuilds),
+}
+
+/// The coverage of the modules in a store that `wanted` accepts, by the path at which they ran.
+pub fn read_store(store: &Store, wanted: impl Fn(&Path) -> bool) -> Result<Coverage, ReadError> {
+    let mut namesakes = BTreeMap::<String, Vec<(String, ModuleCoverage)>>::new();
+    for module in store.modules()?.iter().filter(|module| wanted(&module.path)) {
+        let name: String = module.path.file_name().unwrap_or_default().to_string_lossy().into();
+        let (coverage, others) = (read_module(store, module)?, namesakes.entry(name.clone()).or_default());
+        // Files of one name are unrelated programs, unless they come from the same source.
+        let is_related = |other: &ModuleCoverage| other.lines.keys().any(|file| coverage.lines.contains_key(file));
+        if let Some((_, other)) = others.iter().find(|(_, other)| is_related(other)) {
+            return Err(ReadError::Builds(DifferentBuilds {
+                module: name,
+                builds: [other.build.clone(), coverage.build],
+            }));
+        }
+        others.push((module.path.to_string_lossy().into(), coverage));
+    }
+    let mut coverage = Coverage::default();
+    for (name, modules) in namesakes {
+        let is_unique = modules.len() == 1;
+        for (path, module) in modules {
+            if let Some(other) = coverage.modules.get(&path) {
+                return Err(ReadError::Builds(DifferentBuilds {
+                    module: path,
+                    builds: [other.build.clone(), module.build],
+                }));
+            }
+            coverage.modules.insert(if is_unique { name.clone() } else { path }, module);
+        }
+    }
+    Ok(coverage)
+}
+
+fn read_module(store: &Store, module: &StoredModule) -> Result<ModuleCoverage, ReadError> {
+    let binary = open_copy(module)?;
+    let under_test = binary.code_under_test();
+    let mut observed = store.observed(module, binary.code_extent().start)?;
+    observed.code = ranges::intersect(&ranges::union(observed.code), &under_test);
+    observed.outcomes.retain(|&(site, _)| ranges::contains(&under_test, site));
+    Ok(measure(&binary, &under_test, observed))
+}
+
+fn open_copy(module: &StoredModule) -> Result<Binary, Error> {
+    let mut binary = Binary::open(&module.image)?;
+    binary.path.clone_from(&module.path);
+    if let Some(debug_file) = debug_file::open(&module.debug_file).filter(|_| !binary.has_own_dwarf()) {
+        binary.debug_file = Some(Box::new(debug_file)).into();
+    }
+    Ok(binary)
+}
+
+/// Copies the modules' separate debug files into the store, so that it has their lines after a rebuild or a move.
+pub fn keep_debug_files(store: &Store) -> Result<(), ReadError> {
+    for module in store.modules()?.iter().filter(|module| !module.debug_file.exists()) {
+        if let Some(debug_file) = open_copy(module)?.debug_file() {
+            store.write(&module.debug_file, debug_file.data())?;
+        }
+    }
+    Ok(())
 }

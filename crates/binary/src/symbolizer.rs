@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use probity_coverage::{Coverage, Frame, Place};
+use probity_coverage::legend::Blind;
+use probity_coverage::{Coverage, Frame, Observed, Place};
 use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe};
 use rustc_hash::FxHashMap;
 
-use crate::coverage::{Hits, measure};
+use crate::coverage::measure;
 use crate::dwarf::{SourceFrame, SourceIndex};
 use crate::linked_runtime::is_standard_library;
 use crate::unwind::Unwinder;
@@ -71,7 +72,7 @@ impl Symbolizer {
         modules: &[LoadedModule],
         hit: impl IntoIterator<Item = Probe>,
     ) -> Result<Coverage, Error> {
-        let mut hits: FxHashMap<&PathBuf, Hits> = FxHashMap::default();
+        let mut hits: FxHashMap<&PathBuf, Observed> = FxHashMap::default();
         for probe in hit {
             let (Probe::Block { start: address, .. } | Probe::Branch { site: address, .. }) = probe else { continue };
             let Some(module) = modules.iter().find(|module| module.is_under_test(address)) else { continue };
@@ -89,7 +90,7 @@ impl Symbolizer {
                 continue;
             }
             measured.push(&module.path);
-            let hits = hits.remove(&module.path).unwrap_or_default();
+            let hits = Observed { watchers: vec![Blind::default()], ..hits.remove(&module.path).unwrap_or_default() };
             let data = measure(&Binary::open(&module.path)?, &under_test(module), hits);
             let name = Some(file_name(module)).filter(|name| !coverage.modules.contains_key(name));
             coverage.modules.insert(name.unwrap_or_else(|| module.path.to_string_lossy().into()), data);

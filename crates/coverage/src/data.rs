@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use probity_model::ModuleAddress;
 
+use crate::{HitCounts, Unmeasured};
+
 /// For each source file, its lines that have code, and whether each ran.
 pub type Lines = BTreeMap<Arc<str>, BTreeMap<u32, bool>>;
 
@@ -24,6 +26,10 @@ pub struct ModuleCoverage {
     pub functions: BTreeMap<ModuleAddress, Function>,
     /// Empty without DWARF.
     pub lines: Lines,
+    /// What is neither covered nor known not to be. A suite has none.
+    pub unmeasured: Unmeasured,
+    /// Empty unless hit counts were asked for. A suite has none.
+    pub counts: HitCounts,
 }
 
 /// The coverage of one function, with its cold parts.
@@ -110,6 +116,8 @@ impl ModuleCoverage {
         for (entry, function) in other.functions {
             self.functions.entry(entry).or_default().merge(function);
         }
+        self.merge_unmeasured(other.unmeasured);
+        self.counts.merge(other.counts);
     }
 }
 

@@ -5,16 +5,21 @@
 
 mod data;
 mod defect;
+mod details;
 mod error;
 mod file;
+mod filter;
 mod format;
 mod store;
 mod totals;
 
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
 pub use defect::{Defect, DefectIdentity, Frame, Place};
+pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
 pub use file::FILE_NAME;
 pub use format::FormatError;
-pub use store::{DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout};
+pub use store::{
+    DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
+};
 pub use totals::{Count, Totals};

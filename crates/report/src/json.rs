@@ -1,6 +1,6 @@
 //! The JSON report.
 
-use probity_coverage::{Coverage, ModuleCoverage};
+use probity_coverage::{Coverage, ModuleCoverage, SourceLine};
 use serde_json::{Value, json};
 
 const VERSION: u32 = 1;
@@ -12,7 +12,16 @@ pub fn report(coverage: &Coverage) -> Value {
             let lines = lines.get(&file).into_iter().flatten();
             lines.filter(|&(_, &ran)| ran == wanted).map(|(&line, _)| line).collect()
         };
-        json!({"file": &*file, "totals": totals, "covered_lines": numbers(true), "uncovered_lines": numbers(false)})
+        let counts = numbers(true).into_iter().filter_map(|line| {
+            Some((line.to_string(), coverage.line_count(&SourceLine { file: file.clone(), line })?))
+        });
+        json!({
+            "file": &*file,
+            "totals": totals,
+            "covered_lines": numbers(true),
+            "uncovered_lines": numbers(false),
+            "line_counts": Value::from_iter(counts),
+        })
     });
     json!({
         "version": VERSION,
@@ -30,7 +39,21 @@ fn module(name: &str, module: &ModuleCoverage) -> Value {
             "file": function.source.as_ref().map(|source| &*source.file),
             "line": function.source.as_ref().map(|source| source.line),
             "covered": function.is_covered(),
+            "count": module.counts.blocks.get(entry),
         })
     });
-    json!({"name": name, "build": module.build, "totals": module.totals(), "functions": Value::from_iter(functions)})
+    let unmeasured = &module.unmeasured;
+    let lines = unmeasured.lines.iter().map(|source| json!({"file": &*source.file, "line": source.line}));
+    json!({
+        "name": name,
+        "build": module.build,
+        "totals": module.totals(),
+        "functions": Value::from_iter(functions),
+        "not_measured": {
+            "lines": Value::from_iter(lines),
+            "functions": unmeasured.functions,
+            "blocks": unmeasured.blocks,
+            "branches": unmeasured.branches,
+        },
+    })
 }

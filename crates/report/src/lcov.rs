@@ -1,25 +1,28 @@
-//! The tracefile format of `geninfo(1)`. Counts are 0 or 1, as probity records only whether something ran.
+//! The tracefile format of `geninfo(1)`. What ran without being counted has a count of 1.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
+use std::iter::repeat;
 
-use probity_coverage::{Branch, Count, Coverage};
+use probity_coverage::{Count, Coverage, SourceLine};
 
 use crate::printable;
 
 pub struct Tracefile<'a>(pub &'a Coverage);
 
 #[derive(Default)]
-struct Record<'a> {
-    /// By name, which is a function's key in this format: the first line, and whether any copy ran.
-    functions: BTreeMap<String, (u32, bool)>,
-    branches: BTreeMap<u32, Vec<&'a Branch>>,
+struct Record {
+    /// By name, which is a function's key in this format: the first line, and the calls of all copies.
+    functions: BTreeMap<String, (u32, u64)>,
+    /// By line: how often each conditional jump was taken, and not.
+    branches: BTreeMap<u32, Vec<[u64; 2]>>,
 }
 
 impl Display for Tracefile<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let mut records = BTreeMap::<&str, Record>::new();
-        for function in self.0.functions() {
+        let modules = self.0.modules.values();
+        for (counts, (entry, function)) in modules.flat_map(|module| repeat(&module.counts).zip(&module.functions)) {
             if let Some(source) = &function.source {
                 let functions = &mut records.entry(&source.file).or_default().functions;
                 // lcov 1 ends a name at its first comma.
@@ -27,19 +30,26 @@ impl Display for Tracefile<'_> {
                 if functions.get(&name).is_some_and(|&(line, _)| line != source.line) {
                     name = format!("{name}:{}", source.line);
                 }
-                functions.entry(name).or_insert((source.line, false)).1 |= function.is_covered();
+                let (_, calls) = functions.entry(name).or_insert((source.line, 0));
+                *calls = counts
+                    .blocks
+                    .get(entry)
+                    .map_or(u64::from(function.is_covered()).max(*calls), |more| calls.saturating_add(*more));
             }
-            for branch in function.branches.values() {
+            for (&site, branch) in &function.branches {
                 if let Some(source) = &branch.source {
-                    records.entry(&source.file).or_default().branches.entry(source.line).or_default().push(branch);
+                    let count = |taken, seen| counts.outcomes.get(&(site, taken)).copied().unwrap_or(u64::from(seen));
+                    let outcomes = [count(true, branch.taken), count(false, branch.not_taken)];
+                    records.entry(&source.file).or_default().branches.entry(source.line).or_default().push(outcomes);
                 }
             }
         }
         for (file, lines) in self.0.lines() {
             writeln!(out, "TN:\nSF:{}", printable(&file))?;
             records.remove(&*file).unwrap_or_default().write(out)?;
-            for (line, &ran) in &lines {
-                writeln!(out, "DA:{line},{}", u8::from(ran))?;
+            for (&line, &ran) in &lines {
+                let count = self.0.line_count(&SourceLine { file: file.clone(), line });
+                writeln!(out, "DA:{line},{}", count.unwrap_or(ran.into()))?;
             }
             write_count(out, "L", lines.into_values().collect())?;
             writeln!(out, "end_of_record")?;
@@ -48,31 +58,24 @@ impl Display for Tracefile<'_> {
     }
 }
 
-impl Record<'_> {
+impl Record {
     fn write(&self, out: &mut Formatter<'_>) -> fmt::Result {
         for (name, (line, _)) in &self.functions {
             writeln!(out, "FN:{line},{name}")?;
         }
-        for (name, &(_, ran)) in &self.functions {
-            writeln!(out, "FNDA:{},{name}", u8::from(ran))?;
+        for (name, (_, calls)) in &self.functions {
+            writeln!(out, "FNDA:{calls},{name}")?;
         }
-        write_count(out, "FN", self.functions.values().map(|&(_, ran)| ran).collect())?;
+        write_count(out, "FN", self.functions.values().map(|&(_, calls)| calls > 0).collect())?;
         for (line, branches) in &self.branches {
             for (number, branch) in branches.iter().enumerate() {
-                let reached = branch.taken || branch.not_taken;
-                for (side, seen) in branch.outcomes().into_iter().enumerate() {
-                    let count = if seen {
-                        "1"
-                    } else if reached {
-                        "0"
-                    } else {
-                        "-"
-                    };
+                for (side, count) in branch.iter().enumerate() {
+                    let count = if *branch == [0, 0] { "-".into() } else { count.to_string() };
                     writeln!(out, "BRDA:{line},{number},{side},{count}")?;
                 }
             }
         }
-        write_count(out, "BR", self.branches.values().flatten().flat_map(|branch| branch.outcomes()).collect())
+        write_count(out, "BR", self.branches.values().flatten().flatten().map(|&count| count > 0).collect())
     }
 }
 

@@ -3,12 +3,14 @@
 mod defect;
 mod json;
 mod lcov;
+mod paths;
 mod printable;
 mod text;
 
 use probity_coverage::Coverage;
 
 pub use defect::{defect_heading, describe_defect};
+pub use paths::PathPattern;
 pub use printable::printable;
 pub use text::summary;
 

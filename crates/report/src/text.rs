@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use probity_coverage::{Count, Coverage, Totals};
+use probity_coverage::{Count, Coverage, Totals, Unmeasured};
 
 use crate::printable;
 
@@ -47,8 +47,18 @@ impl Display for Report<'_> {
         write_uncovered(out, coverage, folder)?;
 
         writeln!(out, "Total: {}", summary(&coverage.totals()))?;
-        for (name, _) in coverage.modules.iter().filter(|(_, module)| module.lines.is_empty()) {
-            writeln!(out, "{} has no DWARF, so its lines are not measured.", printable(name))?;
+        for (name, module) in &coverage.modules {
+            let Unmeasured { lines, functions, blocks, branches } = &module.unmeasured;
+            if module.lines.is_empty() && lines.is_empty() {
+                writeln!(out, "{} has no DWARF, so its lines are not measured.", printable(name))?;
+            }
+            let sizes = ["lines", "functions", "blocks", "branches"].into_iter();
+            let sizes = sizes.zip([lines.len(), functions.len(), blocks.len(), 2 * branches.len()]);
+            let parts: Vec<_> =
+                sizes.filter(|&(_, size)| size > 0).map(|(name, size)| format!("{name} {size}")).collect();
+            if !parts.is_empty() {
+                writeln!(out, "Not measured in {}, and in no total: {}", printable(name), parts.join(", "))?;
+            }
         }
         Ok(())
     }

@@ -12,12 +12,14 @@ use crate::{Binary, Pointer};
 /// Bounds the edges of jumps that share a table, which otherwise grow with the square of the code.
 const MOST_TABLE_EDGES: usize = 1 << 24;
 
-pub fn link(binary: &Binary, code: &Code, tables: &Tables) -> Cfg {
+/// Blocks also start at those of `cuts` that are instructions.
+pub fn link(binary: &Binary, code: &Code, tables: &Tables, cuts: &[ModuleAddress]) -> Cfg {
     let pads = binary.landing_pads();
     let mut resolver = Resolver::new(binary, code);
     let entries = entries(binary, code, &mut resolver);
     let jumped_to = code.runs.iter().filter_map(jump_target).chain(tables.targets.iter().flatten().copied());
     let mut leaders: Vec<_> = jumped_to.chain(pads.iter().map(|&(_, pad)| pad)).chain(entries.clone()).collect();
+    leaders.extend(cuts);
     leaders.sort_unstable();
     leaders.dedup();
 

@@ -7,11 +7,14 @@ mod callees;
 mod jump_tables;
 mod link;
 mod returns;
+mod survey;
 mod sweep;
 
 use std::ops::Range;
 
 use probity_model::ModuleAddress;
+
+pub use survey::Survey;
 
 use crate::{Binary, ranges};
 
@@ -112,7 +115,7 @@ impl Cfg {
     /// Recovers the graph of these parts of a file.
     pub fn build(binary: &Binary, under_test: &[Range<ModuleAddress>]) -> Cfg {
         let code = sweep::sweep(binary, &ranges::union(under_test.iter().cloned()));
-        let cfg = link::link(binary, &code, &jump_tables::read(binary, &code));
+        let cfg = link::link(binary, &code, &jump_tables::read(binary, &code), &[]);
         Cfg { references: code.references, constants: code.constants, ..cfg }
     }
 

@@ -48,6 +48,8 @@ pub struct Part {
     pub cold: bool,
     /// Whether a symbol or unwind entry gave its bounds. If not, it may hold many functions.
     pub bounded: bool,
+    /// Whether some of its bytes are no instruction.
+    pub has_invalid: bool,
 }
 
 #[derive(Default)]
@@ -57,8 +59,12 @@ pub struct Code {
     pub switches: Vec<Switch>,
     /// Sorted.
     pub references: Vec<Reference>,
-    /// The code whose address instructions take.
+    /// The code whose address instructions take. Sorted.
     pub taken: Vec<ModuleAddress>,
+    /// The code that instructions use as data.
+    pub read: Vec<ModuleAddress>,
+    /// The code that other operands name.
+    pub mentioned: Vec<ModuleAddress>,
     pub constants: Vec<(u64, u8)>,
 }
 
@@ -72,10 +78,11 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
     let mut code = Code::default();
     let mut constants = FxHashSet::default();
     let mut instructions = Vec::new();
-    for part in parts(binary, under_test) {
+    for mut part in parts(binary, under_test) {
         instructions.clear();
         instructions.extend(binary.decoder(&part.span));
-        let is_code = || !instructions.iter().all(is_padding) && !instructions.iter().any(Instruction::is_invalid);
+        part.has_invalid = instructions.iter().any(Instruction::is_invalid);
+        let is_code = || !instructions.iter().all(is_padding) && !part.has_invalid;
         if !part.bounded && (is_zeros(binary, &part.span) || !is_code()) {
             continue;
         }
@@ -87,13 +94,17 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
                     code.references.push(Reference { data: address, site: ModuleAddress(instruction.ip()) })
                 }
                 Some(address) if loads_address(instruction) => code.taken.push(address),
-                _ => {}
+                Some(address) if address.0 == instruction.memory_displacement64() => code.read.push(address),
+                Some(address) => code.mentioned.push(address),
+                None if instruction.mnemonic() == Mnemonic::Xbegin => code.mentioned.extend(direct_target(instruction)),
+                None => {}
             }
         }
         code.switches.extend(jump_tables::find_switches(binary, &instructions));
         code.parts.push(part);
     }
     code.references.sort_unstable();
+    code.taken.sort_unstable();
     code.constants.extend(constants);
     code.constants.sort_unstable();
     code
@@ -109,11 +120,11 @@ fn parts(binary: &Binary, under_test: &[Span]) -> Vec<Part> {
         let mut next = whole.start;
         for region in ranges::overlapping(binary.regions(), whole, |region| region.span.clone()) {
             let span = region.span.start.max(whole.start)..region.span.end.min(whole.end);
-            parts.push(Part { span: next..span.start, cold: false, bounded: false });
+            parts.push(Part { span: next..span.start, cold: false, bounded: false, has_invalid: false });
             next = span.end;
-            parts.push(Part { span, cold: region.cold, bounded: true });
+            parts.push(Part { span, cold: region.cold, bounded: true, has_invalid: false });
         }
-        parts.push(Part { span: next..whole.end, cold: false, bounded: false });
+        parts.push(Part { span: next..whole.end, cold: false, bounded: false, has_invalid: false });
     }
     parts.retain(|part| !binary.bytes_in(&part.span).is_empty());
     parts

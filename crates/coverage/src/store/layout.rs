@@ -11,6 +11,7 @@
 //! modules/BUILD/counts         hit counts
 //! modules/BUILD/ID.flags       a byte for each probe of one set
 //! modules/BUILD/ID.legend      what those probes stand for
+//! modules/BUILD/*.plan         where they go, kept so that it is worked out once
 //! ```
 //!
 //! Files appear whole, by renaming, or are all zeros until a shared mapping changes them. So nothing needs a lock.
@@ -28,6 +29,10 @@ pub const MODULES: &str = "modules";
 pub const PATHS: &str = "paths";
 /// The file with a module's path.
 pub const PATH: &str = "path";
+/// The extension of a set of probes' flags.
+pub const FLAGS: &str = "flags";
+/// The extension of its legend.
+pub const LEGEND: &str = "legend";
 
 pub(super) const SKIPPED: &str = "skipped";
 pub(super) const IMAGE: &str = "image-";

@@ -5,6 +5,7 @@
 //! module.
 
 pub mod layout;
+pub mod legend;
 mod read;
 mod recorder;
 mod shared;

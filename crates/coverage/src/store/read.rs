@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use probity_model::ModuleAddress;
 
+use super::legend::{Blind, FIRED, Legend};
 use super::recorder::{NOT_TAKEN, TAKEN};
 use super::{Store, layout};
 use crate::StoreError;
@@ -36,6 +37,8 @@ pub struct Observed {
     pub code_counts: Vec<(Range<ModuleAddress>, u64)>,
     /// How often jumps went each way, in those runs.
     pub outcome_counts: Vec<((ModuleAddress, bool), u64)>,
+    /// For each way in which the module was watched, what that way could not see.
+    pub watchers: Vec<Blind>,
 }
 
 impl Store {
@@ -62,6 +65,9 @@ impl Store {
         if marks.len() % 24 != 0 {
             return Err(StoreError::Damaged { path });
         }
+        if !marks.is_empty() {
+            observed.watchers.push(Blind::default());
+        }
         let bitmap = |index: usize| set_bits(&marks[index * marks.len() / 3..][..marks.len() / 3]).map(|at| base + at);
         for address in bitmap(0) {
             match observed.code.last_mut() {
@@ -76,6 +82,14 @@ impl Store {
                 return Err(StoreError::Read { path, cause });
             }
             _ => {}
+        }
+        for path in self.list(&module.folder)?.iter().filter(|file| file.extension() == Some(layout::FLAGS.as_ref())) {
+            let flags = self.read(path)?.unwrap_or_default();
+            if flags.last() == Some(&FIRED) {
+                let path = path.with_extension(layout::LEGEND);
+                let legend = self.read(&path)?.unwrap_or_default();
+                Legend::read(&legend, &flags, &mut observed).ok_or(StoreError::Damaged { path })?;
+            }
         }
         Ok(observed)
     }

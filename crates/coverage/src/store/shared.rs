@@ -29,7 +29,7 @@ impl SharedWords {
 }
 
 /// Opens or makes a file of at least this size. Racing processes ask for the same size, so none loses data.
-pub fn open_sized(path: &Path, size: u64, sparse: bool) -> io::Result<File> {
+fn open_sized(path: &Path, size: u64, sparse: bool) -> io::Result<File> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     if file.metadata()?.len() < size {
         match (!sparse).then(|| rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, size)) {
