@@ -112,6 +112,12 @@ impl Machine {
         self.run_to_end(watch, fuel)
     }
 
+    /// Goes on with a run that used up its fuel. The counters then show only what follows.
+    pub fn run_on(&mut self, watch: Watch, fuel: u64) -> Run {
+        self.dispatcher.caches[watch as usize].counters.clear();
+        self.run_to_end(watch, fuel)
+    }
+
     fn run_to_end(&mut self, watch: Watch, fuel: u64) -> Run {
         let (cost, ended) = self.dispatcher.execute(watch, Until::InputNeeded, fuel);
         Run { outcome: ended.err().unwrap_or(Outcome::Hang), cost }
