@@ -60,6 +60,13 @@ impl<'a> Runner<'a> {
         run
     }
 
+    /// Goes on with a run that used up its fuel. The counters then show only what follows.
+    pub fn run_on(&mut self, watch: Watch, fuel: u64) -> Run {
+        let run = self.machine.run_on(watch, fuel);
+        self.spent.set(self.spent.get() + run.cost);
+        run
+    }
+
     /// The indices of the counters that the last run with this watch raised.
     pub fn hits(&self, watch: Watch) -> impl Iterator<Item = u32> {
         (0..).zip(self.machine.counters(watch)).filter(|&(_, &count)| count != 0).map(|(index, _)| index)

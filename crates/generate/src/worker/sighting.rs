@@ -4,7 +4,6 @@
 //! still turning, and stack exhaustion at the call that recurs.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use probity_engine::Watch;
 use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe};
@@ -34,7 +33,9 @@ pub fn shrink(runner: &mut Runner, sighting: Sighting, effort: u64) -> Sighting 
 
 fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
     let run = runner.run_watching(case, Watch::Edges, fuel);
-    let (failure, mut stack) = match run.outcome {
+    let is_out_of_fuel = run.outcome == Outcome::Hang && run.cost >= fuel / 2;
+    let outcome = if is_out_of_fuel { runner.run_on(Watch::Blocks, fuel / 4).outcome } else { run.outcome };
+    let (failure, mut stack) = match outcome {
         Outcome::Crash(Crash { kind, signal, .. }) => {
             let mut stack = unwind(runner);
             if kind == DefectKind::StackExhaustion {
@@ -42,8 +43,8 @@ fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<(Failure, Vec<G
             }
             (Failure::Crash { kind, signal }, stack)
         }
-        Outcome::Hang if run.cost < fuel / 2 => (Failure::Blocked, unwind(runner)),
-        Outcome::Hang => (Failure::Looping, locate_loop(runner, case, fuel)),
+        Outcome::Hang if is_out_of_fuel => (Failure::Looping, locate_loop(runner)),
+        Outcome::Hang => (Failure::Blocked, unwind(runner)),
         _ => return None,
     };
     stack.truncate(MOST_FRAMES);
@@ -73,24 +74,15 @@ fn recurring_call(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<us
     calls.into_values().find(|&(_, frames)| frames > 1 && frames * 4 >= most).map(|(depth, _)| depth)
 }
 
-/// The stack from the outermost function that ran during the second half of the fuel, starting at its first such block.
-fn locate_loop(runner: &mut Runner, case: &Case, fuel: u64) -> Vec<GuestAddress> {
-    runner.run_watching(case, Watch::Blocks, fuel / 2);
-    let halfway = runner.machine.counters(Watch::Blocks).to_vec();
-    runner.run_watching(case, Watch::Blocks, fuel);
+/// The stack from the outermost function that the last stretch of the run was in, starting at its first such block.
+fn locate_loop(runner: &mut Runner) -> Vec<GuestAddress> {
     let mut stack = unwind(runner);
-
-    let machine = &runner.machine;
-    let counts = machine.counters(Watch::Blocks).iter().zip(halfway.iter().chain(std::iter::repeat(&0)));
-    let turning: Vec<Range<GuestAddress>> = (machine.probes(Watch::Blocks).iter().zip(counts))
-        .filter_map(|(probe, (&now, &before))| match *probe {
-            Probe::Block { start, end } if now != before || now == u16::MAX => Some(start..end),
-            _ => None,
-        })
-        .collect();
+    let probes = runner.machine.probes(Watch::Blocks);
+    let block = |hit| if let Probe::Block { start, end } = probes[hit as usize] { Some(start..end) } else { None };
+    let turning: Vec<_> = runner.hits(Watch::Blocks).filter_map(block).collect();
     if let Some(depth) = stack.iter().rposition(|at| turning.iter().any(|block| block.contains(at))) {
         stack.drain(..depth);
-        if let Some(function) = runner.code.function(machine.modules(), stack[0]) {
+        if let Some(function) = runner.code.function(runner.machine.modules(), stack[0]) {
             let starts = turning.iter().map(|block| block.start).filter(|start| function.contains(start));
             stack[0] = starts.min().unwrap_or(stack[0]);
         }
