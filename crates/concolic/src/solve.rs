@@ -18,11 +18,11 @@ const JUMP_GUARDS: usize = 2;
 /// A jump table is taken to have ended after this many entries in a row that cannot be reached.
 const MOST_MISSES: usize = 6;
 
-pub(crate) fn into_path(record: Record, run: Run, chain: Chain) -> Path {
+pub(crate) fn into_path(record: Record, run: Run, chain: Chain, cheap_chain: Chain) -> Path {
     let Record { arena, inputs, calls, conditions, origins, decisions, goals, .. } = record;
     let first_pin = origins.iter().position(|origin| origin.is_pin).unwrap_or(usize::MAX);
     let solver = Solver::new(arena, conditions, chain);
-    let constraints = Constraints { solver, inputs, origins, ended: calls.ended, first_pin, cost: 0 };
+    let constraints = Constraints { solver, cheap_chain, inputs, origins, ended: calls.ended, first_pin, cost: 0 };
     Path { decisions, frames: calls.frames, run, solver: Box::new(Goals { goals, constraints }) }
 }
 
@@ -33,6 +33,8 @@ struct Goals {
 
 struct Constraints {
     solver: Solver,
+    /// For goals that are asked again without pins.
+    cheap_chain: Chain,
     inputs: Inputs,
     origins: Vec<Origin>,
     ended: Vec<u32>,
@@ -109,7 +111,10 @@ impl PathSolver for Goals {
 impl Constraints {
     fn ask(&mut self, aim: Aim, policy: Policy) -> Answer {
         let keeps = |position| policy.keeps(position, &self.origins, &self.ended);
-        let answer = self.solver.solve(aim.condition, aim.before as usize, &keeps);
+        let answer = match policy.pins {
+            true => self.solver.solve(aim.condition, aim.before as usize, &keeps),
+            false => self.solver.solve_with(&self.cheap_chain, aim.condition, aim.before as usize, &keeps),
+        };
         self.cost += self.solver.take_cost();
         answer
     }
@@ -119,10 +124,13 @@ impl Constraints {
             return Err(Verdict::GaveUp);
         }
         let mut answer = self.ask(aim, policy);
-        // Pins are the tracer's own doing, so they must not make a decision look impossible.
+        // Pins are the tracer's own doing, so a goal that they forbid is tried without them. The expressions may
+        // then no longer describe the program, which makes the result a guess and not worth the SAT solver's time.
         if answer == Answer::Infeasible && policy.keep != Keep::Nothing && self.first_pin < aim.before as usize {
             policy.pins = false;
-            answer = self.ask(aim, policy);
+            if let found @ Answer::Found(_) = self.ask(aim, policy) {
+                answer = found;
+            }
         }
         match answer {
             Answer::Found(changes) => {

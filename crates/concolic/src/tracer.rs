@@ -19,8 +19,8 @@ const INSTRUCTION_COST: u64 = 40;
 /// The limits are checked each time that this much fuel has been spent.
 const CHECK_EVERY: u64 = 20_000;
 
-/// Each byte of the case adds this much to [`Settings::patience`].
-const PATIENCE_PER_BYTE: u64 = 2000;
+/// Each byte of the case adds this much to [`Settings::allowance`] and to [`Settings::patience`].
+const FUEL_PER_BYTE: u64 = 4000;
 
 const CODE_PAGE: u64 = 4096;
 
@@ -29,6 +29,8 @@ const CODE_PAGE: u64 = 4096;
 pub struct Settings {
     /// The fuel that interpreting may cost.
     pub cost: u64,
+    /// The fuel that it may cost once input has been read.
+    pub allowance: u64,
     /// The fuel that it may cost, once input has been read, without a decision at a site that is new to the path.
     pub patience: u64,
     /// Decisions.
@@ -45,7 +47,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             cost: 1_000_000_000,
-            patience: 40_000_000,
+            allowance: 80_000_000,
+            patience: 30_000_000,
             decisions: 400_000,
             memory: 160 << 20,
             summaries: true,
@@ -64,6 +67,7 @@ pub struct Tracer {
     outer_calls: Option<Vec<GuestAddress>>,
     plans: Plans,
     chain: Chain,
+    cheap_chain: Chain,
     unmodelled: FxHashMap<Mnemonic, u64>,
 }
 
@@ -83,6 +87,7 @@ impl Tracer {
             outer_calls: None,
             plans: Plans::default(),
             chain: Chain::new(settings.solver),
+            cheap_chain: Chain::new(Options { conflicts: 0, ..settings.solver }),
             unmodelled: FxHashMap::default(),
         }
     }
@@ -102,7 +107,7 @@ impl Tracer {
         let outcome = self.interpret(&mut trace, &mut prelude).err().unwrap_or_else(|| trace.finish());
         self.plans.end(case, &mut prelude);
         let run = Run { outcome, cost: trace.symbolic.cost + trace.native };
-        into_path(trace.symbolic.record, run, self.chain.clone())
+        into_path(trace.symbolic.record, run, self.chain.clone(), self.cheap_chain.clone())
     }
 
     /// The instructions with no semantics that met input, by mnemonic, commonest first.
@@ -186,6 +191,8 @@ struct Watch {
     /// The sites that had decided by the last check, and the cost when their number last grew.
     sites: usize,
     last_news: u64,
+    /// The cost when input was first read.
+    first_read: u64,
 }
 
 impl Watch {
@@ -194,11 +201,15 @@ impl Watch {
         if record.sites.len() > self.sites || !record.inputs.has_variables() {
             (self.sites, self.last_news) = (record.sites.len(), cost);
         }
+        if !record.inputs.has_variables() {
+            self.first_read = cost;
+        }
         self.next_check = cost + CHECK_EVERY;
-        let patience = settings.patience.saturating_add(PATIENCE_PER_BYTE * record.inputs.case.size() as u64);
+        let for_size = FUEL_PER_BYTE * record.inputs.case.size() as u64;
         trace.has_nothing_to_learn()
             || cost > settings.cost
-            || cost - self.last_news > patience
+            || cost - self.first_read > settings.allowance.saturating_add(for_size)
+            || cost - self.last_news > settings.patience.saturating_add(for_size)
             || record.decisions.len() > settings.decisions
             || record.memory() + trace.symbolic.shadow.memory() > settings.memory
     }

@@ -151,6 +151,14 @@ impl Solver {
         Answer::GaveUp
     }
 
+    /// As [`Solver::solve`], through another chain.
+    pub fn solve_with(&mut self, chain: &Chain, goal: Expr, before: usize, keep: &dyn Fn(usize) -> bool) -> Answer {
+        let own = std::mem::replace(&mut self.chain, chain.clone());
+        let answer = self.solve(goal, before, keep);
+        self.chain = own;
+        answer
+    }
+
     /// Each value that `expr` takes as its one variable, a byte, ranges over what the kept conditions on that byte
     /// allow, with the best byte for it. None if the expression is not of that kind.
     pub fn values_by_byte(
