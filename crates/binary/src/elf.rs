@@ -178,13 +178,14 @@ impl Binary {
         self.header.sections(LE, self.data()).unwrap_or_default()
     }
 
-    pub(crate) fn section(&self, name: &str) -> Option<Span> {
+    /// Where the section of this name is loaded.
+    pub fn section(&self, name: &str) -> Option<Span> {
         let (_, section) = self.sections().section_by_name(LE, name.as_bytes())?;
         Some(span(section.sh_addr(LE), section.sh_size(LE)))
     }
 
     /// The value of a tag in the dynamic section.
-    pub(crate) fn dynamic(&self, tag: u32) -> Option<u64> {
+    pub fn dynamic(&self, tag: u32) -> Option<u64> {
         let entries = self.segments(elf::PT_DYNAMIC).next()?.dynamic(LE, self.data()).ok()??;
         let mut entries = entries.iter().take_while(|entry| entry.d_tag.get(LE) != u64::from(elf::DT_NULL));
         entries.find(|entry| entry.d_tag.get(LE) == u64::from(tag)).map(|entry| entry.d_val.get(LE))

@@ -9,7 +9,7 @@ use crate::ranges::{self, Span};
 use crate::{Binary, linked_runtime};
 
 /// Asked once for each mapped file, the executable first: which parts of it are under test?
-pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>>>;
+pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>> + Send>;
 
 /// The libraries of glibc, musl, GCC and LLVM, by their names up to `.so`.
 const RUNTIME_LIBRARIES: &str = "ld ld-linux-x86-64 ld-musl-x86_64 libc libc.musl-x86_64 libm libmvec libpthread libdl \
@@ -107,7 +107,12 @@ impl Binary {
 }
 
 fn is_start_up(name: &str) -> bool {
-    !name.starts_with("_Z") && START_UP_FUNCTIONS.contains(name) && START_UP_FUNCTIONS.split(' ').any(|own| own == name)
+    // The runtime of source probes is no part of the program either.
+    name.starts_with("__probity_")
+        || name == "probity_dump"
+        || !name.starts_with("_Z")
+            && START_UP_FUNCTIONS.contains(name)
+            && START_UP_FUNCTIONS.split(' ').any(|own| own == name)
 }
 
 #[cfg(test)]

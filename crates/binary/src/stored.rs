@@ -74,6 +74,7 @@ pub fn read_store(store: &Store, wanted: impl Fn(&Path) -> bool) -> Result<Cover
             coverage.modules.insert(if is_unique { name.clone() } else { path }, module);
         }
     }
+    coverage.merge(Coverage { source: store.source_coverage()?, ..Coverage::default() }).map_err(ReadError::Builds)?;
     Ok(coverage)
 }
 

@@ -15,6 +15,8 @@ pub type Lines = BTreeMap<Arc<str>, BTreeMap<u32, bool>>;
 pub struct Coverage {
     /// The modules under test, by file name.
     pub modules: BTreeMap<String, ModuleCoverage>,
+    /// What source probes saw. Their files have no object code in `modules`.
+    pub source: crate::source::SourceCoverage,
 }
 
 /// The coverage of one build of an ELF file.
@@ -84,6 +86,7 @@ impl Coverage {
                 return Err(DifferentBuilds { module: name.clone(), builds });
             }
         }
+        self.source.merge(other.source)?;
         for (name, theirs) in other.modules {
             // A renamed copy of a program is still the same program.
             let renamed =
@@ -91,12 +94,13 @@ impl Coverage {
             let name = renamed.filter(|_| !self.modules.contains_key(&name)).unwrap_or(name);
             self.modules.entry(name).or_default().merge(theirs);
         }
+        self.prefer_source();
         Ok(())
     }
 
     /// The lines of all modules. A file that is compiled into several counts once.
     pub fn lines(&self) -> Lines {
-        let mut lines = Lines::new();
+        let mut lines: Lines = self.source.files.iter().map(|(path, file)| (path.clone(), file.lines())).collect();
         for module in self.modules.values() {
             merge_lines(&mut lines, &module.lines);
         }

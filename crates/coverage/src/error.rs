@@ -21,6 +21,9 @@ pub enum StoreError {
     /// The file is damaged or too new.
     #[error("{path:?}: {cause}")]
     Format { path: PathBuf, cause: FormatError },
+    /// A file of source probes is damaged or too new.
+    #[error("{path:?}: {cause}")]
+    Unit { path: PathBuf, cause: crate::source::UnitError },
     /// Another version of probity made the store.
     #[error("{folder:?} is a store of format {found:?}, which this probity does not know")]
     Version { folder: PathBuf, found: String },

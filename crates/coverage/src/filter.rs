@@ -6,6 +6,7 @@ impl Coverage {
     /// Keeps the code of the files that `keep` accepts. It is asked with `None` about code that has no source.
     pub fn keep_files(&mut self, keep: impl Fn(Option<&str>) -> bool) {
         let keeps = |source: Option<&SourceLine>| keep(source.map(|source| &*source.file));
+        self.source.files.retain(|file, _| keep(Some(file)));
         for module in self.modules.values_mut() {
             module.lines.retain(|file, _| keep(Some(file)));
             module.unmeasured.lines.retain(|source| keeps(Some(source)));

@@ -53,6 +53,7 @@ impl Display for Coverage {
             writeln!(out, "module {}\nbuild {}", quote(name), quote(&module.build))?;
             write_module(out, module)?;
         }
+        crate::source::write_records(out, &self.source)?;
         writeln!(out, "end")
     }
 }
@@ -149,6 +150,7 @@ impl Parser {
         match keyword {
             _ if self.ended => return None,
             "end" => self.ended = true,
+            "source" | "part" | "decision" => crate::source::read_record(&mut self.coverage.source, keyword, rest)?,
             "module" => {
                 let name = unquote(rest).filter(|name| !self.coverage.modules.contains_key(name))?;
                 self.coverage.modules.insert(name.clone(), ModuleCoverage::default());

@@ -10,6 +10,7 @@ mod error;
 mod file;
 mod filter;
 mod format;
+pub mod source;
 mod store;
 mod totals;
 

@@ -33,7 +33,7 @@ impl FromIterator<bool> for Count {
     }
 }
 
-/// The four measures.
+/// The measures. Only source probes give the last three.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     /// Source lines that have code; none without DWARF.
@@ -44,6 +44,15 @@ pub struct Totals {
     pub blocks: Count,
     /// Outcomes of conditional jumps, two for each.
     pub branches: Count,
+    /// Statements.
+    #[serde(default)]
+    pub statements: Count,
+    /// Values of conditions, two for each.
+    #[serde(default)]
+    pub conditions: Count,
+    /// Conditions; covered are those shown to decide their decision independently.
+    #[serde(default)]
+    pub mcdc: Count,
 }
 
 impl Totals {
@@ -80,7 +89,9 @@ impl ModuleCoverage {
 impl Coverage {
     /// The totals of all modules.
     pub fn totals(&self) -> Totals {
-        Totals::of(self.functions(), &self.lines())
+        let mut totals = Totals::of(self.functions(), &self.lines());
+        self.source.files.values().for_each(|file| file.add_to(&mut totals));
+        totals
     }
 
     /// The totals of each source file. Blocks count in the file in which their function starts.
@@ -88,6 +99,9 @@ impl Coverage {
         let mut files = BTreeMap::<Arc<str>, Totals>::new();
         for (file, lines) in self.lines() {
             files.entry(file).or_default().lines = lines.into_values().collect();
+        }
+        for (path, file) in &self.source.files {
+            file.add_to(files.entry(path.clone()).or_default());
         }
         for function in self.functions() {
             if let Some(source) = &function.source {

@@ -94,6 +94,6 @@ fn different_builds_are_not_mixed_but_a_renamed_copy_is() {
     assert_eq!(coverage.merge(other).unwrap_err().builds, ["a.c1", "a.c2"]);
     assert_eq!(coverage, original);
 
-    let renamed = Coverage { modules: [("copy".into(), original.modules["a.c"].clone())].into() };
+    let renamed = Coverage { modules: [("copy".into(), original.modules["a.c"].clone())].into(), ..Coverage::default() };
     assert_eq!(merged(coverage, renamed), original);
 }

@@ -90,6 +90,13 @@ pub enum Probe {
     },
     /// Arrival by an indirect jump or call: a `switch` case, a callback, a landing pad.
     Entry(GuestAddress),
+    /// Something that the source probes of a program built by `probity cc` saw.
+    Source {
+        /// Where the translation unit's probes are.
+        unit: GuestAddress,
+        /// Which of its goals was met.
+        goal: u32,
+    },
     /// A straight run of instructions.
     Block {
         /// The first instruction.

@@ -20,6 +20,7 @@ pub fn report(coverage: &Coverage) -> Value {
             "totals": totals,
             "covered_lines": numbers(true),
             "uncovered_lines": numbers(false),
+            "source_probes": coverage.source.files.get(&file).map(crate::source::json),
             "line_counts": Value::from_iter(counts),
         })
     });

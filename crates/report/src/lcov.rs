@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::iter::repeat;
 
+use probity_coverage::source::{Part, SourceFile};
 use probity_coverage::{Count, Coverage, SourceLine};
 
 use crate::printable;
@@ -14,8 +15,8 @@ pub struct Tracefile<'a>(pub &'a Coverage);
 struct Record {
     /// By name, which is a function's key in this format: the first line, and the calls of all copies.
     functions: BTreeMap<String, (u32, u64)>,
-    /// By line: how often each conditional jump was taken, and not.
-    branches: BTreeMap<u32, Vec<[u64; 2]>>,
+    /// By line: how often each branch had each of its outcomes.
+    branches: BTreeMap<u32, Vec<Vec<u64>>>,
 }
 
 impl Display for Tracefile<'_> {
@@ -39,11 +40,12 @@ impl Display for Tracefile<'_> {
             for (&site, branch) in &function.branches {
                 if let Some(source) = &branch.source {
                     let count = |taken, seen| counts.outcomes.get(&(site, taken)).copied().unwrap_or(u64::from(seen));
-                    let outcomes = [count(true, branch.taken), count(false, branch.not_taken)];
+                    let outcomes = vec![count(true, branch.taken), count(false, branch.not_taken)];
                     records.entry(&source.file).or_default().branches.entry(source.line).or_default().push(outcomes);
                 }
             }
         }
+        records.extend(self.0.source.files.iter().map(|(path, file)| (&**path, Record::of_source(file))));
         for (file, lines) in self.0.lines() {
             writeln!(out, "TN:\nSF:{}", printable(&file))?;
             records.remove(&*file).unwrap_or_default().write(out)?;
@@ -59,6 +61,21 @@ impl Display for Tracefile<'_> {
 }
 
 impl Record {
+    /// The outcomes on a line make one branch, since those of a `switch` lie on many.
+    fn of_source(file: &SourceFile) -> Self {
+        let mut record = Self::default();
+        for ((site, part), &reached) in &file.parts {
+            match part {
+                Part::Function => drop(record.functions.insert(printable(&site.function), (site.line, reached.into()))),
+                Part::Outcome(_) => {
+                    record.branches.entry(site.line).or_insert(vec![Vec::new()])[0].push(reached.into())
+                }
+                Part::Statement | Part::Unmeasured(_) => {}
+            }
+        }
+        record
+    }
+
     fn write(&self, out: &mut Formatter<'_>) -> fmt::Result {
         for (name, (line, _)) in &self.functions {
             writeln!(out, "FN:{line},{name}")?;
@@ -70,7 +87,7 @@ impl Record {
         for (line, branches) in &self.branches {
             for (number, branch) in branches.iter().enumerate() {
                 for (side, count) in branch.iter().enumerate() {
-                    let count = if *branch == [0, 0] { "-".into() } else { count.to_string() };
+                    let count = if branch.iter().all(|&count| count == 0) { "-".into() } else { count.to_string() };
                     writeln!(out, "BRDA:{line},{number},{side},{count}")?;
                 }
             }

@@ -5,6 +5,7 @@ mod json;
 mod lcov;
 mod paths;
 mod printable;
+mod source;
 mod text;
 
 use probity_coverage::Coverage;
@@ -35,7 +36,7 @@ pub fn render(coverage: &Coverage, format: Format) -> Result<String, NoLines> {
     match format {
         Format::Text => Ok(text::Report(coverage).to_string()),
         Format::Json => Ok(format!("{:#}\n", json::report(coverage))),
-        Format::Lcov if coverage.modules.values().all(|module| module.lines.is_empty()) => Err(NoLines),
+        Format::Lcov if coverage.lines().is_empty() => Err(NoLines),
         Format::Lcov => Ok(lcov::Tracefile(coverage).to_string()),
     }
 }

@@ -8,7 +8,7 @@ use probity_coverage::{Count, Coverage, Totals, Unmeasured};
 
 use crate::printable;
 
-const MEASURES: [&str; 4] = ["lines", "functions", "blocks", "branches"];
+const MEASURES: [&str; 7] = ["lines", "functions", "blocks", "branches", "statements", "conditions", "mcdc"];
 const MOST_FUNCTIONS: usize = 30;
 
 /// One line, such as `lines 9/10 (90.0%), functions 2/2 (100.0%), ...`. It leaves out what was not measured.
@@ -20,8 +20,8 @@ pub fn summary(totals: &Totals) -> String {
     if parts.is_empty() { "no code was measured".into() } else { parts.join(", ") }
 }
 
-fn counts(totals: &Totals) -> [Count; 4] {
-    [totals.lines, totals.functions, totals.blocks, totals.branches]
+fn counts(totals: &Totals) -> [Count; 7] {
+    [totals.lines, totals.functions, totals.blocks, totals.branches, totals.statements, totals.conditions, totals.mcdc]
 }
 
 /// Rounded down, so that 100% means all.
@@ -36,7 +36,9 @@ impl Display for Report<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let coverage = self.0;
         let modules = coverage.modules.iter().map(|(name, module)| (name.as_str(), module.totals()));
-        write_table(out, "module", modules)?;
+        if !coverage.modules.is_empty() {
+            write_table(out, "module", modules)?;
+        }
 
         let files = coverage.totals_by_file();
         let folder = common_folder(files.keys().map(|file| &**file));
@@ -45,8 +47,10 @@ impl Display for Report<'_> {
             write_table(out, &heading, files.iter().map(|(file, &totals)| (&file[folder.len()..], totals)))?;
         }
         write_uncovered(out, coverage, folder)?;
+        crate::source::write_text(out, &coverage.source, folder)?;
 
         writeln!(out, "Total: {}", summary(&coverage.totals()))?;
+        crate::source::write_remarks(out, &coverage.source)?;
         for (name, module) in &coverage.modules {
             let Unmeasured { lines, functions, blocks, branches } = &module.unmeasured;
             if module.lines.is_empty() && lines.is_empty() {
@@ -85,11 +89,13 @@ fn write_table<'a>(
     };
     let mut table = vec![(MEASURES.map(String::from), heading)];
     table.extend(rows.map(|(name, totals)| (counts(&totals).map(cell), name)));
-    let widths: [usize; 4] =
+    let widths: [usize; 7] =
         std::array::from_fn(|column| table.iter().map(|(cells, _)| cells[column].len()).max().unwrap_or(0));
+    let is_measured: [bool; 7] = std::array::from_fn(|column| table[1..].iter().any(|(cells, _)| cells[column] != "-"));
     for (cells, name) in &table {
-        for (cell, width) in cells.iter().zip(widths) {
-            write!(out, "{cell:>width$}   ")?;
+        // A measure that no row has gets no column.
+        for column in (0..MEASURES.len()).filter(|&column| is_measured[column]) {
+            write!(out, "{:>1$}   ", cells[column], widths[column])?;
         }
         writeln!(out, "{}", printable(name))?;
     }

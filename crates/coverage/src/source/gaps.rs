@@ -51,6 +51,11 @@ impl Decision {
         self.conditions.iter().any(|condition| condition.seen != [false; 2])
     }
 
+    /// Whether every condition that counts is shown independent.
+    pub fn is_complete(&self) -> bool {
+        self.conditions.iter().all(|condition| condition.constant || condition.is_independent())
+    }
+
     /// The gaps of this decision, which has this shape.
     pub fn gaps(&self, shape: &str) -> Vec<Gap> {
         let Some(logic) = Logic::parse(shape) else { return Vec::new() };
@@ -59,7 +64,8 @@ impl Decision {
             for value in [true, false].into_iter().filter(|&value| !condition.shown[usize::from(value)]) {
                 let open = logic.open_ways(index);
                 let values = vec![None; self.conditions.len()];
-                let mut search = Search { decision: self, logic: &logic, goal: (index, value), open, values, effort: EFFORT };
+                let mut search =
+                    Search { decision: self, logic: &logic, goal: (index, value), open, values, effort: EFFORT };
                 let found = search.go_on(0);
                 let reason = match () {
                     _ if !found && search.effort > 0 => Reason::Infeasible,

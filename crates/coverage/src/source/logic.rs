@@ -49,7 +49,8 @@ impl Logic {
             match symbol {
                 b'c' => {
                     let index = stack.last().map_or(0, |last| last.conditions.end);
-                    stack.push(Operand { conditions: index..index + 1, exits: [false, true].map(|v| vec![(index, v)]) });
+                    stack
+                        .push(Operand { conditions: index..index + 1, exits: [false, true].map(|v| vec![(index, v)]) });
                 }
                 b'!' => stack.last_mut()?.exits.swap(0, 1),
                 b'&' | b'|' => {

@@ -1,13 +1,14 @@
 //! Coverage from source probes: functions, statements, branches, conditions and MC/DC.
 //!
 //! `probity cc` describes each translation unit in [`Notes`]. A running program pairs them with one byte for each
-//! probe, as a [`Unit`]. Units become [`SourceCoverage`], which is keyed by place, so that the copies of a header's
+//! probe, as a unit. Units become [`SourceCoverage`], which is keyed by place, so that the copies of a header's
 //! function in many units count once.
 
 mod gaps;
 mod logic;
 mod notes;
 mod records;
+mod totals;
 mod unit;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,9 @@ pub use gaps::{Gap, Reason};
 pub use logic::{Logic, MOST_CONDITIONS, Next, Step};
 pub use notes::{At, Item, NotedDecision, NotedFile, NotedFunction, Notes, Point, Recording, What};
 pub(crate) use records::{read_record, write_records};
-pub use unit::{UNITS, UNITS_SECTION, Unit, UnitError};
+pub use unit::{UNITS, UNITS_SECTION, UnitError, dump};
 
-use crate::{Count, DifferentBuilds};
+use crate::DifferentBuilds;
 
 /// What source probes saw.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -97,23 +98,7 @@ impl Condition {
     }
 }
 
-/// The measures that only source probes give.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SourceTotals {
-    /// Statements.
-    pub statements: Count,
-    /// Values of conditions, two for each.
-    pub conditions: Count,
-    /// Conditions; covered are those shown to decide independently.
-    pub mcdc: Count,
-}
-
 impl SourceFile {
-    /// The parts of one kind, and whether each was reached.
-    pub fn reached(&self, wanted: fn(&Part) -> bool) -> impl Iterator<Item = bool> {
-        self.parts.iter().filter(move |((_, part), _)| wanted(part)).map(|(_, &reached)| reached)
-    }
-
     /// The lines on which a function or a statement starts, and whether any of those ran.
     pub fn lines(&self) -> BTreeMap<u32, bool> {
         let mut lines = BTreeMap::new();
@@ -123,19 +108,6 @@ impl SourceFile {
             }
         }
         lines
-    }
-
-    /// The conditions that count.
-    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.decisions.values().flat_map(|decision| &decision.conditions).filter(|condition| !condition.constant)
-    }
-
-    /// The functions without probes, and why.
-    pub fn unmeasured(&self) -> impl Iterator<Item = (&Site, &str)> {
-        self.parts.keys().filter_map(|(site, part)| match part {
-            Part::Unmeasured(reason) => Some((site, reason.as_str())),
-            _ => None,
-        })
     }
 
     fn conflicts_with(&self, other: &SourceFile) -> bool {

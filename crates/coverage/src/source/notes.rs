@@ -118,7 +118,10 @@ impl NotedDecision {
                     let meaning = move |(index, &negated)| vec![((index, value ^ (unmasked & negated)), unmasked)];
                     negated.iter().enumerate().map(meaning)
                 };
-                (first, [(false, false), (true, false), (false, true), (true, true)].into_iter().flat_map(row).collect())
+                (
+                    first,
+                    [(false, false), (true, false), (false, true), (true, true)].into_iter().flat_map(row).collect(),
+                )
             }
         };
         Some((first..u32::MAX).zip(meanings).collect())
@@ -216,7 +219,9 @@ impl Notes {
             let file = files.entry(item.at.file);
             let file = file.or_insert_with(|| SourceFile { digest: digest.clone(), ..SourceFile::default() });
             match &item.what {
-                What::Part(part, point) => *file.parts.entry((site, part.clone())).or_default() |= *points.get(*point as usize)?,
+                What::Part(part, point) => {
+                    *file.parts.entry((site, part.clone())).or_default() |= *points.get(*point as usize)?
+                }
                 What::Decision(decision) => {
                     file.decisions.insert((site, decision.shape.clone()), decision.read(probes, points)?);
                 }

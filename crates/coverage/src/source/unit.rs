@@ -43,12 +43,10 @@ pub enum UnitError {
 }
 
 /// One translation unit after some runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unit {
-    /// What the probes mean.
-    pub notes: Notes,
+struct Unit {
+    notes: Notes,
     /// Not 0 for each probe that was reached.
-    pub probes: Vec<u8>,
+    probes: Vec<u8>,
 }
 
 impl Notes {
@@ -74,6 +72,11 @@ impl Notes {
     }
 }
 
+/// A unit as `probity_dump` hands it over.
+pub fn dump(encoded_notes: &[u8], probes: &[u8]) -> Vec<u8> {
+    [encoded_notes, b"P", probes].concat()
+}
+
 impl Unit {
     /// Reads one unit from the start of `bytes`, and moves past it.
     fn take(bytes: &mut &[u8]) -> Result<Unit, UnitError> {
@@ -88,8 +91,7 @@ impl Unit {
         Ok(Unit { notes, probes })
     }
 
-    /// What it covers.
-    pub fn coverage(&self) -> Result<SourceCoverage, UnitError> {
+    fn coverage(&self) -> Result<SourceCoverage, UnitError> {
         self.notes.read(&self.probes).ok_or(UnitError::Damaged)
     }
 }

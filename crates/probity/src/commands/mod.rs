@@ -1,5 +1,6 @@
 //! One module for each subcommand: its `Args`, and a `run` that gives the exit status.
 
+mod cc;
 mod generate;
 mod report;
 mod test;
@@ -15,6 +16,8 @@ pub enum Command {
     Gen(Box<generate::Args>),
     /// Replay a suite natively, as regression tests
     Test(test::Args),
+    /// Compile C with source probes
+    Cc(cc::Args),
     /// Merge and show coverage
     Report(report::Args),
     #[command(name = probity_generate::WORKER_COMMAND, hide = true)]
@@ -28,6 +31,7 @@ impl Command {
             Self::Gen(args) => generate::run(*args),
             Self::Worker => generate::serve(),
             Self::Test(args) => test::run(args),
+            Self::Cc(args) => cc::run(args),
             Self::Report(args) => report::run(args),
         }
     }

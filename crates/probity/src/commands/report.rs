@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use probity_binary::module_is_named;
+use probity_coverage::source::SourceCoverage;
 use probity_coverage::{Coverage, DEFAULT_STORE, Skipped, Store, StoreError};
 use probity_report::PathPattern;
 
@@ -86,8 +87,11 @@ fn gather(args: &Args) -> anyhow::Result<Coverage> {
     Ok(coverage)
 }
 
-/// The coverage in one store or suite.
+/// The coverage in one store, suite or dump of source probes.
 fn load(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> anyhow::Result<Coverage> {
+    if folder.is_file() {
+        return Ok(Coverage { source: SourceCoverage::load_dump(folder)?, ..Coverage::default() });
+    }
     let store = match Store::open(folder) {
         Err(StoreError::Missing { .. }) => {
             let mut coverage = Coverage::load(folder)?;

@@ -1,0 +1,139 @@
+//! From preprocessed C to the same with probes, notes and the runtime.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use probity_coverage::layout::hash;
+use probity_coverage::source::{At, Item, NotedFile, NotedFunction, Notes, Part, Point, Recording, What};
+use rustc_hash::FxHashMap;
+
+use crate::exclusions::Exclusions;
+use crate::lex::{File, lex};
+use crate::parse::{Output, STACK_BYTES, parse};
+use crate::runtime::{Runtime, Target};
+use crate::{Error, Options};
+
+/// An instrumented unit.
+pub struct Instrumented {
+    pub text: Vec<u8>,
+    pub target: Target,
+    /// A line for each function that got no probes.
+    pub warnings: Vec<String>,
+    pub falls_through: bool,
+}
+
+/// `errors` is what the compiler said of an earlier attempt; the functions that it names get no probes.
+pub fn instrument(source: &[u8], options: &Options, errors: &[u8]) -> Result<Instrumented, Error> {
+    if u32::try_from(source.len()).is_err() {
+        return Err(Error::TooLarge);
+    }
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, || on_large_stack(source, options, errors))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Instrumented, Error> {
+    let lexed = lex(source);
+    let (target, first, last) = Target::read(&lexed.tokens).ok_or(Error::NotPreprocessed)?;
+    let mut output = parse(&lexed, last + 1, options, target, &places_of_errors(errors, &lexed.files));
+    let warnings = output.unmeasured.iter().map(|function| {
+        let file = String::from_utf8_lossy(&lexed.files[function.at.file as usize].name);
+        format!("{file}:{}: `{}` is not measured: {}", function.at.line, function.name, function.reason)
+    });
+    let warnings = warnings.collect();
+
+    let notes = take_notes(&mut output, &lexed.files);
+    let encoded = notes.encode();
+    let name = hash(&encoded);
+    let array = format!("__probity_{name}");
+    let mut text = Vec::with_capacity(source.len() * 5 / 4);
+    text.extend_from_slice(&source[..lexed.tokens[first].start as usize]);
+    if !notes.functions.is_empty() {
+        let (probes, link_time_optimised) = (notes.probes as usize, options.link_time_optimised);
+        let runtime = Runtime { target, link_time_optimised, notes: &encoded, probes, name: &name, array: &array };
+        text.extend_from_slice(runtime.text().as_bytes());
+    }
+    output.edits.apply(source, lexed.tokens[last].end as usize, &array, &mut text);
+    Ok(Instrumented { text, target, warnings, falls_through: output.falls_through })
+}
+
+/// The places of lines such as `a.c:12:3: error: ...`.
+fn places_of_errors(errors: &[u8], files: &[File]) -> Vec<At> {
+    let place = |line: &[u8]| {
+        (0..).zip(files).find_map(|(index, file)| {
+            let rest = line.strip_prefix(&file.name[..])?.strip_prefix(b":")?;
+            let number = str::from_utf8(rest.split(|&byte| byte == b':').next()?).ok()?;
+            Some(At { file: index, line: number.parse().ok()? })
+        })
+    };
+    errors.split(|&byte| byte == b'\n').filter_map(place).collect()
+}
+
+/// The files that hold something measured, each read once.
+struct Sources<'a> {
+    named: &'a [File],
+    numbers: FxHashMap<u32, u32>,
+    noted: Vec<NotedFile>,
+    exclusions: Vec<Exclusions>,
+}
+
+impl Sources<'_> {
+    /// The place as the notes give it; `None` if a comment excludes it.
+    fn place(&mut self, at: At, is_branch: bool) -> Option<At> {
+        let file = *self.numbers.entry(at.file).or_insert_with(|| {
+            let name = Path::new(OsStr::from_bytes(&self.named[at.file as usize].name));
+            let path = name.canonicalize().or_else(|_| std::path::absolute(name)).unwrap_or_else(|_| name.into());
+            // `#line` can name anything, a pipe too.
+            let text = path.is_file().then(|| std::fs::read(&path).ok()).flatten();
+            self.exclusions.push(text.as_deref().map(Exclusions::read).unwrap_or_default());
+            let digest = text.as_deref().map(hash).unwrap_or_default();
+            self.noted.push(NotedFile { path: path.to_string_lossy().into(), digest });
+            self.noted.len() as u32 - 1
+        });
+        (!self.exclusions[file as usize].hides(at.line, is_branch)).then_some(At { file, ..at })
+    }
+}
+
+/// Decides which places get probes, puts those in, and says what they mean.
+fn take_notes(output: &mut Output, files: &[File]) -> Notes {
+    let mut sources = Sources { named: files, numbers: Default::default(), noted: Vec::new(), exclusions: Vec::new() };
+    let live = output.flow.live();
+    let mut needed = vec![false; live.len()];
+    output.findings.retain_mut(|finding| {
+        let is_branch = matches!(finding.what, What::Decision(_) | What::Part(Part::Outcome(_), _));
+        let Some(at) = sources.place(finding.at, is_branch).filter(|_| live[finding.node as usize]) else {
+            return false;
+        };
+        finding.at = at;
+        nodes_of(&mut finding.what).iter().for_each(|&node| needed[node as usize] = true);
+        true
+    });
+
+    let mut plan = std::mem::take(&mut output.flow).plan(&live, &needed, &mut output.probes, &mut output.edits);
+    let never = plan.add(Point::Any(Vec::new()));
+    let name = |name: &&[u8]| NotedFunction { name: String::from_utf8_lossy(name).into(), items: Vec::new() };
+    let mut functions: Vec<_> = output.functions.iter().map(name).collect();
+    for mut finding in output.findings.drain(..) {
+        nodes_of(&mut finding.what).iter_mut().for_each(|node| *node = plan.point(*node).unwrap_or(never));
+        functions[finding.function].items.push(Item { at: finding.at, what: finding.what, arm: finding.arm });
+    }
+    for function in output.unmeasured.drain(..) {
+        let what = What::Part(Part::Unmeasured(function.reason), never);
+        let items = Vec::from_iter(sources.place(function.at, false).map(|at| Item { at, what, arm: 0 }));
+        functions.push(NotedFunction { name: function.name, items });
+    }
+    Notes { probes: output.probes, files: sources.noted, points: plan.points, functions }
+}
+
+fn nodes_of(what: &mut What) -> &mut [u32] {
+    match what {
+        What::Part(_, node) => std::slice::from_mut(node),
+        What::Decision(decision) => match &mut decision.recording {
+            Recording::Points(nodes) => nodes,
+            Recording::Ways(_) | Recording::Rows(_) => &mut [],
+        },
+    }
+}

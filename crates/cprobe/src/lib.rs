@@ -1,0 +1,48 @@
+//! Source probes for C: a parser, an instrumenter, and a wrapper that makes them look like the user's compiler.
+//!
+//! A source is preprocessed by that compiler and parsed. Probes are spliced in as text, and the result is compiled.
+//! What the probes mean is defined in [`probity_coverage::source`].
+
+mod driver;
+mod edits;
+mod exclusions;
+mod flow;
+mod instrument;
+mod lex;
+mod parse;
+mod runtime;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use driver::{Request, compile};
+
+/// Why the wrapper itself failed. A compiler's failure is its exit status.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("cannot run {program:?}: {cause}")]
+    CannotRun { program: PathBuf, cause: io::Error },
+    #[error("response files name one another more than {0} times")]
+    ResponseFiles(usize),
+    #[error("there is no C source to show")]
+    NothingToEmit,
+    #[error("the preprocessed source is 4 GiB or more")]
+    TooLarge,
+    #[error("the compiler does not take `-E` and `-include` as GCC does")]
+    NotPreprocessed,
+    #[error("cannot prepare the instrumented source")]
+    Io(#[from] io::Error),
+}
+
+/// How one source is instrumented.
+#[derive(Clone, Copy, Debug)]
+struct Options {
+    mcdc: bool,
+    checks: bool,
+    /// Any statement may be the last, so none is implied by another.
+    exact: bool,
+    /// OpenMP or OpenACC directives are in force.
+    parallel: bool,
+    link_time_optimised: bool,
+}

@@ -1,0 +1,104 @@
+//! The runtime. Each object file carries it, so a program links as before, whoever links it.
+
+use probity_coverage::source::{UNITS, UNITS_SECTION};
+use probity_coverage::{DEFAULT_STORE, STORE_VARIABLE, layout};
+use probity_model::SCRATCH_FOLDER;
+
+use crate::edits::literal;
+use crate::lex::Token;
+
+/// The header that is included before each source.
+pub const TARGET_HEADER: &str = include_str!("target.h");
+/// The file to which the runtime's lines are put down.
+pub const FILE_NAME: &str = "<probity>";
+
+const COMMON: &str = include_str!("common.c");
+const LINUX: &str = include_str!("linux.c");
+const BARE: &str = include_str!("bare.c");
+const PAGE: usize = 4096;
+const COMPLAINT: &str =
+    "probity: cannot write to the store, so this run's coverage is lost; set PROBITY_COV to another\n";
+
+/// What the compiler said of itself and its target.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Target {
+    /// Hosted x86-64 Linux.
+    pub has_store: bool,
+    /// Hosted Linux on anything else, where a user may expect a store in vain.
+    pub is_other_linux: bool,
+    pub is_clang: bool,
+}
+
+impl Target {
+    /// Finds the words of [`TARGET_HEADER`], and gives the indices of the first and the last.
+    pub fn read(tokens: &[Token]) -> Option<(Target, usize, usize)> {
+        let first = tokens.iter().position(|token| token.text == b"__probity_begin")?;
+        let last = first + tokens[first..].iter().position(|token| token.text == b"__probity_end")?;
+        let says = |word: &str| tokens[first..last].iter().any(|token| token.text == word.as_bytes());
+        let target = Target {
+            has_store: says("__probity_has_store"),
+            is_other_linux: says("__probity_other_linux"),
+            is_clang: says("__probity_clang"),
+        };
+        Some((target, first, last))
+    }
+}
+
+/// One unit's copy of the runtime.
+pub struct Runtime<'a> {
+    pub target: Target,
+    pub link_time_optimised: bool,
+    pub notes: &'a [u8],
+    pub probes: usize,
+    /// The unit's name in a store.
+    pub name: &'a str,
+    pub array: &'a str,
+}
+
+impl Runtime<'_> {
+    /// The text, as a system header, of which compilers say nothing.
+    pub fn text(&self) -> String {
+        let mut text = format!("\n# 1 \"{FILE_NAME}\" 3\n");
+        for template in [COMMON, if self.target.has_store { LINUX } else { BARE }] {
+            for (index, piece) in template.split('@').enumerate() {
+                text += &if index % 2 == 0 { piece.into() } else { self.fill(piece) };
+            }
+        }
+        text
+    }
+
+    fn fill(&self, word: &str) -> String {
+        let alignment = if self.target.has_store { PAGE } else { 1 };
+        match word {
+            "ALIGNMENT" => alignment.to_string(),
+            "ARRAY" => self.array.into(),
+            "COMPLAINT" => literal(COMPLAINT.as_bytes()),
+            "COUNT" => self.probes.to_string(),
+            "DEFAULT_STORE" => DEFAULT_STORE.into(),
+            "NAME" => self.name.into(),
+            "NOTES" => literal(self.notes),
+            "NOTES_LENGTH" => self.notes.len().to_string(),
+            "PATH_ROOM" => PAGE.to_string(),
+            "ROOM" => (self.probes + 1).next_multiple_of(alignment).to_string(),
+            "SCRATCH_FOLDER" => SCRATCH_FOLDER.into(),
+            "STORE_VARIABLE" => STORE_VARIABLE.into(),
+            "UNITS" => UNITS.into(),
+            "UNITS_SECTION" => UNITS_SECTION.into(),
+            "VERSION" => literal(layout::VERSION.as_bytes()),
+            "VERSION_FILE" => layout::VERSION_FILE.into(),
+            _ => self.shared(word.trim_start_matches("SHARED:")),
+        }
+    }
+
+    /// The attributes of a function of which a program keeps one copy. Left unoptimised, it compiles at once.
+    fn shared(&self, function: &str) -> String {
+        // Link-time optimisation drops the copies itself, and a bare target's linker script may not know the section.
+        let once = self.target.has_store && !self.link_time_optimised;
+        let section = if once { format!(", section(\".gnu.linkonce.t.{function}\")") } else { String::new() };
+        let plain = if self.target.is_clang { "optnone" } else { "optimize(\"O0\")" };
+        format!(
+            "__attribute__((weak, visibility(\"hidden\"), noinline, no_instrument_function, \
+             no_profile_instrument_function, {plain}{section}))"
+        )
+    }
+}
