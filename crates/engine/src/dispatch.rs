@@ -1,19 +1,21 @@
-//! The loop that enters translated code and deals with whatever makes it leave.
+//! The loop that runs sealed code, and deals with whatever makes it leave.
 
 use iced_x86::Mnemonic;
-use probity_model::gpr::{RAX, RCX, RDI, RDX, RSI};
+use probity_model::gpr::{RDI, RDX, RSI};
 use probity_model::{GuestAddress, Outcome, TextCompare};
 
-use crate::cache::{Cache, CacheAddress, Exit, Program, Spilled, Watch};
+use crate::cache::{Cache, CacheAddress, Event, MOST_CACHES, Program, Settings, Watch};
 use crate::context::Fault;
-use crate::faults::FAULT_EXIT;
+use crate::layout::CODE_CACHES;
 use crate::sealed::Sealed;
+use crate::tool::{Guest, Records, Tool};
 
 /// The fuel between two turns of the scheduler.
 const SLICE: u64 = 200_000;
 /// What a trip through the engine costs.
 const EMULATION_FUEL: i64 = 300;
 const MOST_TEXT_COMPARES: usize = 8192;
+const TOOL_CACHE: usize = MOST_CACHES - 1;
 
 /// When to stop, short of the program's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,25 +28,53 @@ pub enum Until {
     Stepped,
 }
 
+/// Who watches a run.
+pub enum Watcher<'a> {
+    Probes(Watch),
+    Tool(&'a mut dyn Tool),
+}
+
+impl<'a> Watcher<'a> {
+    fn tool(&mut self) -> Option<&mut (dyn Tool + 'a)> {
+        if let Self::Tool(tool) = self { Some(*tool) } else { None }
+    }
+}
+
 pub struct Dispatcher {
     pub guest: Sealed,
-    pub caches: [Cache; Watch::ALL.len()],
+    /// One for each [`Watch`], then the tool's.
+    pub caches: [Cache; MOST_CACHES],
     pub text_compares: Vec<TextCompare>,
+    records: Records,
     /// The fuel beyond the current slice.
     reserve: u64,
 }
 
 impl Dispatcher {
-    pub fn new(guest: Sealed) -> Self {
-        Self { guest, caches: Watch::ALL.map(Cache::new), text_compares: Vec::new(), reserve: 0 }
+    pub fn new(mut guest: Sealed) -> Self {
+        let size = (CODE_CACHES.end - CODE_CACHES.start) / MOST_CACHES as u64;
+        let caches = std::array::from_fn(|index| {
+            let watch = [Watch::Edges, Watch::Compares, Watch::Blocks].get(index).copied().unwrap_or(Watch::Nothing);
+            let start = CODE_CACHES.start + index as u64 * size;
+            Cache::new(Settings { watch, sealed: true, threaded: false, area: start..start + size, index })
+        });
+        Self { records: Records::new(&mut guest.context), guest, caches, text_compares: Vec::new(), reserve: 0 }
+    }
+
+    pub fn forget_tool(&mut self) {
+        self.caches[TOOL_CACHE].flush();
     }
 
     /// Gives the fuel that was used, and how the program ended if it did.
-    pub fn execute(&mut self, watch: Watch, until: Until, fuel: u64) -> (u64, Result<(), Outcome>) {
+    pub fn execute(&mut self, mut watcher: Watcher, until: Until, fuel: u64) -> (u64, Result<(), Outcome>) {
         self.reserve = fuel;
         self.guest.context.fuel = 0;
         self.refuel();
-        let ended = self.run(watch, until);
+        if watcher.tool().is_some() {
+            self.records.rewind(&mut self.guest.context);
+        }
+        let ended = self.run(&mut watcher, until);
+        self.drain_records(&mut watcher);
         ((fuel - self.reserve).saturating_add_signed(-self.guest.context.fuel), ended)
     }
 
@@ -54,25 +84,42 @@ impl Dispatcher {
         self.guest.context.fuel += slice as i64;
     }
 
-    fn run(&mut self, watch: Watch, until: Until) -> Result<(), Outcome> {
+    fn drain_records(&mut self, watcher: &mut Watcher) {
+        if let Some(tool) = watcher.tool() {
+            let thread = self.guest.thread();
+            self.records.drain(&mut self.guest.context, thread, tool);
+        }
+    }
+
+    fn run(&mut self, watcher: &mut Watcher, until: Until) -> Result<(), Outcome> {
+        let index = if let Watcher::Probes(watch) = watcher { *watch as usize } else { TOOL_CACHE };
+        let stepped = until == Until::Stepped;
         let mut resume = None;
         loop {
-            if let Some(code) = resume.take().map_or_else(|| self.code_at_rip(watch, until), |code| Ok(Some(code)))? {
+            let Sealed { memory, modules, context, .. } = &mut self.guest;
+            let (cache, rip) = (&mut self.caches[index], context.cpu.rip);
+            let program = &mut Program { regions: memory.regions(), modules, tool: watcher.tool() };
+            let code =
+                resume.or_else(|| if stepped { cache.single_step(rip, program) } else { cache.entry(rip, program) });
+            resume = if let Some(code) = code {
                 // SAFETY: the code is in this cache, and a machine catches faults for as long as it lives.
-                unsafe { self.guest.context.enter(code.0) };
-                resume = self.after_exit(watch, until)?;
-            }
+                unsafe { context.enter(code.0, false) };
+                let event = cache.follow_exit(context, program, stepped);
+                self.handle(event, index, watcher)?
+            } else {
+                self.fault(Fault::of_instruction(libc::SIGSEGV, 1, rip), watcher)?;
+                None
+            };
             if self.guest.memory.exhausted {
                 return Err(Outcome::OutOfMemory);
-            }
-            if std::mem::take(&mut self.guest.memory.code_changed) {
-                self.caches.iter_mut().for_each(Cache::flush);
             }
             if resume.is_some() {
                 continue;
             }
-            if until == Until::Stepped || until == Until::Arrival(self.guest.context.cpu.rip) || self.guest.needs_input
-            {
+            if std::mem::take(&mut self.guest.memory.code_changed) {
+                self.caches.iter_mut().for_each(Cache::flush);
+            }
+            if stepped || until == Until::Arrival(self.guest.context.cpu.rip) || self.guest.needs_input {
                 return Ok(());
             }
             while self.guest.context.fuel < 0 {
@@ -80,90 +127,65 @@ impl Dispatcher {
                     return Err(Outcome::Hang);
                 }
                 self.refuel();
+                self.drain_records(watcher);
                 self.guest.end_slice()?;
             }
         }
     }
 
-    fn cache(&mut self, watch: Watch) -> (&mut Cache, Program<'_>) {
-        let Sealed { memory, modules, context, .. } = &mut self.guest;
-        (&mut self.caches[watch as usize], Program { memory, modules, extended_mask: &mut context.extended_mask })
-    }
-
-    /// `None` if fetching faulted, and the program handles that.
-    fn code_at_rip(&mut self, watch: Watch, until: Until) -> Result<Option<CacheAddress>, Outcome> {
-        let rip = self.guest.context.cpu.rip;
-        let (cache, program) = self.cache(watch);
-        let code = if until == Until::Stepped { cache.single_step(rip, program) } else { cache.entry(rip, program) };
-        if code.is_none() {
-            self.guest.context.fuel -= EMULATION_FUEL;
-            self.guest.fault(Fault { signal: libc::SIGSEGV, code: 1, address: rip, at: rip })?;
-        }
-        Ok(code)
-    }
-
     /// Gives the place in the cache at which to go on, if that is not the entry for `rip`.
-    fn after_exit(&mut self, watch: Watch, until: Until) -> Result<Option<CacheAddress>, Outcome> {
-        let number = self.guest.context.exit;
-        if number == FAULT_EXIT {
-            return self.after_fault(watch);
-        }
-        match self.caches[watch as usize].exit(number) {
-            Exit::Direct { target, link } => {
-                self.guest.context.cpu.rip = target;
-                if let Some(hole) = link {
-                    let (cache, program) = self.cache(watch);
-                    cache.link(hole, target, program);
-                }
-            }
-            Exit::Indirect(lookup) => {
-                let target = self.guest.context.cpu.gpr[RAX];
-                self.unspill(Spilled::Pair);
-                self.guest.context.cpu.rip = target;
-                if until != Until::Stepped {
-                    let (cache, program) = self.cache(watch);
-                    cache.land(lookup, target, program);
-                }
-            }
-            Exit::Emulate(instruction) => {
-                self.guest.context.cpu.rip = instruction.ip();
+    fn handle(&mut self, event: Event, cache: usize, watcher: &mut Watcher) -> Result<Option<CacheAddress>, Outcome> {
+        match event {
+            Event::Jumped | Event::NotEntered => {}
+            Event::Resume(resume) => return Ok(Some(resume)),
+            Event::Emulate(instruction) if instruction.mnemonic() == Mnemonic::Syscall => {
                 self.guest.context.fuel -= EMULATION_FUEL;
-                match instruction.mnemonic() {
-                    Mnemonic::Syscall => self.guest.system_call(instruction.next_ip())?,
-                    _ => self.guest.emulate(&instruction)?,
+                self.drain_records(watcher);
+                if let Some(tool) = watcher.tool() {
+                    tool.system_call(&mut self.guest);
+                }
+                self.guest.system_call(instruction.next_ip())?;
+            }
+            Event::Emulate(instruction) => {
+                self.guest.context.fuel -= EMULATION_FUEL;
+                if let Err(fault) = self.guest.emulate(&instruction) {
+                    self.fault(fault, watcher)?;
                 }
             }
-            Exit::Arguments { site, resume } => {
+            Event::Fault(fault) => {
+                let is_page_fault = fault.signal == libc::SIGSEGV && fault.code != libc::SI_KERNEL;
+                if is_page_fault && self.guest.memory.open_for_write(fault.address) {
+                    return Ok(Some(CacheAddress(fault.at)));
+                }
+                let fault = self.caches[cache].blame(&mut self.guest.context, fault);
+                self.fault(fault, watcher)?;
+            }
+            Event::Arguments { site, resume } => {
                 self.log_arguments(site);
                 return Ok(Some(resume));
             }
+            Event::RecordsFull(resume) => {
+                if let Some(tool) = watcher.tool() {
+                    let thread = self.guest.thread();
+                    self.records.make_room(&mut self.guest.context, thread, tool);
+                }
+                return Ok(Some(resume));
+            }
+            Event::Callback { callback, address, resume, unwritten } => {
+                if watcher.tool().is_none_or(|tool| callback.make(address, tool, &mut self.guest)) {
+                    return Ok(Some(resume));
+                }
+                self.guest.context.fuel -= EMULATION_FUEL;
+                self.guest.context.log_cursor -= unwritten;
+            }
         }
         Ok(None)
     }
 
-    fn after_fault(&mut self, watch: Watch) -> Result<Option<CacheAddress>, Outcome> {
-        let fault = self.guest.context.fault;
-        let is_page_fault = fault.signal == libc::SIGSEGV && fault.code != libc::SI_KERNEL;
-        if is_page_fault && self.guest.memory.open_for_write(fault.address) {
-            return Ok(Some(CacheAddress(fault.at)));
-        }
-        let origin = self.caches[watch as usize].origin(CacheAddress(fault.at));
-        self.unspill(origin.spilled);
-        self.guest.context.cpu.rip = origin.instruction;
+    fn fault(&mut self, fault: Fault, watcher: &mut Watcher) -> Result<(), Outcome> {
         self.guest.context.fuel -= 20 * EMULATION_FUEL;
-        let address = if fault.address == fault.at { origin.instruction } else { fault.address };
-        self.guest.fault(Fault { at: origin.instruction, address, ..fault })?;
-        Ok(None)
-    }
-
-    fn unspill(&mut self, spilled: Spilled) {
-        let [rax, rcx, other] = self.guest.context.spills;
-        let gpr = &mut self.guest.context.cpu.gpr;
-        match spilled {
-            Spilled::None => {}
-            Spilled::Pair => (gpr[RAX], gpr[RCX]) = (rax, rcx),
-            Spilled::Other(register) => gpr[register.number()] = other,
-        }
+        self.drain_records(watcher);
+        self.guest.fault(fault)
     }
 
     fn log_arguments(&mut self, site: u64) {
@@ -172,7 +194,7 @@ impl Dispatcher {
             TextCompare { site: GuestAddress(site), texts: [[0; 32]; 2], constant: [false; 2], length: gpr[RDX] };
         for (index, address) in [gpr[RDI], gpr[RSI]].into_iter().enumerate() {
             let Some(region) = memory.regions().find(address) else { return };
-            let text = memory.available(address, logged.texts[index].len(), libc::PROT_READ);
+            let text = memory.available(address, logged.texts[index].len());
             logged.texts[index][..text.len()].copy_from_slice(text);
             logged.constant[index] = !region.allows(libc::PROT_WRITE);
         }

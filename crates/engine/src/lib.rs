@@ -1,26 +1,31 @@
-//! Runs an unmodified x86-64 Linux program inside this process, from a code cache, behind a sealed kernel layer.
+//! Runs an unmodified x86-64 Linux program inside this process, from a code cache.
 //!
-//! [`Machine::start`] runs the program up to its first look at the input and takes a snapshot. Each
-//! [`Machine::run`] then starts from that snapshot, at the cost of copying back the pages that runs write.
+//! - A [`Machine`] runs it behind a sealed kernel layer, again and again from a snapshot. That is for searching.
+//! - [`open`] runs it for real, with its threads, signals and children.
+//! - A [`tool::Tool`] watches it in either.
 
 #![allow(unsafe_code)]
 
 mod cache;
+mod catch;
 mod context;
 mod dispatch;
 mod emulate;
-mod faults;
 mod host;
+mod image;
 mod layout;
-mod loader;
 mod machine;
 mod memory;
 mod modules;
+pub mod open;
 mod sealed;
+mod signals;
+pub mod tool;
+mod unchecked;
 
 pub use cache::Watch;
-pub use loader::ARGUMENT_SLOT;
+pub use iced_x86;
 pub use machine::{Machine, StartError};
 pub use memory::BadAccess;
 pub use modules::Scope;
-pub use sealed::Effect;
+pub use sealed::{ARGUMENT_SLOT, Effect};

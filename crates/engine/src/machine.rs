@@ -1,21 +1,20 @@
 //! The engine as its clients see it.
 
-use std::marker::PhantomData;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use probity_model::gpr::RSP;
-use probity_model::{Case, Compare, Cpu, GuestAddress, LoadedModule, Outcome, Probe, Run, Target, TextCompare};
+use probity_model::{Case, Compare, Cpu, Crash, GuestAddress, LoadedModule, Outcome, Probe, Run, Target, TextCompare};
 
 use crate::cache::{COMPARE_LOG, Watch};
+use crate::catch::{self, Faults};
 use crate::context::Context;
-use crate::dispatch::{Dispatcher, Until};
-use crate::faults::Handlers;
-use crate::host::Area;
-use crate::layout::CODE_CACHES;
-use crate::loader::Launch;
+use crate::dispatch::{Dispatcher, Until, Watcher};
+use crate::host::{self, Area};
+use crate::layout::{CODE_CACHES, ENGINE_DATA};
 use crate::memory::BadAccess;
 use crate::modules::Scope;
-use crate::sealed::{Effect, Sealed, Snapshot};
+use crate::sealed::{Effect, Launch, Sealed, Snapshot};
+use crate::tool::{Ending, Guest, Tool};
 
 /// A return address that no program has. It is not canonical, so nothing can be mapped there.
 const RETURN_TO_ENGINE: u64 = 0x5052_4f42_4954_5900;
@@ -53,22 +52,21 @@ pub struct Machine {
     /// Present if the snapshot is at the entry point, and each run gets its own arguments.
     launch: Option<Launch>,
     startup_probes: Vec<Probe>,
-    _code: Area,
-    _handlers: Handlers,
+    _areas: [Area; 2],
+    _faults: Faults,
     _only: MutexGuard<'static, ()>,
-    _this_thread: PhantomData<*const ()>,
 }
 
 impl Machine {
     /// Loads the program and runs it to the snapshot: the first system call that observes the input or, if
     /// arguments are generated, the executable's entry point.
     pub fn start(target: &Target, scope: Scope) -> Result<Self, StartError> {
-        if !is_x86_feature_detected!("avx") {
-            return Err(StartError::Load("probity needs a CPU with AVX".into()));
-        }
+        host::require_avx().map_err(|cause| StartError::Load(cause.into()))?;
         let only = ONE_MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
-        let handlers = Handlers::install();
-        let code = Area::new(CODE_CACHES, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC).map_err(no_room)?;
+        let faults = Faults::catch().map_err(no_room)?;
+        let code = Area::at(CODE_CACHES, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC).map_err(no_room)?;
+        let data = Area::at(ENGINE_DATA, libc::PROT_READ | libc::PROT_WRITE).map_err(no_room)?;
+        catch::watch_code(&CODE_CACHES);
         let fuel = target.limits.fuel().saturating_mul(STARTUP_TIMEOUTS);
         let (mut dispatcher, launch) = match boot(target, scope, true, fuel) {
             // A symbol that is never called may be missing; only lazy binding runs such a program.
@@ -80,7 +78,7 @@ impl Machine {
             Some(launch)
         } else {
             dispatcher.guest.relaunch(&launch, &[]).map_err(|_| StartError::Load("the stack is unusable".into()))?;
-            let (_, ended) = dispatcher.execute(Watch::Blocks, Until::InputNeeded, fuel);
+            let (_, ended) = dispatcher.execute(Watcher::Probes(Watch::Blocks), Until::InputNeeded, fuel);
             ended.map_err(|outcome| ended_early(&dispatcher.guest, outcome))?;
             None
         };
@@ -91,10 +89,9 @@ impl Machine {
             snapshot: dispatcher.guest.take_snapshot(),
             dispatcher,
             launch,
-            _code: code,
-            _handlers: handlers,
+            _areas: [code, data],
+            _faults: faults,
             _only: only,
-            _this_thread: PhantomData,
         })
     }
 
@@ -109,17 +106,36 @@ impl Machine {
             self.dispatcher.guest.context.log_cursor = COMPARE_LOG.start.into();
             self.dispatcher.text_compares.clear();
         }
-        self.run_to_end(watch, fuel)
+        self.run_to_end(Watcher::Probes(watch), fuel)
+    }
+
+    /// Runs a case from the snapshot under a tool. It must be the same tool each time, until [`Self::forget_tool`].
+    pub fn run_with(&mut self, case: &Case, tool: &mut dyn Tool, fuel: u64) -> Run {
+        self.reset(case, false);
+        let run = self.run_to_end(Watcher::Tool(tool), fuel);
+        match run.outcome {
+            Outcome::Exit(status) => tool.end(Ending::Exit(status), &mut self.dispatcher.guest),
+            Outcome::Crash(Crash { signal, .. }) | Outcome::Signalled(signal) => {
+                tool.end(Ending::Signal(signal), &mut self.dispatcher.guest);
+            }
+            _ => tool.end(Ending::Signal(libc::SIGKILL), &mut self.dispatcher.guest),
+        }
+        run
+    }
+
+    /// Forgets what the tool asked for.
+    pub fn forget_tool(&mut self) {
+        self.dispatcher.forget_tool();
     }
 
     /// Goes on with a run that used up its fuel. The counters then show only what follows.
     pub fn run_on(&mut self, watch: Watch, fuel: u64) -> Run {
         self.dispatcher.caches[watch as usize].counters.clear();
-        self.run_to_end(watch, fuel)
+        self.run_to_end(Watcher::Probes(watch), fuel)
     }
 
-    fn run_to_end(&mut self, watch: Watch, fuel: u64) -> Run {
-        let (cost, ended) = self.dispatcher.execute(watch, Until::InputNeeded, fuel);
+    fn run_to_end(&mut self, watcher: Watcher, fuel: u64) -> Run {
+        let (cost, ended) = self.dispatcher.execute(watcher, Until::InputNeeded, fuel);
         Run { outcome: ended.err().unwrap_or(Outcome::Hang), cost }
     }
 
@@ -134,6 +150,14 @@ impl Machine {
     /// Hit counts of the last run with this watch, one for each of [`Self::probes`].
     pub fn counters(&self, watch: Watch) -> &[u16] {
         self.dispatcher.caches[watch as usize].counters.counts()
+    }
+
+    /// Adds a hit of the caller's own to the last [`Watch::Edges`] run.
+    pub fn raise(&mut self, probe: Probe) {
+        let counters = &mut self.dispatcher.caches[Watch::Edges as usize].counters;
+        if let Some(counter) = counters.address(probe) {
+            counters.hit(counter);
+        }
     }
 
     /// What each counter counts. The list only grows.
@@ -197,32 +221,30 @@ impl Machine {
     /// Reads as the program would.
     #[inline]
     pub fn read(&self, address: GuestAddress, into: &mut [u8]) -> Result<(), BadAccess> {
-        into.copy_from_slice(self.dispatcher.guest.memory.bytes(address.0, into.len())?);
-        Ok(())
+        self.dispatcher.guest.read(address, into)
     }
 
     /// Writes as the program would.
     #[inline]
     pub fn write(&mut self, address: GuestAddress, bytes: &[u8]) -> Result<(), BadAccess> {
-        self.dispatcher.guest.memory.bytes_mut(address.0, bytes.len())?.copy_from_slice(bytes);
-        Ok(())
+        self.dispatcher.guest.write(address, bytes)
     }
 
     /// Up to `most` bytes of executable memory.
     pub fn code(&self, address: GuestAddress, most: usize) -> &[u8] {
-        self.dispatcher.guest.memory.available(address.0, most, libc::PROT_EXEC)
+        self.dispatcher.guest.memory.regions().code(address.0, most)
     }
 
     /// Whether the code at the address is a file's, and so the same in every run.
     pub fn is_fixed_code(&self, address: GuestAddress) -> bool {
-        self.dispatcher.guest.memory.is_fixed_code(address.0)
+        self.dispatcher.guest.memory.regions().is_fixed_code(address.0)
     }
 
     /// Runs the one instruction at `rip` on the real CPU, whatever it is. An error is the end of the run.
     ///
     /// An interpreter that meets a fault calls this too, for the right outcome or the start of the handler.
     pub fn step(&mut self) -> Result<(), Outcome> {
-        self.dispatcher.execute(Watch::Nothing, Until::Stepped, u32::MAX.into()).1
+        self.dispatcher.execute(Watcher::Probes(Watch::Nothing), Until::Stepped, u32::MAX.into()).1
     }
 
     /// With `rip` at a function's first instruction: runs it at full speed until it returns, and gives the fuel
@@ -233,7 +255,8 @@ impl Machine {
         if self.read(slot, &mut caller).and_then(|()| self.write(slot, &RETURN_TO_ENGINE.to_le_bytes())).is_err() {
             return self.step().map(|()| 0);
         }
-        let (used, ended) = self.dispatcher.execute(Watch::Nothing, Until::Arrival(RETURN_TO_ENGINE), fuel);
+        let (used, ended) =
+            self.dispatcher.execute(Watcher::Probes(Watch::Nothing), Until::Arrival(RETURN_TO_ENGINE), fuel);
         // A crash inside the call is unwound through this slot.
         self.write(slot, &caller).ok();
         ended?;
@@ -243,7 +266,7 @@ impl Machine {
 
     /// Runs from the current state to the program's end at full speed.
     pub fn finish(&mut self, fuel: u64) -> Run {
-        self.run_to_end(Watch::Nothing, fuel)
+        self.run_to_end(Watcher::Probes(Watch::Nothing), fuel)
     }
 
     /// Takes what the kernel layer did to the program since [`Self::begin`], or since the last call of this.
@@ -259,14 +282,15 @@ fn boot(
     bind_now: bool,
     fuel: u64,
 ) -> Result<(Dispatcher, Launch), (StartError, Option<Scope>)> {
-    let context = Context::new().map_err(|error| (no_room(error), None))?;
-    let mut guest = Sealed::new(context, target, scope);
+    let mut guest = Sealed::new(Context::new(), target, scope);
     let launch = guest.load(target, bind_now).map_err(|cause| (StartError::Load(cause), None))?;
     let mut dispatcher = Dispatcher::new(guest);
     if dispatcher.guest.context.cpu.rip != launch.entry {
         // A library's constructor that looks at the input finds it empty: the snapshot comes later.
         dispatcher.guest.has_input = true;
-        if let (_, Err(outcome)) = dispatcher.execute(Watch::Blocks, Until::Arrival(launch.entry), fuel) {
+        if let (_, Err(outcome)) =
+            dispatcher.execute(Watcher::Probes(Watch::Blocks), Until::Arrival(launch.entry), fuel)
+        {
             return Err((ended_early(&dispatcher.guest, outcome), Some(dispatcher.guest.modules.into_scope())));
         }
         dispatcher.guest.has_input = false;

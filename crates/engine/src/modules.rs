@@ -1,57 +1,16 @@
 //! The ELF files in the program's address space.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use object::LittleEndian;
-use object::elf::{ET_DYN, FileHeader64, PF_X, PT_INTERP, PT_LOAD, ProgramHeader64};
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader};
 use probity_model::{GuestAddress, LoadedModule, ModuleAddress};
 use rustc_hash::FxHashMap;
 
-use crate::layout::{MODULES, page_down, page_up};
+use crate::image::Image;
+use crate::layout::MODULES;
 
 /// Asked once for each ELF file that is mapped, the executable first: which parts, sorted, are code under test?
-pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>>>;
-
-/// What loading needs to know of an ELF file.
-pub struct Image {
-    pub header: FileHeader64<LittleEndian>,
-    pub segments: Vec<ProgramHeader64<LittleEndian>>,
-    pub interpreter: Option<Vec<u8>>,
-    /// The pages from the first segment to the last.
-    pub span: Range<u64>,
-}
-
-impl Image {
-    pub fn read(file: &File) -> object::Result<Self> {
-        let data = &ReadCache::new(file);
-        let header = *FileHeader64::parse(data)?;
-        let mut segments = header.program_headers(LittleEndian, data)?.to_vec();
-        let interpreter = segments.iter().find(|segment| segment.p_type(LittleEndian) == PT_INTERP);
-        let interpreter = interpreter.map(|segment| segment.interpreter(LittleEndian, data)).transpose()?;
-        let interpreter = interpreter.flatten().map(<[u8]>::to_vec);
-        segments.retain(|segment| segment.p_type(LittleEndian) == PT_LOAD);
-        let starts = segments.iter().map(|segment| segment.p_vaddr(LittleEndian));
-        let ends = starts.clone().zip(&segments).map(|(at, segment)| at.saturating_add(segment.p_memsz(LittleEndian)));
-        let span = page_down(starts.min().unwrap_or(0))..page_up(ends.max().unwrap_or(0));
-        Ok(Self { header, segments, interpreter, span })
-    }
-
-    pub fn is_position_independent(&self) -> bool {
-        self.header.e_type(LittleEndian) == ET_DYN
-    }
-
-    /// The bias that puts the code at this file offset at this address.
-    pub fn bias_of_code(&self, offset: u64, address: u64) -> Option<u64> {
-        let code = self.segments.iter().find(|segment| {
-            segment.p_flags(LittleEndian) & PF_X != 0 && page_down(segment.p_offset(LittleEndian)) == offset
-        })?;
-        Some(address.wrapping_sub(page_down(code.p_vaddr(LittleEndian))))
-    }
-}
+pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>> + Send>;
 
 pub struct Modules {
     scope: Scope,
@@ -74,10 +33,13 @@ impl Modules {
         &self.loaded
     }
 
+    /// The module at the address, and its index.
+    pub fn find(&self, address: u64) -> Option<(usize, &LoadedModule)> {
+        self.loaded.iter().enumerate().rfind(|(_, module)| module.range.contains(&GuestAddress(address)))
+    }
+
     pub fn is_under_test(&self, address: u64) -> bool {
-        let address = GuestAddress(address);
-        let module = self.loaded.iter().rfind(|module| module.range.contains(&address));
-        module.is_some_and(|module| module.is_under_test(address))
+        self.find(address).is_some_and(|(_, module)| module.is_under_test(GuestAddress(address)))
     }
 
     /// The file's place near the code caches, if there is still room.

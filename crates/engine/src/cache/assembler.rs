@@ -1,9 +1,12 @@
 //! The machine code that the translator adds. Nothing here changes the flags unless it says so, and nothing
 //! touches the program's stack but calls and returns.
+//!
+//! Other threads may be running code that is being patched. Each patch is therefore one store within one cache line.
 
 use iced_x86::{ConditionCode, Register};
 
-use crate::context::shared;
+use crate::context::{shared, shared_offset};
+use crate::tool::SHADOW;
 
 /// An address in a code cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,10 +16,36 @@ pub struct CacheAddress(pub u64);
 #[derive(Clone, Copy, Debug)]
 pub struct Hole(u64);
 
-pub const SPILL_RAX: u32 = shared!(spills);
-pub const SPILL_RCX: u32 = SPILL_RAX + 8;
-pub const SPILL_OTHER: u32 = SPILL_RAX + 16;
-const FUEL: u32 = shared!(fuel);
+/// Five bytes that can be switched between a jump and nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch(pub CacheAddress);
+
+/// Data that translated code can name with no register.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// An address below 2 GiB.
+    Low(u32),
+    /// An offset into the thread's [`crate::context::Shared`].
+    Thread(usize),
+}
+
+pub const SPILL_RAX: Place = Place::Thread(shared!(spills));
+pub const SPILL_RCX: Place = Place::Thread(shared!(spills) + 8);
+pub const SPILL_OTHER: Place = Place::Thread(shared!(spills) + 16);
+pub const LOG_CURSOR: Place = Place::Thread(shared!(log_cursor));
+const FUEL: Place = Place::Thread(shared!(fuel));
+
+const CACHE_LINE: u64 = 64;
+const NOPS: [&[u8]; 8] = [
+    &[],
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0x00],
+    &[0x0f, 0x1f, 0x40, 0x00],
+    &[0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x0f, 0x1f, 0x80, 0x00, 0x00, 0x00, 0x00],
+];
 
 /// Appends to a writable code area. Its owner makes sure that there is room.
 pub struct Assembler {
@@ -32,30 +61,45 @@ impl Assembler {
         CacheAddress(self.cursor)
     }
 
+    #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) {
         // SAFETY: the cache is mapped writable, and is flushed while there is still room for a whole trace.
         unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.cursor as *mut u8, bytes.len()) };
         self.cursor += bytes.len() as u64;
     }
 
-    /// An instruction whose memory operand is an absolute address; `field` is ModRM's middle field.
-    fn absolute(&mut self, opcode: &[u8], field: u8, address: u32) {
+    /// An opcode, and a 32-bit displacement or constant.
+    #[inline]
+    fn with_word(&mut self, opcode: &[u8], word: u32) {
         self.bytes(opcode);
-        self.bytes(&[field << 3 | 4, 0x25]);
-        self.bytes(&address.to_le_bytes());
+        self.bytes(&word.to_le_bytes());
     }
 
-    fn move_register(&mut self, opcode: u8, register: Register, address: u32) {
+    /// `field` is ModRM's middle field.
+    #[inline]
+    fn at(&mut self, opcode: &[u8], field: u8, place: Place) {
+        let displacement = match place {
+            Place::Low(address) => address,
+            Place::Thread(offset) => {
+                self.bytes(&[0x64]);
+                (shared_offset() + offset as i64) as u32
+            }
+        };
+        self.bytes(opcode);
+        self.with_word(&[field << 3 | 4, 0x25], displacement);
+    }
+
+    fn move_register(&mut self, opcode: u8, register: Register, place: Place) {
         let number = register.number() as u8;
-        self.absolute(&[0x48 | number >> 3 << 2, opcode], number & 7, address);
+        self.at(&[0x48 | number >> 3 << 2, opcode], number & 7, place);
     }
 
-    pub fn store(&mut self, address: u32, register: Register) {
-        self.move_register(0x89, register, address);
+    pub fn store(&mut self, place: Place, register: Register) {
+        self.move_register(0x89, register, place);
     }
 
-    pub fn load(&mut self, register: Register, address: u32) {
-        self.move_register(0x8b, register, address);
+    pub fn load(&mut self, register: Register, place: Place) {
+        self.move_register(0x8b, register, place);
     }
 
     pub fn constant(&mut self, register: Register, value: u64) {
@@ -74,14 +118,36 @@ impl Assembler {
         self.load(Register::RCX, SPILL_RCX);
     }
 
+    /// Keeps the arithmetic flags in `ax`.
+    pub fn save_flags(&mut self) {
+        self.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
+    }
+
+    pub fn restore_flags(&mut self) {
+        self.bytes(&[0x04, 0x7f, 0x9e]); // add al, 127; sahf
+    }
+
+    /// Pads until the `length` bytes that start `skip` bytes on lie within one cache line.
+    fn keep_together(&mut self, skip: usize, length: u64) {
+        let left = CACHE_LINE - (self.cursor + skip as u64) % CACHE_LINE;
+        if left < length {
+            self.bytes(NOPS[left as usize]);
+        }
+    }
+
     fn hole(&mut self, opcode: &[u8]) -> Hole {
-        self.bytes(opcode);
-        self.bytes(&[0; 4]);
+        self.keep_together(opcode.len(), 4);
+        self.with_word(opcode, 0);
         Hole(self.cursor)
     }
 
     pub fn jump(&mut self) -> Hole {
         self.hole(&[0xe9])
+    }
+
+    pub fn jump_to(&mut self, target: CacheAddress) {
+        let jump = self.jump();
+        self.point(jump, target);
     }
 
     pub fn call(&mut self) -> Hole {
@@ -96,6 +162,11 @@ impl Assembler {
         self.hole(&[0x0f, 0x80 | (encoding(condition) ^ 1)])
     }
 
+    /// Jumps unless this branch, which has only a short form, is taken.
+    pub fn jump_unless_short(&mut self, opcode: &[u8]) -> Hole {
+        self.hole(&[opcode, &[5, 0xe9]].concat())
+    }
+
     /// Jumps unless `rcx` is 0.
     pub fn jump_if_rcx(&mut self) -> Hole {
         self.hole(&[0xe3, 5, 0xe9])
@@ -107,8 +178,9 @@ impl Assembler {
     }
 
     pub fn point(&mut self, hole: Hole, target: CacheAddress) {
-        // SAFETY: a hole lies in the writable cache, and no translated code is running.
-        unsafe { ((hole.0 - 4) as *mut u32).write_unaligned(target.0.wrapping_sub(hole.0) as u32) };
+        let displacement = target.0.wrapping_sub(hole.0) as u32;
+        // SAFETY: a hole lies in the writable cache.
+        unsafe { std::arch::asm!("mov [{}], {:e}", in(reg) hole.0 - 4, in(reg) displacement, options(nostack)) };
     }
 
     /// Points the hole at what comes next.
@@ -116,10 +188,32 @@ impl Assembler {
         self.point(hole, self.here());
     }
 
+    /// It does nothing at first.
+    pub fn switch(&mut self) -> Switch {
+        self.keep_together(0, 8);
+        let switch = Switch(self.here());
+        self.bytes(NOPS[5]);
+        switch
+    }
+
+    pub fn set_switch(&mut self, Switch(at): Switch, target: Option<CacheAddress>) {
+        // SAFETY: a switch and the three bytes after it lie in the writable cache, which only its holder changes.
+        let mut bytes = unsafe { (at.0 as *const [u8; 8]).read() };
+        bytes[..5].copy_from_slice(NOPS[5]);
+        if let Some(target) = target {
+            bytes[0] = 0xe9;
+            bytes[1..5].copy_from_slice(&(target.0.wrapping_sub(at.0 + 5) as u32).to_le_bytes());
+        }
+        // SAFETY: as above.
+        unsafe { std::arch::asm!("mov [{}], {}", in(reg) at.0, in(reg) u64::from_le_bytes(bytes), options(nostack)) };
+    }
+
     /// `lea rsp, [rsp + bytes]`
     pub fn move_stack(&mut self, bytes: u32) {
-        self.bytes(&[0x48, 0x8d, 0xa4, 0x24]);
-        self.bytes(&bytes.to_le_bytes());
+        match i8::try_from(bytes) {
+            Ok(short) => self.bytes(&[0x48, 0x8d, 0x64, 0x24, short as u8]),
+            Err(_) => self.with_word(&[0x48, 0x8d, 0xa4, 0x24], bytes),
+        }
     }
 
     /// `mov rax, [rsp]`
@@ -128,29 +222,47 @@ impl Assembler {
     }
 
     pub fn leave(&mut self, exit: u32) {
-        self.absolute(&[0xc7], 0, shared!(exit));
+        self.at(&[0xc7], 0, Place::Thread(shared!(exit)));
         self.bytes(&exit.to_le_bytes());
-        self.absolute(&[0xff], 4, shared!(leave));
+        self.at(&[0xff], 4, Place::Thread(shared!(leave)));
     }
 
     /// Jumps to the landings that the low 16 bits of `rax` select.
     pub fn jump_through(&mut self, table: u32) {
-        self.bytes(&[0x0f, 0xb7, 0xc8, 0xff, 0x24, 0xcd]); // movzx ecx, ax; jmp [table + rcx * 8]
-        self.bytes(&table.to_le_bytes());
+        self.with_word(&[0x0f, 0xb7, 0xc8, 0xff, 0x24, 0xcd], table); // movzx ecx, ax; jmp [table + rcx * 8]
     }
 
     /// The same as a real `ret`, which the CPU predicts from the matching `call`.
     pub fn return_through(&mut self, table: u32) {
-        self.bytes(&[0x0f, 0xb7, 0xc8, 0x48, 0x8b, 0x0c, 0xcd]); // movzx ecx, ax; mov rcx, [table + rcx * 8]
-        self.bytes(&table.to_le_bytes());
+        self.with_word(&[0x0f, 0xb7, 0xc8, 0x48, 0x8b, 0x0c, 0xcd], table); // movzx ecx, ax; mov rcx, [table + rcx * 8]
         self.bytes(&[0x48, 0x89, 0x0c, 0x24, 0xc3]); // mov [rsp], rcx; ret
+    }
+
+    /// Takes the hole unless `rax` has this value. Changes `rcx`.
+    pub fn jump_unless_rax_is(&mut self, value: u64) -> Hole {
+        self.constant(Register::RCX, value.wrapping_neg());
+        self.add_rax_to_rcx();
+        self.jump_if_rcx()
+    }
+
+    pub fn add_rax_to_rcx(&mut self) {
+        self.bytes(&[0x48, 0x8d, 0x0c, 0x01]); // lea rcx, [rcx + rax]
+    }
+
+    /// Loads 1, 2, 4 or 8 bytes from anywhere into `rax`, zero-extended.
+    pub fn load_rax_from(&mut self, address: u64, bytes: usize) {
+        self.bytes(match bytes {
+            1 => &[0xb8, 0, 0, 0, 0, 0xa0],
+            2 => &[0xb8, 0, 0, 0, 0, 0x66, 0xa1],
+            4 => &[0xa1],
+            _ => &[0x48, 0xa1],
+        });
+        self.bytes(&address.to_le_bytes());
     }
 
     /// Goes on, with the borrowed registers put back, if `rax` is this address; else takes the hole.
     pub fn landing(&mut self, address: u64) -> Hole {
-        self.constant(Register::RCX, address.wrapping_neg());
-        self.bytes(&[0x48, 0x8d, 0x0c, 0x01]); // lea rcx, [rcx + rax]
-        let other = self.jump_if_rcx();
+        let other = self.jump_unless_rax_is(address);
         self.restore_pair();
         other
     }
@@ -158,18 +270,45 @@ impl Assembler {
     /// Adds 1 to a 16-bit counter.
     pub fn count(&mut self, counter: u32, flags_dead: bool) {
         if flags_dead {
-            return self.absolute(&[0x66, 0xff], 0, counter);
+            return self.at(&[0x66, 0xff], 0, Place::Low(counter));
         }
         self.store(SPILL_RCX, Register::RCX);
-        self.absolute(&[0x0f, 0xb7], 1, counter);
-        self.bytes(&[0x8d, 0x49, 0x01]); // lea ecx, [rcx + 1]
-        self.absolute(&[0x66, 0x89], 1, counter);
+        self.at(&[0x0f, 0xb7], 1, Place::Low(counter));
+        self.advance_rcx(1);
+        self.at(&[0x66, 0x89], 1, Place::Low(counter));
         self.load(Register::RCX, SPILL_RCX);
+    }
+
+    pub fn is_near(&self, address: u64) -> bool {
+        address.abs_diff(self.cursor) < 0x7fff_0000
+    }
+
+    /// Adds 1 to a 64-bit counter anywhere.
+    pub fn count_wide(&mut self, counter: u64, atomic: bool, flags_dead: bool) {
+        let lock: &[u8] = if atomic { &[0xf0] } else { &[] };
+        let near = self.is_near(counter);
+        if near && flags_dead {
+            let operand = self.hole(&[lock, &[0x48, 0xff, 0x05]].concat()); // inc qword [rip + ...]
+            return self.point(operand, CacheAddress(counter));
+        }
+        if !atomic {
+            self.store(SPILL_RAX, Register::RAX);
+            self.load_rax_from(counter, 8);
+            self.bytes(&[0x48, 0x8d, 0x40, 0x01, 0x48, 0xa3]); // lea rax, [rax + 1]; mov [...], rax
+            self.bytes(&counter.to_le_bytes());
+            return self.load(Register::RAX, SPILL_RAX);
+        }
+        self.spill_pair();
+        self.save_flags();
+        self.constant(Register::RCX, counter);
+        self.bytes(&[0xf0, 0x48, 0xff, 0x01]); // lock inc qword [rcx]
+        self.restore_flags();
+        self.restore_pair();
     }
 
     /// Sets a 16-bit counter to 1.
     pub fn mark(&mut self, counter: u32) {
-        self.absolute(&[0xc6], 0, counter);
+        self.at(&[0xc6], 0, Place::Low(counter));
         self.bytes(&[1]);
     }
 
@@ -177,29 +316,34 @@ impl Assembler {
     pub fn mark_condition(&mut self, counters: u32, condition: ConditionCode) {
         self.store(SPILL_RCX, Register::RCX);
         self.bytes(&[0x0f, 0x90 | encoding(condition), 0xc1, 0x0f, 0xb6, 0xc9]); // setcc cl; movzx ecx, cl
-        self.bytes(&[0xc6, 0x84, 0x09]); // mov byte [rcx + rcx + counters], 1
-        self.bytes(&counters.to_le_bytes());
+        self.with_word(&[0xc6, 0x84, 0x09], counters); // mov byte [rcx + rcx + counters], 1
         self.bytes(&[1]);
         self.load(Register::RCX, SPILL_RCX);
     }
 
     /// Sets the sign flag if the fuel has run out.
     pub fn burn(&mut self, fuel: u8) {
-        self.absolute(&[0x48, 0x83], 5, FUEL);
+        self.at(&[0x48, 0x83], 5, FUEL);
         self.bytes(&[fuel]);
     }
 
-    /// Leaves `rcx` nonzero if the fuel has run out.
-    pub fn burn_into_rcx(&mut self, fuel: u8) {
+    /// Takes the hole if the fuel has run out. Changes `rcx`.
+    pub fn burn_keeping_flags(&mut self, fuel: u8) -> Hole {
         self.load(Register::RCX, FUEL);
-        self.bytes(&[0x48, 0x8d, 0x49, fuel.wrapping_neg()]); // lea rcx, [rcx - fuel]
+        self.advance_rcx(-i32::from(fuel));
         self.store(FUEL, Register::RCX);
-        self.absolute(&[0x0f, 0xb6], 1, FUEL + 7);
+        self.jump_if_byte(shared!(fuel) + 7)
+    }
+
+    /// Takes the hole unless this byte of the thread's data is 0. Changes `rcx`.
+    pub fn jump_if_byte(&mut self, offset: usize) -> Hole {
+        self.at(&[0x0f, 0xb6], 1, Place::Thread(offset));
+        self.jump_if_rcx()
     }
 
     /// Takes the hole once the counter has reached `most`, else counts. Changes the flags.
     pub fn count_up_to(&mut self, counter: u32, most: u16) -> Hole {
-        self.absolute(&[0x66, 0x81], 7, counter);
+        self.at(&[0x66, 0x81], 7, Place::Low(counter));
         self.bytes(&most.to_le_bytes());
         let full = self.jump_if(ConditionCode::ae);
         self.count(counter, true);
@@ -209,19 +353,53 @@ impl Assembler {
     /// Takes the hole if the register is below the bound. Changes the flags.
     pub fn jump_if_below(&mut self, register: Register, bound: u32) -> Hole {
         let number = register.number() as u8;
-        self.bytes(&[0x48 | number >> 3, 0x81, 0xf8 | number & 7]);
-        self.bytes(&bound.to_le_bytes());
+        self.with_word(&[0x48 | number >> 3, 0x81, 0xf8 | number & 7], bound);
         self.jump_if(ConditionCode::b)
     }
 
-    /// `mov [rcx + offset], rax`
-    pub fn store_field(&mut self, offset: usize) {
-        self.bytes(&[0x48, 0x89, 0x41, offset as u8]);
+    /// `mov [rcx + offset], register`
+    pub fn store_field(&mut self, offset: i32, register: Register) {
+        let number = register.number() as u8;
+        self.on_rcx(&[0x48 | number >> 3 << 2, 0x89], number & 7, offset);
+    }
+
+    /// `mov qword [rcx + offset], value`
+    pub fn set_field(&mut self, offset: i32, value: i32) {
+        self.on_rcx(&[0x48, 0xc7], 0, offset);
+        self.bytes(&value.to_le_bytes());
     }
 
     /// `lea rcx, [rcx + bytes]`
-    pub fn advance_rcx(&mut self, bytes: usize) {
-        self.bytes(&[0x48, 0x8d, 0x49, bytes as u8]);
+    pub fn advance_rcx(&mut self, bytes: i32) {
+        self.on_rcx(&[0x48, 0x8d], 1, bytes);
+    }
+
+    fn on_rcx(&mut self, opcode: &[u8], field: u8, offset: i32) {
+        self.bytes(opcode);
+        match i8::try_from(offset) {
+            Ok(short) => self.bytes(&[0x41 | field << 3, short as u8]),
+            Err(_) => self.with_word(&[0x81 | field << 3], offset as u32),
+        }
+    }
+
+    /// Clears the zero flag if anything near the address in `rcx` is forbidden. Changes `rcx`.
+    pub fn test_shadow_roughly(&mut self, bytes: u32) {
+        self.bytes(&[0x48, 0xc1, 0xe9, 3]); // shr rcx, 3
+        let compare: &[u8] = match bytes {
+            ..=1 => &[0x80],
+            2..=9 => &[0x66, 0x83],
+            10..=25 => &[0x83],
+            _ => &[0x48, 0x83],
+        };
+        self.on_rcx(compare, 7, SHADOW.start as i32);
+        self.bytes(&[0]);
+    }
+
+    /// Clears the zero flag if one of up to 32 bytes at the address in `rcx` is forbidden. Changes `rax` and `rcx`.
+    pub fn test_shadow(&mut self, bytes: u32) {
+        self.bytes(&[0x48, 0x89, 0xc8, 0x48, 0xc1, 0xe8, 3, 0x83, 0xe1, 7]); // mov rax, rcx; shr rax, 3; and ecx, 7
+        self.with_word(&[0x48, 0x8b, 0x80], SHADOW.start as u32); // mov rax, [rax + shadow]
+        self.with_word(&[0x48, 0xd3, 0xe8, 0xa9], u32::MAX >> (32 - bytes)); // shr rax, cl; test eax, bits
     }
 }
 

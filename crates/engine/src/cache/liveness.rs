@@ -2,18 +2,18 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, RflagsBits};
 
-use crate::memory::Memory;
+use crate::memory::Regions;
 
 const ARITHMETIC: u32 =
     RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
 const LOOKAHEAD: usize = 24;
 
 /// Whether the code at the address overwrites all arithmetic flags before it reads any.
-pub fn flags_are_dead(memory: &Memory, mut address: u64) -> bool {
+pub fn flags_are_dead(regions: &Regions, mut address: u64) -> bool {
     let mut live = ARITHMETIC;
     let mut budget = LOOKAHEAD;
-    'jumps: while memory.is_fixed_code(address) {
-        let code = memory.available(address, 15 * budget, libc::PROT_EXEC);
+    'jumps: while regions.is_fixed_code(address) {
+        let code = regions.code(address, 15 * budget);
         for instruction in &mut Decoder::with_ip(64, code, address, DecoderOptions::NONE) {
             if budget == 0 || instruction.rflags_read() & live != 0 {
                 return false;

@@ -1,30 +1,39 @@
 //! A code cache: copies of the program's code with probes added, linked to each other.
 //!
-//! No state is carried from one instruction to the next, so every translated instruction is an entry, and nothing
-//! is translated twice. An indirect jump or a return looks its target up in a table of *landings*; each landing
-//! checks that it is the one meant and otherwise passes on to the next, and the last leaves for the engine.
+//! No state is carried from one instruction to the next, so unless whole blocks are being watched, every translated
+//! instruction is an entry and nothing is translated twice. An indirect jump or a return looks its target up in a
+//! table of *landings*; each landing checks that it is the one meant and otherwise passes on to the next, and the
+//! last leaves for the engine. Code that is no file's may change at any time, so each block of it first checks that
+//! its bytes are still the same.
 
 mod assembler;
+mod exits;
+mod landings;
 mod liveness;
 mod probes;
 mod relocate;
+mod requests;
+mod transfers;
 mod translate;
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, Register};
-use probity_model::{GuestAddress, Probe};
 use rustc_hash::FxHashMap;
 
-use crate::layout::{CODE_CACHES, ENGINE_DATA};
-use crate::memory::Memory;
+use crate::layout::ENGINE_DATA;
+use crate::memory::Regions;
 use crate::modules::Modules;
+use crate::tool::Tool;
 pub use assembler::CacheAddress;
 use assembler::{Assembler, Hole};
+pub use exits::Event;
+use exits::{Exit, Origin};
+use landings::{Landings, Lookup, TABLE_SIZE};
 pub use probes::{COMPARE_LOG, Counters};
+pub use translate::decode_block;
 use translate::{Extent, Translator};
 
-/// Which probes a run carries. Each has its own code cache.
+/// Which probes a sealed run carries. Each has its own code cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watch {
     /// Counts branches, selects and entries. This is the one for searching.
@@ -37,112 +46,94 @@ pub enum Watch {
     Nothing,
 }
 
-impl Watch {
-    pub(crate) const ALL: [Self; 4] = [Self::Edges, Self::Compares, Self::Blocks, Self::Nothing];
-}
-
-const CODE_SIZE: u64 = (CODE_CACHES.end - CODE_CACHES.start) / Watch::ALL.len() as u64;
 /// More than any one trace needs.
-const TRACE_ROOM: u64 = 256 << 10;
-const TABLE_SLOTS: usize = 1 << 16;
-const TABLE_SIZE: u32 = 8 * TABLE_SLOTS as u32;
+const TRACE_ROOM: u64 = 1 << 20;
 /// Each cache's share of the engine's data: two tables, then its counters.
-const DATA_SIZE: u32 = 12 << 20;
-const FIRST_DATA: u32 = COMPARE_LOG.end;
-const _: () = assert!(FIRST_DATA as u64 + Watch::ALL.len() as u64 * DATA_SIZE as u64 <= ENGINE_DATA.end);
+const DATA_SIZE: u32 = 10 << 20;
+pub const MOST_CACHES: usize = 5;
+const _: () = assert!(COMPARE_LOG.end as u64 + MOST_CACHES as u64 * DATA_SIZE as u64 <= ENGINE_DATA.end);
 
-/// The two kinds of indirect transfer. Each has its own table, as only a jump's arrival is coverage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Jump,
-    Return,
-}
-
-/// Why translated code left for the engine.
-#[derive(Clone, Copy, Debug)]
-pub enum Exit {
-    /// For a direct target that is not linked yet, or because the fuel ran out on the way to it.
-    Direct { target: u64, link: Option<Hole> },
-    /// For the target in `rax`; `rax` and `rcx` are spilled.
-    Indirect(Lookup),
-    /// For an instruction that the engine carries out.
-    Emulate(Instruction),
-    /// To have a call's arguments logged.
-    Arguments { site: u64, resume: CacheAddress },
-}
-
-/// Which of the program's registers lie in spill slots at a faulting instruction.
-#[derive(Clone, Copy, Debug)]
-pub enum Spilled {
-    None,
-    /// `rax` and `rcx`.
-    Pair,
-    Other(Register),
-}
-
-/// From here on, the cache's code belongs to this instruction of the program.
-#[derive(Clone, Copy)]
-pub struct Origin {
-    start: CacheAddress,
-    pub instruction: u64,
-    pub spilled: Spilled,
-}
-
-/// What the translator reads and tells.
-pub struct Program<'a> {
-    pub memory: &'a Memory,
+/// What the translator reads.
+pub struct Program<'a, 't> {
+    pub regions: &'a Regions,
     pub modules: &'a Modules,
-    /// The XSAVE components that translated instructions use.
-    pub extended_mask: &'a mut u32,
+    /// A cache is always given the same tool, or never one.
+    pub tool: Option<&'a mut (dyn Tool + 't)>,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub watch: Watch,
+    /// Whether the code burns fuel, and leaves the instructions that tell time and chance to the engine.
+    pub sealed: bool,
+    /// Whether several threads may be running the code.
+    pub threaded: bool,
+    /// The writable, executable memory for the code.
+    pub area: Range<u64>,
+    /// Which share of the engine's data is this cache's.
+    pub index: usize,
 }
 
 pub struct Cache {
-    watch: Watch,
-    area: Range<u64>,
-    data: u32,
+    settings: Settings,
     assembler: Assembler,
-    misses: [CacheAddress; 2],
     entries: FxHashMap<u64, CacheAddress>,
-    /// The landing after each call, and its hole for the next in line. It joins a table at the first return.
-    return_landings: FxHashMap<u64, (CacheAddress, Hole)>,
-    landed: [FxHashMap<u64, Option<u32>>; 2],
-    /// Unlinked translations, with the bytes that they were made from.
-    detached: FxHashMap<(u64, Extent), (CacheAddress, Box<[u8]>)>,
+    /// The code for each call. Blocks that overlap share it, since the return table knows one landing for each.
+    calls: FxHashMap<u64, CacheAddress>,
+    landings: [Landings; 2],
+    /// Code that runs one instruction and leaves, with the bytes that it was made from.
+    steps: FxHashMap<u64, (CacheAddress, Box<[u8]>)>,
     exits: Vec<Exit>,
     origins: Vec<Origin>,
+    /// Whether any code adds to a tool's counter in a way that threads could spoil.
+    counts_plainly: bool,
     pub counters: Counters,
 }
 
 impl Cache {
     /// The code area and the engine's data must be mapped, and stay so.
-    pub fn new(watch: Watch) -> Self {
-        let start = CODE_CACHES.start + watch as u64 * CODE_SIZE;
-        let data = FIRST_DATA + watch as u32 * DATA_SIZE;
+    pub fn new(settings: Settings) -> Self {
+        let data = COMPARE_LOG.end + settings.index as u32 * DATA_SIZE;
         Self {
-            watch,
-            area: start..start + CODE_SIZE,
-            data,
-            assembler: Assembler::new(start),
-            misses: [CacheAddress(0); 2],
+            assembler: Assembler::new(settings.area.start),
+            settings,
             entries: FxHashMap::default(),
-            return_landings: FxHashMap::default(),
-            landed: Default::default(),
-            detached: FxHashMap::default(),
+            calls: FxHashMap::default(),
+            landings: [data, data + TABLE_SIZE].map(Landings::new),
+            steps: FxHashMap::default(),
             exits: Vec::new(),
             origins: Vec::new(),
+            counts_plainly: false,
             counters: Counters::new(data + 2 * TABLE_SIZE..data + DATA_SIZE),
         }
     }
 
-    /// Forgets every translation. Counters keep their meaning.
+    /// Forgets every translation and reuses the memory, so no thread may be in it. Counters keep their meaning.
     pub fn flush(&mut self) {
         let counters = std::mem::replace(&mut self.counters, Counters::new(0..0));
-        *self = Self { counters, ..Self::new(self.watch) };
+        *self = Self { counters, ..Self::new(self.settings.clone()) };
+    }
+
+    /// Forgets the translations of code that has changed. A thread that is in one runs on until its next return.
+    pub fn forget(&mut self, changed: &Range<u64>) {
+        self.entries.retain(|address, _| !changed.contains(address));
+        self.calls.retain(|address, _| !changed.contains(address));
+        for landings in &mut self.landings {
+            landings.forget(changed, &mut self.assembler);
+        }
+    }
+
+    /// Call it before the second thread starts.
+    pub fn expect_threads(&mut self) {
+        if !std::mem::replace(&mut self.settings.threaded, true) && self.counts_plainly {
+            self.forget(&(0..u64::MAX));
+        }
     }
 
     /// Readies the cache for a translation. False if it starts afresh, so that old holes are gone.
     fn make_room(&mut self) -> bool {
-        if self.assembler.here().0 + TRACE_ROOM > self.area.end {
+        if self.assembler.here().0 + TRACE_ROOM > self.settings.area.end {
+            assert!(!self.settings.threaded, "the program's threads have run more code than the code cache holds");
             self.flush();
         }
         if !self.exits.is_empty() {
@@ -150,19 +141,9 @@ impl Cache {
         }
         for lookup in [Lookup::Jump, Lookup::Return] {
             let miss = self.exit_stub(Exit::Indirect(lookup));
-            self.misses[lookup as usize] = miss;
-            self.table(lookup).fill(miss.0);
+            self.landings[lookup as usize].open(miss);
         }
         false
-    }
-
-    fn table_address(&self, lookup: Lookup) -> u32 {
-        self.data + lookup as u32 * TABLE_SIZE
-    }
-
-    fn table(&mut self, lookup: Lookup) -> &mut [u64] {
-        // SAFETY: this part of the engine's data is this cache's alone, and no translated code is running.
-        unsafe { std::slice::from_raw_parts_mut(self.table_address(lookup) as *mut u64, TABLE_SLOTS) }
     }
 
     fn exit_stub(&mut self, exit: Exit) -> CacheAddress {
@@ -172,92 +153,37 @@ impl Cache {
         stub
     }
 
-    pub fn exit(&self, number: u32) -> Exit {
-        self.exits[number as usize]
-    }
-
-    pub fn origin(&self, at: CacheAddress) -> Origin {
-        self.origins[self.origins.partition_point(|origin| origin.start <= at).saturating_sub(1)]
-    }
-
     /// The code to run for the address, or `None` if the program may not execute there.
-    pub fn entry(&mut self, address: u64, program: Program) -> Option<CacheAddress> {
+    pub fn entry(&mut self, address: u64, program: &mut Program) -> Option<CacheAddress> {
         if let Some(&entry) = self.entries.get(&address) {
             return Some(entry);
         }
-        if !program.memory.is_fixed_code(address) {
-            return self.detached(address, Extent::Block, program);
-        }
+        program.regions.code(address, 1).first()?;
         self.make_room();
         Some(Translator::new(self, program, Extent::Trace).translate(address).0)
     }
 
-    /// Code that runs one instruction and leaves.
-    pub fn single_step(&mut self, address: u64, program: Program) -> Option<CacheAddress> {
-        self.detached(address, Extent::Instruction, program)
-    }
-
-    /// Generated code may change at any time, so it is never linked, and is compared before each use.
-    fn detached(&mut self, address: u64, extent: Extent, program: Program) -> Option<CacheAddress> {
-        let memory = program.memory;
-        if let Some((entry, bytes)) = self.detached.get(&(address, extent))
-            && memory.available(address, bytes.len(), libc::PROT_EXEC) == &bytes[..]
+    /// Code that runs one instruction, with nothing added for a tool, and leaves.
+    pub fn single_step(&mut self, address: u64, program: &mut Program) -> Option<CacheAddress> {
+        let regions = program.regions;
+        if let Some((entry, bytes)) = self.steps.get(&address)
+            && regions.code(address, bytes.len()) == &bytes[..]
         {
             return Some(*entry);
         }
-        memory.available(address, 1, libc::PROT_EXEC).first()?;
+        regions.code(address, 1).first()?;
         self.make_room();
-        let (entry, end) = Translator::new(self, program, extent).translate(address);
-        let bytes = memory.available(address, (end - address) as usize, libc::PROT_EXEC);
-        self.detached.insert((address, extent), (entry, bytes.into()));
+        let (entry, end) = Translator::new(self, program, Extent::Instruction).translate(address);
+        self.steps.insert(address, (entry, regions.code(address, (end - address) as usize).into()));
         Some(entry)
     }
 
     /// Makes a direct jump that left for the engine go straight to its target from now on.
-    pub fn link(&mut self, hole: Hole, target: u64, program: Program) {
+    fn link(&mut self, hole: Hole, target: u64, program: &mut Program) {
         if self.make_room()
-            && program.memory.is_fixed_code(target)
             && let Some(entry) = self.entry(target, program)
         {
             self.assembler.point(hole, entry);
         }
-    }
-
-    /// Counts an indirect transfer that left for the engine, and gives its target a landing.
-    pub fn land(&mut self, lookup: Lookup, target: u64, program: Program) {
-        let counter = match self.landed[lookup as usize].get(&target) {
-            Some(&counter) => counter,
-            None if program.memory.is_fixed_code(target) => self.add_landing(lookup, target, program),
-            None => None,
-        };
-        if let Some(counter) = counter {
-            self.counters.hit(counter);
-        }
-    }
-
-    fn add_landing(&mut self, lookup: Lookup, target: u64, program: Program) -> Option<u32> {
-        self.make_room();
-        let counted = lookup == Lookup::Jump && self.watch == Watch::Edges && program.modules.is_under_test(target);
-        let counter = counted.then(|| self.counters.address(Probe::Entry(GuestAddress(target)))).flatten();
-        let after_call = self.return_landings.get(&target).filter(|_| lookup == Lookup::Return).copied();
-        let (landing, next) = after_call.unwrap_or_else(|| {
-            let landing = (self.assembler.here(), self.assembler.landing(target));
-            if let Some(counter) = counter {
-                self.assembler.count(counter, liveness::flags_are_dead(program.memory, target));
-            }
-            // A target that is not translated yet follows right here.
-            match self.entries.get(&target) {
-                Some(&entry) => {
-                    let jump = self.assembler.jump();
-                    self.assembler.point(jump, entry);
-                }
-                None => drop(Translator::new(self, program, Extent::Trace).translate(target)),
-            }
-            landing
-        });
-        let first = std::mem::replace(&mut self.table(lookup)[target as usize % TABLE_SLOTS], landing.0);
-        self.assembler.point(next, CacheAddress(first));
-        self.landed[lookup as usize].insert(target, counter);
-        counter
     }
 }

@@ -7,10 +7,10 @@ use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
 use probity_model::{Compare, GuestAddress, Probe};
 use rustc_hash::FxHashMap;
 
-use super::assembler::{SPILL_OTHER, SPILL_RAX};
+use super::assembler::{LOG_CURSOR, SPILL_OTHER, SPILL_RAX};
+use super::exits::{Exit, Spilled};
 use super::translate::Translator;
-use super::{Exit, Spilled, Watch, liveness};
-use crate::context::shared;
+use super::{Watch, liveness};
 use crate::layout::ENGINE_DATA;
 
 /// Room for 131,072 [`Compare`] records.
@@ -69,9 +69,9 @@ impl Counters {
     }
 }
 
-impl Translator<'_> {
+impl Translator<'_, '_, '_> {
     fn watches(&self, watch: Watch, address: u64) -> bool {
-        self.cache.watch == watch && self.program.modules.is_under_test(address)
+        self.cache.settings.watch == watch && self.program.modules.is_under_test(address)
     }
 
     pub(super) fn probe_block(&mut self, block: Range<u64>) {
@@ -91,11 +91,11 @@ impl Translator<'_> {
         if self.probes_branch(branch.ip())
             && let Some(counter) = self.cache.counters.address(Probe::Branch { site: GuestAddress(branch.ip()), taken })
         {
-            if self.cache.watch == Watch::Blocks {
+            if self.cache.settings.watch == Watch::Blocks {
                 return self.cache.assembler.mark(counter);
             }
             let next = if taken { branch.near_branch_target() } else { branch.next_ip() };
-            self.cache.assembler.count(counter, liveness::flags_are_dead(self.program.memory, next));
+            self.cache.assembler.count(counter, liveness::flags_are_dead(self.program.regions, next));
         }
     }
 
@@ -139,20 +139,20 @@ impl Translator<'_> {
             None => self.load_operand(compare, 1, bytes),
         }
         let code = &mut self.cache.assembler;
-        code.load(Register::RCX, shared!(log_cursor));
+        code.load(Register::RCX, LOG_CURSOR);
         let room = code.jump_if_below(Register::RCX, COMPARE_LOG.end);
         let full = code.jump();
         code.bind(room);
-        code.store_field(offset_of!(Compare, right));
+        code.store_field(offset_of!(Compare, right) as i32, Register::RAX);
         code.load(Register::RAX, SPILL_OTHER);
-        code.store_field(offset_of!(Compare, left));
+        code.store_field(offset_of!(Compare, left) as i32, Register::RAX);
         code.constant(Register::RAX, compare.ip());
-        code.store_field(offset_of!(Compare, site));
+        code.store_field(offset_of!(Compare, site) as i32, Register::RAX);
         const _: () = assert!(offset_of!(Compare, constant) == offset_of!(Compare, bytes) + 1);
         code.constant(Register::RAX, bytes as u64 | u64::from(constant.is_some()) << 8);
-        code.store_field(offset_of!(Compare, bytes));
-        code.advance_rcx(size_of::<Compare>());
-        code.store(shared!(log_cursor), Register::RCX);
+        code.store_field(offset_of!(Compare, bytes) as i32, Register::RAX);
+        code.advance_rcx(size_of::<Compare>() as i32);
+        code.store(LOG_CURSOR, Register::RCX);
         code.bind(full);
         code.restore_pair();
         code.bind(enough);

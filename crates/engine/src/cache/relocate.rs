@@ -1,12 +1,12 @@
 //! Makes an instruction mean the same from the cache: RIP-relative operands, and `fs:` as `gs:`.
 
-use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, OpKind, Register};
+use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, MemoryOperand, OpKind, Register, UsedMemory};
 
 use super::assembler::SPILL_OTHER;
+use super::exits::{Exit, Spilled};
 use super::translate::Translator;
-use super::{Exit, Spilled};
 
-impl Translator<'_> {
+impl Translator<'_, '_, '_> {
     pub(super) fn copy(&mut self, instruction: &Instruction, bytes: &[u8]) {
         if !instruction.is_ip_rel_memory_operand() && instruction.segment_prefix() != Register::FS {
             return self.cache.assembler.bytes(bytes);
@@ -49,13 +49,20 @@ impl Translator<'_> {
         }
     }
 
-    fn is_near(&self, address: u64) -> bool {
-        address.abs_diff(self.cache.assembler.here().0) < 0x7fff_0000
+    /// Loads an operand's address, less any segment's base.
+    pub(super) fn load_address(&mut self, target: Register, memory: &UsedMemory) {
+        let (base, index) = (memory.base(), memory.index());
+        if [base, index] == [Register::None; 2] {
+            return self.cache.assembler.constant(target, memory.displacement());
+        }
+        let displacement = i64::from(memory.displacement() as i32);
+        let operand = MemoryOperand::with_base_index_scale_displ_size(base, index, memory.scale(), displacement, 1);
+        self.encode(Instruction::with2(Code::Lea_r64_m, target, operand).unwrap_or_default());
     }
 
     fn is_out_of_reach(&self, instruction: &Instruction) -> bool {
         let target = instruction.ip_rel_memory_address();
-        instruction.is_ip_rel_memory_operand() && !self.is_near(target) && target > i32::MAX as u64
+        instruction.is_ip_rel_memory_operand() && !self.cache.assembler.is_near(target) && target > i32::MAX as u64
     }
 
     fn encode_through(&mut self, mut instruction: Instruction, base: Register) {
@@ -70,7 +77,8 @@ impl Translator<'_> {
         if instruction.segment_prefix() == Register::FS {
             instruction.set_segment_prefix(Register::GS);
         }
-        if instruction.is_ip_rel_memory_operand() && !self.is_near(instruction.ip_rel_memory_address()) {
+        if instruction.is_ip_rel_memory_operand() && !self.cache.assembler.is_near(instruction.ip_rel_memory_address())
+        {
             // A non-PIE lies below 2 GiB, where a plain address does.
             instruction.set_memory_base(Register::None);
         }

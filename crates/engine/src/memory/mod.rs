@@ -9,7 +9,7 @@ mod regions;
 use std::fs::File;
 use std::ops::Range;
 
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
+use libc::{PROT_READ, PROT_WRITE};
 use probity_model::GuestAddress;
 
 use crate::host;
@@ -96,10 +96,10 @@ impl Memory {
         Ok(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length) })
     }
 
-    /// As many of `most` bytes as allow the access.
-    pub fn available(&self, address: u64, most: usize, access: i32) -> &[u8] {
+    /// As many of `most` bytes as can be read.
+    pub fn available(&self, address: u64, most: usize) -> &[u8] {
         let range = address..address.saturating_add(most as u64);
-        let reached = self.regions.reach(&range, |region| region.allows(access));
+        let reached = self.regions.reach(&range, |region| region.allows(PROT_READ));
         self.bytes(address, (reached - address) as usize).unwrap_or_default()
     }
 
@@ -110,11 +110,6 @@ impl Memory {
 
     pub fn int(&self, address: u64) -> Result<u32, BadAccess> {
         Ok(u32::from_le_bytes(self.bytes(address, 4)?.as_chunks().0[0]))
-    }
-
-    /// Whether code at the address stays the same from run to run, so that it can be linked into a cache.
-    pub fn is_fixed_code(&self, address: u64) -> bool {
-        self.regions.find(address).is_some_and(|region| region.from_file && is_read_only_code(region))
     }
 
     /// Makes a page that the program may write really writable. False if nothing held the write back.
@@ -254,7 +249,7 @@ impl Memory {
             if old.backing == Backing::Hollow {
                 self.map(&old.range(), protection, Source::Zeros);
             } else if old.protection != protection {
-                let opens_code = old.from_file && is_read_only_code(&old) && protection & PROT_WRITE != 0;
+                let opens_code = old.is_fixed_code() && protection & PROT_WRITE != 0;
                 self.code_changed |= opens_code;
                 // Text relocations before the snapshot are the same for every run; later patches are not.
                 let from_file = old.from_file && !(opens_code && !self.snapshot.0.is_empty());
@@ -336,10 +331,6 @@ impl Memory {
         self.streak = 0..0;
         self.exhausted = false;
     }
-}
-
-fn is_read_only_code(region: &Region) -> bool {
-    region.protection & (PROT_EXEC | PROT_WRITE) == PROT_EXEC
 }
 
 impl Drop for Memory {

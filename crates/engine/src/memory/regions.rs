@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use probity_model::GuestAddress;
+
 /// What really lies behind a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backing {
@@ -35,6 +37,11 @@ impl Region {
     pub fn allows(&self, access: i32) -> bool {
         // On x86-64 every accessible page can be read.
         if access == libc::PROT_READ { self.protection != 0 } else { self.protection & access != 0 }
+    }
+
+    /// Whether code in it stays the same, so that its translations need no check.
+    pub fn is_fixed_code(&self) -> bool {
+        self.from_file && self.protection & (libc::PROT_EXEC | libc::PROT_WRITE) == libc::PROT_EXEC
     }
 
     /// The real protection: never executable, and not writable while a first write must be noticed.
@@ -76,6 +83,25 @@ impl Regions {
             reached = region.end;
         }
         reached
+    }
+
+    pub fn is_fixed_code(&self, address: u64) -> bool {
+        self.find(address).is_some_and(Region::is_fixed_code)
+    }
+
+    /// Up to `most` bytes of executable memory.
+    pub fn code(&self, address: u64, most: usize) -> &[u8] {
+        let end = self.reach(&(address..address.saturating_add(most as u64)), |region| region.allows(libc::PROT_EXEC));
+        if end == address {
+            return &[];
+        }
+        // SAFETY: executable regions are really readable, and none is unmapped while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(address as *const u8, (end - address) as usize) }
+    }
+
+    pub fn writable(&self) -> Vec<Range<GuestAddress>> {
+        let writable = self.0.iter().filter(|region| region.allows(libc::PROT_WRITE));
+        writable.map(|region| GuestAddress(region.start)..GuestAddress(region.end)).collect()
     }
 
     /// The parts of the range that no region holds.

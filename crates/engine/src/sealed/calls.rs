@@ -42,14 +42,14 @@ impl Sealed {
 
     fn dispatch(&mut self, number: i64, [a, b, c, d, e, f]: [u64; 6]) -> Answer {
         match number {
-            SYS_read => self.read(a, &[[b, c]], None),
-            SYS_pread64 => self.read(a, &[[b, c]], Some(d)),
-            SYS_readv => self.read(a, &self.vectors(b, c)?, None),
-            SYS_preadv | SYS_preadv2 => self.read(a, &self.vectors(b, c)?, (d != u64::MAX).then_some(d)),
-            SYS_write => self.write(a, &[[b, c]], None),
-            SYS_pwrite64 => self.write(a, &[[b, c]], Some(d)),
-            SYS_writev => self.write(a, &self.vectors(b, c)?, None),
-            SYS_pwritev | SYS_pwritev2 => self.write(a, &self.vectors(b, c)?, (d != u64::MAX).then_some(d)),
+            SYS_read => self.read_file(a, &[[b, c]], None),
+            SYS_pread64 => self.read_file(a, &[[b, c]], Some(d)),
+            SYS_readv => self.read_file(a, &self.vectors(b, c)?, None),
+            SYS_preadv | SYS_preadv2 => self.read_file(a, &self.vectors(b, c)?, (d != u64::MAX).then_some(d)),
+            SYS_write => self.write_file(a, &[[b, c]], None),
+            SYS_pwrite64 => self.write_file(a, &[[b, c]], Some(d)),
+            SYS_writev => self.write_file(a, &self.vectors(b, c)?, None),
+            SYS_pwritev | SYS_pwritev2 => self.write_file(a, &self.vectors(b, c)?, (d != u64::MAX).then_some(d)),
             SYS_sendfile => self.send_file(a, b, c, d),
             SYS_lseek => self.seek(a, b as i64, c as i32),
             SYS_ioctl => self.ioctl(a, b as u32, c),
@@ -127,8 +127,8 @@ impl Sealed {
             SYS_getdents64 => self.list_folder(a, b, c as u32),
 
             SYS_brk => Ok(self.set_break(a)),
-            SYS_mmap => self.map(a, b, c as i32, d as i32, e, f),
-            SYS_munmap => self.unmap(a, b),
+            SYS_mmap => self.map_memory(a, b, c as i32, d as i32, e, f),
+            SYS_munmap => self.unmap_memory(a, b),
             SYS_mprotect => self.protect(a, b, c as i32),
             SYS_mremap => self.remap(a, b, c, d as i32),
             SYS_madvise => self.advise(a, b, c as i32),

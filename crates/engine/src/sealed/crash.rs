@@ -43,7 +43,7 @@ impl Sealed {
 
     /// `None` if the instruction is no integer division.
     fn divisor(&self, at: u64) -> Option<u64> {
-        let code = self.memory.available(at, 15, libc::PROT_EXEC);
+        let code = self.memory.regions().code(at, 15);
         let division = Decoder::with_ip(64, code, at, DecoderOptions::NONE).decode();
         let value = |register| register_value(&self.context.cpu, register);
         if !matches!(division.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) {

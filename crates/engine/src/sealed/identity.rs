@@ -4,6 +4,7 @@ use libc::*;
 
 use super::descriptors::MOST_DESCRIPTORS;
 use super::{Answer, Sealed, errno};
+use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, is_thread_pointer};
 use crate::layout::STACK;
 
 pub const PROCESS_ID: u64 = 4242;
@@ -11,10 +12,6 @@ pub const PARENT_ID: u64 = 4241;
 pub const USER_ID: u64 = 1000;
 
 const MACHINE_MEMORY: u64 = 8 << 30;
-const ARCH_SET_FS: i32 = 0x1002;
-const ARCH_GET_FS: i32 = 0x1003;
-/// A thread pointer must be a user-space address.
-const END_OF_USER_SPACE: u64 = 0x7fff_ffff_f000;
 
 impl Sealed {
     fn offer_ints(&mut self, addresses: &[u64], value: u64) -> Answer {
@@ -69,7 +66,7 @@ impl Sealed {
 
     pub(super) fn thread_pointer(&mut self, request: i32, argument: u64) -> Answer {
         match request {
-            ARCH_SET_FS if argument >= END_OF_USER_SPACE => errno(EPERM),
+            ARCH_SET_FS if !is_thread_pointer(argument) => errno(EPERM),
             ARCH_SET_FS => {
                 self.context.cpu.fs_base = argument;
                 Ok(0)

@@ -59,11 +59,11 @@ impl Sealed {
         Ok(total)
     }
 
-    pub(super) fn read(&mut self, number: u64, buffers: &[Buffer], at: Option<u64>) -> Answer {
+    pub(super) fn read_file(&mut self, number: u64, buffers: &[Buffer], at: Option<u64>) -> Answer {
         self.transfer(number, buffers, at, Self::read_one)
     }
 
-    pub(super) fn write(&mut self, number: u64, buffers: &[Buffer], at: Option<u64>) -> Answer {
+    pub(super) fn write_file(&mut self, number: u64, buffers: &[Buffer], at: Option<u64>) -> Answer {
         let open = self.open_file(number)?;
         if open.flags & O_APPEND != 0 && matches!(open.node, Node::File(_)) {
             self.seek(number, 0, SEEK_END)?;

@@ -7,9 +7,9 @@ use libc::*;
 
 use super::tree::{Device, HostFile, Node};
 use super::{Answer, Sealed, errno};
+use crate::image::Image;
 use crate::layout::{self, PAGE, STACK, page_up};
 use crate::memory::Source;
-use crate::modules::Image;
 
 /// This much heap is mapped beyond the snapshot's break, so that a run's first `malloc` costs no system call.
 const HEAP_AHEAD: u64 = 1 << 20;
@@ -72,7 +72,15 @@ impl Sealed {
         wanted
     }
 
-    pub(super) fn map(&mut self, hint: u64, length: u64, access: i32, flags: i32, number: u64, offset: u64) -> Answer {
+    pub(super) fn map_memory(
+        &mut self,
+        hint: u64,
+        length: u64,
+        access: i32,
+        flags: i32,
+        number: u64,
+        offset: u64,
+    ) -> Answer {
         let node =
             (flags & MAP_ANONYMOUS == 0).then(|| self.open_file(number)).transpose()?.map(|open| open.node.clone());
         let commits = access & PROT_WRITE != 0 && flags & MAP_NORESERVE == 0;
@@ -137,7 +145,7 @@ impl Sealed {
         free.map_or(errno(ENOMEM), Ok)
     }
 
-    pub(super) fn unmap(&mut self, start: u64, length: u64) -> Answer {
+    pub(super) fn unmap_memory(&mut self, start: u64, length: u64) -> Answer {
         let range = pages(start, length)?;
         if range.is_empty() {
             return errno(EINVAL);
@@ -171,7 +179,11 @@ impl Sealed {
             return errno(EFAULT);
         };
         if new.end <= old.end {
-            return if new.end < old.end { self.unmap(new.end, old.end - new.end).map(|_| start) } else { Ok(start) };
+            return if new.end < old.end {
+                self.unmap_memory(new.end, old.end - new.end).map(|_| start)
+            } else {
+                Ok(start)
+            };
         }
         if new_length <= LARGEST_REQUEST && self.memory.is_free(&(old.end..new.end)) {
             self.memory.map(&(old.end..new.end), access, Source::Zeros);
@@ -182,7 +194,7 @@ impl Sealed {
         }
         // Room is left behind it, so that a block that keeps growing is seldom copied.
         let room = self.memory.find_free(page_up(new_length).saturating_mul(4)).map_or(0, |room| room.start);
-        let moved = self.map(room, new_length, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, 0, 0)?;
+        let moved = self.map_memory(room, new_length, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, 0, 0)?;
         for from in old.clone().step_by(PAGE as usize) {
             let page = self.memory.bytes(from, PAGE as usize)?.to_vec();
             if page != [0; PAGE as usize] {
@@ -191,7 +203,7 @@ impl Sealed {
         }
         self.context.fuel -= old_length as i64 / 4;
         self.protect(moved, new_length, access)?;
-        self.unmap(start, old_length).map(|_| moved)
+        self.unmap_memory(start, old_length).map(|_| moved)
     }
 
     /// The text of `/proc/self/maps`, from which runtimes learn where their stack ends.

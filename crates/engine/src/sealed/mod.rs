@@ -7,8 +7,11 @@ mod calls;
 mod clock;
 mod crash;
 mod descriptors;
+mod guest;
 mod identity;
+mod instructions;
 mod io;
+mod launch;
 mod mapping;
 mod paths;
 mod polling;
@@ -27,7 +30,7 @@ use rustc_hash::FxHashMap;
 use crate::context::{Context, Registers};
 use crate::memory::{BadAccess, Memory};
 use crate::modules::{Modules, Scope};
-pub use identity::USER_ID;
+pub use launch::{ARGUMENT_SLOT, Launch};
 
 const MOST_NOTES: usize = 32;
 
@@ -118,7 +121,7 @@ pub struct Sealed {
     pub has_input: bool,
     /// The program stands at a system call that would observe the input, and there is none.
     pub needs_input: bool,
-    pub cpuid_answers: FxHashMap<(u32, u32), [u32; 4]>,
+    cpuid_answers: FxHashMap<(u32, u32), [u32; 4]>,
     state: State,
     input: Vec<u8>,
     program: PathBuf,

@@ -17,7 +17,7 @@ type At = [u64; 2];
 
 impl Sealed {
     fn text(&self, address: u64) -> Answer<&Path> {
-        let bytes = self.memory.available(address, PATH_MAX as usize, PROT_READ);
+        let bytes = self.memory.available(address, PATH_MAX as usize);
         let cause = if bytes.len() == PATH_MAX as usize { ENAMETOOLONG } else { EFAULT };
         Ok(Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(bytes).or(errno(cause))?.to_bytes())))
     }

@@ -8,6 +8,7 @@ use probity_model::gpr::{RAX, RSP};
 use super::identity::PROCESS_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::Registers;
+use crate::signals::{ThreadSignals, bit};
 
 const MOST_THREADS: usize = 512;
 /// The time that a slice of fuel stands for.
@@ -26,15 +27,12 @@ struct Wait {
 #[derive(Clone, Default)]
 pub struct Thread {
     pub id: u64,
-    /// Signal sets, in which bit 0 is signal 1.
-    pub blocked: u64,
+    pub signals: ThreadSignals,
     pub pending: u64,
     /// The mask to go back to after the handler that ends a `sigsuspend`.
     pub suspended_mask: Option<u64>,
-    /// Its start and size.
-    pub alternate_stack: Option<[u64; 2]>,
     /// `None` while it runs.
-    registers: Option<Box<Registers>>,
+    pub registers: Option<Box<Registers>>,
     wait: Option<Wait>,
     id_address: u64,
 }
@@ -118,7 +116,7 @@ impl Sealed {
             }
             let threads = &self.state.threads;
             let deadlines = threads.all.iter().filter_map(|thread| thread.wait?.deadline);
-            let wakes_any = threads.all.iter().any(|thread| thread.blocked & 1 << (SIGALRM - 1) == 0);
+            let wakes_any = threads.all.iter().any(|thread| thread.signals.blocked & bit(SIGALRM) == 0);
             let alarm = self.state.signals.alarm.filter(|_| wakes_any && self.heeds(SIGALRM));
             let soonest = deadlines.chain(alarm.map(|alarm| alarm.0)).min().ok_or(Outcome::Hang)?;
             self.context.fuel -= ((soonest - self.state.now) / SLEEP_PER_FUEL) as i64;
@@ -221,8 +219,8 @@ impl Sealed {
         }
         let threads = &mut self.state.threads;
         let id_address = if has(CLONE_CHILD_CLEARTID) { child_id } else { 0 };
-        let blocked = threads.current().blocked;
-        threads.all.push(Thread { id, blocked, id_address, registers: Some(registers), ..Thread::default() });
+        let signals = threads.current().signals.inherited();
+        threads.all.push(Thread { id, signals, id_address, registers: Some(registers), ..Thread::default() });
         threads.last_id = id;
         Ok(id)
     }

@@ -1,9 +1,11 @@
 //! The engine, judged by native runs of small C programs.
 
 mod fidelity;
+mod open;
 mod outcomes;
 mod probes;
 mod seal;
+mod watcher;
 
 use std::path::Path;
 use std::process::Command;

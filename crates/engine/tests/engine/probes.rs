@@ -4,6 +4,7 @@ use probity_engine::{Effect, Watch};
 use probity_model::{Case, Probe};
 
 use crate::Program;
+use crate::watcher::Watcher;
 
 #[test]
 fn edges_are_counted_and_selects_marked() {
@@ -59,4 +60,17 @@ fn an_interpreter_is_told_where_the_input_went() {
     let mut bytes = [0; 3];
     machine.read(to, &mut bytes).unwrap();
     assert_eq!(&bytes, b"abc");
+}
+
+#[test]
+fn a_tool_watches_sealed_runs_too() {
+    let program = Program::compile("control.c", &["-O2"]);
+    let log = program.folder.path().join("log");
+    let mut machine = program.start();
+    let plain = machine.run(&Case::from_input("a"), Watch::Edges, program.fuel());
+    let output = machine.stdout().to_vec();
+    let watched = machine.run_with(&Case::from_input("a"), &mut Watcher::new(log.clone()), program.fuel());
+    assert_eq!((watched, machine.stdout()), (plain, &output[..]));
+    let said = std::fs::read_to_string(log).unwrap();
+    assert!(said.starts_with("Exit(0)") && said.contains("[0, 1]"), "{said}");
 }

@@ -1,0 +1,111 @@
+//! What a program's threads share, and the view of it that a tool gets.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use probity_model::{Cpu, GuestAddress, LoadedModule};
+use rustc_hash::FxHashMap;
+
+use super::exec::Job;
+use super::mappings::Mappings;
+use crate::cache::{Cache, Program};
+use crate::context::{Context, Shared};
+use crate::memory::BadAccess;
+use crate::tool::{Guest, Tool};
+use crate::unchecked::Unchecked;
+
+pub struct Process {
+    pub job: Job,
+    /// The executable, with no link in its path.
+    pub program: PathBuf,
+    /// Counts the changes to code that was taken never to change.
+    pub code_version: AtomicU64,
+    /// Held for short times only, and never across a system call that can block.
+    pub engine: Mutex<Engine>,
+}
+
+pub struct Engine {
+    pub cache: Cache,
+    pub mappings: Mappings,
+    pub tool: Box<dyn Tool>,
+    /// The address of each live thread's [`Shared`], by its id.
+    pub threads: FxHashMap<u64, usize>,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    pub fn translator(&mut self) -> (&mut Cache, Program<'_, 'static>) {
+        let Mappings { regions, modules, .. } = &self.mappings;
+        (&mut self.cache, Program { regions, modules, tool: Some(&mut *self.tool) })
+    }
+
+    pub fn with_guest<T>(
+        &mut self,
+        context: &mut Context,
+        id: u64,
+        tell: impl FnOnce(&mut dyn Tool, &mut dyn Guest) -> T,
+    ) -> T {
+        tell(&mut *self.tool, &mut Stopped { context, id, mappings: &mut self.mappings, threads: &self.threads })
+    }
+}
+
+struct Stopped<'a> {
+    context: &'a mut Context,
+    id: u64,
+    mappings: &'a mut Mappings,
+    threads: &'a FxHashMap<u64, usize>,
+}
+
+impl Guest for Stopped<'_> {
+    fn cpu(&self) -> &Cpu {
+        &self.context.cpu
+    }
+
+    fn cpu_mut(&mut self) -> &mut Cpu {
+        &mut self.context.cpu
+    }
+
+    fn thread(&self) -> u64 {
+        self.id
+    }
+
+    fn other_threads(&self) -> Vec<Cpu> {
+        let others = self.threads.iter().filter(|(id, _)| **id != self.id);
+        // SAFETY: a thread leaves the list before its data goes. It may be writing, but any bits are a valid `Cpu`.
+        others.map(|(_, &shared)| unsafe { (&raw const (*(shared as *const Shared)).cpu).read_volatile() }).collect()
+    }
+
+    fn read(&self, address: GuestAddress, into: &mut [u8]) -> Result<(), BadAccess> {
+        // Unwinding reads word by word, and a string instruction is slow to start.
+        if let Ok(word) = <&mut [u8; 8]>::try_from(&mut *into) {
+            *word = Unchecked.load(address.0, 8)?.to_le_bytes();
+            return Ok(());
+        }
+        Unchecked.read(address.0, into)
+    }
+
+    fn write(&mut self, address: GuestAddress, bytes: &[u8]) -> Result<(), BadAccess> {
+        Unchecked.write(address.0, bytes)
+    }
+
+    fn modules(&self) -> &[LoadedModule] {
+        self.mappings.modules.loaded()
+    }
+
+    fn writable_memory(&self) -> Vec<Range<GuestAddress>> {
+        self.mappings.regions.writable()
+    }
+
+    fn map(&mut self, size: u64) -> Option<GuestAddress> {
+        self.mappings.map_anywhere(size).map(GuestAddress)
+    }
+
+    fn unmap(&mut self, range: Range<GuestAddress>) {
+        self.mappings.unmap(&(range.start.0..range.end.0));
+    }
+}

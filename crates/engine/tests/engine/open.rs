@@ -1,0 +1,114 @@
+//! Under the open layer a program does what it does natively, and a tool sees the same in both modes.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Output};
+
+use probity_engine::open::{self, Mode, Refusal};
+use probity_engine::tool::{Block, Tool};
+use tempfile::TempDir;
+
+use crate::Program;
+use crate::watcher::Watcher;
+
+struct Nothing;
+
+impl Tool for Nothing {
+    fn instrument(&mut self, _: &mut Block) {}
+}
+
+/// The test harness owns `main`, so this runs before it.
+#[used]
+#[unsafe(link_section = ".init_array")]
+#[allow(unsafe_code)]
+static HOST: extern "C" fn() = {
+    extern "C" fn host() {
+        match open::hosted() {
+            Some(host) if host.settings().is_empty() => host.run(Box::new(Nothing)),
+            Some(host) => {
+                let watcher = Watcher::new(host.settings().into());
+                host.run(Box::new(watcher))
+            }
+            None => {}
+        }
+    }
+    host
+};
+
+fn output(mut command: Command, input: &[u8]) -> Output {
+    let scratch = TempDir::new().unwrap();
+    fs::write(scratch.path().join("input"), input).unwrap();
+    command.current_dir(&scratch).stdin(File::open(scratch.path().join("input")).unwrap()).output().unwrap()
+}
+
+fn watched(program: &Program, mode: Mode, log: &OsStr) -> Command {
+    open::command(&program.target.program, &[program.target.program.clone().into()], mode, log).unwrap()
+}
+
+/// Gives what the watcher said.
+fn check(source: &str, flags: &[&str], inputs: &[&[u8]]) -> String {
+    let program = Program::compile(source, flags);
+    let log = program.folder.path().join("log");
+    for input in inputs {
+        let native = output(Command::new(&program.target.program), input);
+        for (mode, log) in [(Mode::Jit, "".as_ref()), (Mode::Jit, log.as_ref()), (Mode::Interpret, "".as_ref())] {
+            assert_eq!(output(watched(&program, mode, log), input), native, "{mode:?} {log:?} on {input:?}");
+        }
+    }
+    fs::read_to_string(log).unwrap()
+}
+
+#[test]
+fn programs_behave_as_they_do_natively() {
+    check("files.c", &[], &[b"0123456789"]);
+    check("memory.c", &["-O2", "-static"], &[b"\x3f"]);
+    check("control.c", &["-O2", "-no-pie"], &[b"a"]);
+    check("exceptions.cpp", &[], &[b"1 two 3"]);
+}
+
+#[test]
+fn threads_and_signals_are_real() {
+    check("threads.c", &["-O2"], &[b"a"]);
+    check("signals.c", &["-O2", "-static-pie"], &[b"a"]);
+    check("storm.c", &["-O1"], &[b""]);
+}
+
+#[test]
+fn a_crash_ends_the_process_by_its_signal_after_the_tool_is_told() {
+    let said = check("ends.c", &[], &[b"z", b"j", b"g", b"s", b"t", b"r", b"k"]);
+    let endings: Vec<_> = said.lines().map(|line| line.split_once(' ').unwrap().0).collect();
+    assert_eq!(endings, [8, 11, 11, 11, 4, 6, 15].map(|signal| format!("Signal({signal})")));
+}
+
+#[test]
+fn children_are_followed() {
+    let said = check("processes.c", &[], &[b""]);
+    assert_eq!(said.lines().filter(|line| line.starts_with("Exit(7)")).count(), 2, "{said}");
+    assert!(said.contains("Signal(6)") && said.contains("Signal(15)") && said.contains("Exec"), "{said}");
+}
+
+#[test]
+fn a_tool_sees_exactly_what_runs() {
+    let program = Program::compile("counted.S", &["-nostdlib", "-static", "-Wl,-Tdata=0x500000"]);
+    let log = program.folder.path().join("log");
+    for mode in [Mode::Jit, Mode::Interpret] {
+        assert!(output(watched(&program, mode, log.as_ref()), b"").status.success());
+    }
+    let sum = 2003 * 0x50_0000_u64 + 4 * 500_500 + 3 * 1000 + 2 * 0xf8 + 4090;
+    let expected = format!("Exit(0) [4010, 999] [0, 1] (2003, {sum}) 1 [(500010, 4), (500ffa, 1)]\n");
+    assert_eq!(fs::read_to_string(log).unwrap(), expected.repeat(2));
+}
+
+#[test]
+fn a_program_that_cannot_be_watched_is_refused() {
+    let program = Program::compile("ends.c", &[]);
+    let path = &program.target.program;
+    let refusal = || open::command(path, &[], Mode::Jit, "".as_ref()).unwrap_err();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o4755)).unwrap();
+    assert!(matches!(refusal(), Refusal::Privileged(_)));
+    let mut bytes = fs::read(path).unwrap();
+    bytes[4] = 1;
+    fs::write(path, bytes).unwrap();
+    assert!(matches!(refusal(), Refusal::Foreign(_)));
+}

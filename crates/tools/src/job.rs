@@ -1,0 +1,42 @@
+//! Carries a command's choice of tool into every process of the program.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+use probity_engine::open::{self, Mode, Refusal};
+use probity_engine::tool::Tool;
+use serde::{Deserialize, Serialize};
+
+use crate::CoverageJob;
+
+/// A tool and its settings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Job {
+    /// Adds to a coverage store.
+    Coverage(CoverageJob),
+}
+
+impl Job {
+    /// The command that runs the program under this tool. `arguments` starts with the program's own name.
+    pub fn command(&self, program: &Path, arguments: &[OsString], mode: Mode) -> Result<Command, Refusal> {
+        let settings = serde_json::to_string(self).expect("a job has only string keys, and its paths are OsStrings");
+        open::command(program, arguments, mode, settings.as_ref())
+    }
+
+    fn tool(self) -> Result<Box<dyn Tool>, Box<dyn std::error::Error>> {
+        Ok(match self {
+            Self::Coverage(job) => Box::new(job.tool()?),
+        })
+    }
+}
+
+/// Becomes the watched program, if this process was started for that. Call it first thing in `main`.
+pub fn host_if_asked() {
+    let Some(host) = open::hosted() else { return };
+    match serde_json::from_slice(host.settings().as_bytes()).map_err(Into::into).and_then(Job::tool) {
+        Ok(tool) => host.run(tool),
+        Err(error) => open::give_up(error),
+    }
+}
