@@ -30,17 +30,22 @@ impl Entry {
         self.claims.iter().any(|claim| claim.is_probe())
     }
 
+    /// Whether it only took some loop further than before.
+    pub fn claims_record(&self) -> bool {
+        !self.claims_probe() && self.claims.iter().any(|claim| claim.is_record())
+    }
+
     pub fn claims_hold(&self, counters: &[u16]) -> bool {
         self.claims.iter().all(|claim| claim.holds(counters))
     }
 
     fn weight(&self, coverage: Option<&Coverage>, usual_cost: f64) -> f64 {
         let worth = self.claims.iter().map(|claim| {
-            let rarity = coverage.map_or(1.0, |coverage| 1.0 / f64::from(coverage.hits(claim.probe) + 8).sqrt());
-            if claim.is_probe() { rarity } else { rarity * COUNT_WORTH }
+            let hits = f64::from(coverage.map_or(0, |coverage| coverage.hits(claim.probe))) + 8.0;
+            (if claim.is_probe() { 1.0 } else { COUNT_WORTH * COUNT_WORTH }) / (hits * hits.sqrt())
         });
         let speed = (usual_cost / self.cost as f64).min(1.0);
-        worth.fold(0.0, f64::max) * speed.sqrt() / f64::from(self.visits + 1).sqrt()
+        (worth.sum::<f64>() * speed / f64::from(self.visits + 1)).sqrt()
     }
 }
 

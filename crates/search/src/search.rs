@@ -13,6 +13,8 @@ use crate::{Allowance, Executor, Finding, Settings, Stats, Strategy, Technique};
 /// About what one step spends: a millisecond or so.
 pub(crate) const STEP_FUEL: u64 = 3_000_000;
 
+/// Solving's fuel counts this many times over when work is shared: much of what it finds, mutation would soon have.
+const SOLVING_PRICE: u64 = 3;
 /// Mutation gives up after this many runs without a find, if they also took this much fuel (about a second), and
 /// this much more for each branch that has gone only one way.
 const DROUGHT_RUNS: u64 = 100_000;
@@ -145,7 +147,7 @@ impl Activities {
             mutation.learn(&parent, &solved, bench.shared);
         }
         // An activity with nothing to do still lets its turn pass.
-        let cost = bench.shared.stats.cost - cost;
+        let cost = (bench.shared.stats.cost - cost) * if activity == Activity::Solving { SOLVING_PRICE } else { 1 };
         self.shares.record(activity, if cost == 0 { STEP_FUEL } else { cost }, bench.shared.gain - gain);
         result.map(|()| Progress::Working)
     }

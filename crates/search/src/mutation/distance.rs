@@ -39,8 +39,15 @@ struct Goal {
 #[derive(Default)]
 pub(super) struct Goals {
     goals: Vec<Goal>,
-    /// `None` for a guard that has gone both ways.
-    by_site: FxHashMap<GuestAddress, Option<usize>>,
+    by_site: FxHashMap<GuestAddress, Standing>,
+}
+
+enum Standing {
+    Open(usize),
+    /// With this many probes covered, its guard had gone both ways, or no plain run had reached it yet.
+    Closed {
+        covered: usize,
+    },
 }
 
 /// What a logged run achieved.
@@ -75,7 +82,7 @@ impl Goals {
                 let state = goal.states.get(rng.usize(..4 * MOST_STATES));
                 return Some((index, state.unwrap_or(&goal.closest[usize::from(rng.u8(..3) == 0)]).1.clone()));
             }
-            self.by_site.insert(goal.site, None);
+            self.by_site.remove(&goal.site);
             (goal.stale_turns, goal.closest, goal.states) = (u32::MAX, Default::default(), Vec::new());
         }
     }
@@ -96,34 +103,33 @@ impl Goals {
             let distances = text_distances(compare)?;
             Some((compare.site, distances, 1 << u8::from(distances[0] == 0), false))
         });
+        let covered = bench.shared.coverage.order.len();
         for (site, distances, orderings, is_state) in integers.chain(texts) {
-            let known = *self.by_site.entry(site).or_insert_with(|| {
-                bench.shared.coverage.is_open(site).then(|| {
-                    let closest = distances.map(|distance| (distance, case.clone()));
-                    self.goals.push(Goal {
-                        site,
-                        closest,
-                        states: Vec::new(),
-                        drifted: case.clone(),
-                        orderings,
-                        moves: false,
-                        stale_turns: 0,
-                    });
-                    self.goals.len() - 1
-                })
-            });
-            let Some(index) = known else { continue };
+            let standing = self.by_site.entry(site).or_insert(Standing::Closed { covered: 0 });
+            if matches!(*standing, Standing::Closed { covered: then } if then != covered) {
+                *standing = Standing::Closed { covered };
+                if bench.shared.coverage.is_open(site) {
+                    *standing = Standing::Open(self.goals.len());
+                    self.goals.push(Goal::new(site, case, distances, orderings));
+                }
+            }
+            let Standing::Open(index) = *standing else { continue };
             let goal = &mut self.goals[index];
             advance.turned |= orderings & !goal.orderings != 0;
             goal.orderings |= orderings;
-            advance.level |= aim == known && distances[0] <= goal.closest[0].0;
-            advance.closer |= goal.update(case, distances, is_state) && aim == known;
+            advance.level |= aim == Some(index) && distances[0] <= goal.closest[0].0;
+            advance.closer |= goal.update(case, distances, is_state) && aim == Some(index);
         }
         advance
     }
 }
 
 impl Goal {
+    fn new(site: GuestAddress, case: &Case, distances: Distances, orderings: u8) -> Self {
+        let (closest, drifted) = (distances.map(|distance| (distance, case.clone())), case.clone());
+        Self { site, closest, states: Vec::new(), drifted, orderings, moves: false, stale_turns: 0 }
+    }
+
     /// Gives whether the case is closer than any before.
     fn update(&mut self, case: &Case, distances: Distances, is_state: bool) -> bool {
         let mut closer = false;

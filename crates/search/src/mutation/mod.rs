@@ -8,6 +8,8 @@ mod operators;
 mod structure;
 mod tokens;
 
+use std::collections::VecDeque;
+
 use probity_model::{Case, Outcome};
 
 use crate::Technique;
@@ -25,6 +27,8 @@ const TRIM_RUNS: u32 = 16;
 /// The most runs spent on making a case's bytes differ from each other, and the random bytes put after its end.
 const COLOUR_RUNS: usize = 10;
 const COLOUR_TAIL: usize = 24;
+/// How many of a case's first words and marks are looked at for keywords.
+const SWEPT_WORDS: usize = 24;
 /// How much a case may grow at once without coming closer to its goal.
 const DRIFT_BYTES: usize = 3;
 
@@ -50,6 +54,8 @@ pub(crate) struct Mutation {
     operands: Option<Operands>,
     /// The entries before this one have had their comparisons logged.
     logged: usize,
+    /// Entries that edits have just made. They are logged first, as the next step is often of the same kind.
+    leads: Vec<usize>,
     /// Edits still to be tried, and the case that they apply to.
     edits: (Case, Vec<Edit>),
     mutant: Case,
@@ -62,6 +68,7 @@ impl Mutation {
             goals: Goals::default(),
             operands: None,
             logged: 0,
+            leads: Vec::new(),
             edits: Default::default(),
             mutant: Case::default(),
         }
@@ -119,13 +126,14 @@ impl Mutation {
     /// A word that survived trimming and is one of the program's strings is likely to be from a table of keywords.
     /// This tries the rest of that table in its place.
     fn sweep_keywords(&mut self, parent: &Case, bench: &mut Bench) -> Result<(), Spent> {
-        let Some(word) = structure::some_run(&parent.input, &mut bench.shared.rng, structure::is_word) else {
-            return Ok(());
-        };
-        for keyword in self.mutator.tokens.table_around(&parent.input[word.clone()]) {
-            copy(&mut self.mutant, parent);
-            self.mutant.input.splice(word.clone(), keyword.iter().copied());
-            bench.try_case(&self.mutant)?;
+        let mut start = 0;
+        for word in parent.input.split(|&byte| !structure::is_word(byte)).take(SWEPT_WORDS) {
+            for keyword in self.mutator.tokens.table_around(word) {
+                copy(&mut self.mutant, parent);
+                self.mutant.input.splice(start..start + word.len(), keyword.iter().copied());
+                bench.try_case(&self.mutant)?;
+            }
+            start += word.len() + 1;
         }
         Ok(())
     }
@@ -142,12 +150,13 @@ impl Mutation {
             copy(&mut self.mutant, &self.edits.0);
             edit.apply(&mut self.mutant);
             arguments::make_valid(&mut self.mutant.args, bench.shared.settings.generated_args);
-            bench.try_case(&self.mutant)?;
+            let kept = bench.try_case(&self.mutant)?.kept;
+            self.leads.extend(kept.filter(|&index| bench.shared.corpus.entries[index].claims_record()));
         }
         Ok(())
     }
 
-    /// Logs the oldest entry that claims a probe and has not been logged, or else any.
+    /// Logs a lead, or the oldest entry that claims a probe and has not been logged, or else any.
     fn find_edits(&mut self, bench: &mut Bench) -> Result<(), Spent> {
         let Some(operands) = &mut self.operands else {
             bench.log_compares(&Case::default())?;
@@ -155,8 +164,11 @@ impl Mutation {
             return Ok(());
         };
         let entries = &bench.shared.corpus.entries;
-        let waiting = (self.logged..entries.len()).find(|&index| entries[index].claims_probe());
-        self.logged = waiting.map_or(entries.len(), |index| index + 1);
+        let waiting = self.leads.pop().or_else(|| {
+            let next = (self.logged..entries.len()).find(|&index| entries[index].claims_probe());
+            self.logged = next.map_or(entries.len(), |index| index + 1);
+            next
+        });
         let (mut plain, mut case) = (Case::default(), Case::default());
         if let Some(index) = waiting.or_else(|| bench.shared.draw_entry()) {
             trim(index, bench);
@@ -231,20 +243,24 @@ fn colour(index: usize, bench: &mut Bench) -> Result<Case, Spent> {
     let mut case = bench.shared.corpus.entries[index].case.clone();
     let length = case.input.len();
     // Text seldom repeats a byte so often that its places cannot all be tried.
-    let mut ranges = std::collections::VecDeque::from([length..length + COLOUR_TAIL, 0..length]);
-    for _ in 0..if structure::is_text(&case.input) { usize::from(bench.shared.rng.bool()) } else { COLOUR_RUNS } {
+    let is_text = structure::is_text(&case.input);
+    let mut ranges = VecDeque::from_iter(Some(0..length).filter(|range| !range.is_empty()));
+    for _ in 0..if is_text { 0 } else { COLOUR_RUNS } {
         let Some(range) = ranges.pop_front() else { break };
         let mut coloured = case.clone();
-        coloured.input.resize(coloured.input.len().max(range.end), 0);
         bench.shared.rng.fill(&mut coloured.input[range.clone()]);
         let trial = bench.try_case(&coloured)?;
         let entry = &bench.shared.corpus.entries[index];
         if trial.exited() && trial.run.cost <= 2 * entry.cost && entry.claims_hold(bench.executor.counters()) {
             case = coloured;
-        } else if range.len() > 1 && range.end <= length {
+        } else if range.len() > 1 {
             let middle = range.start + range.len() / 2;
             ranges.extend([middle..range.end, range.start..middle]);
         }
+    }
+    // A trimmed case often ends just where the program looks next.
+    if !is_text || bench.shared.rng.bool() {
+        case.input.extend(std::iter::repeat_with(|| bench.shared.rng.u8(..)).take(COLOUR_TAIL));
     }
     Ok(case)
 }

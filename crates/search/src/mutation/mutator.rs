@@ -86,7 +86,7 @@ impl Mutator {
         self.stack.clear();
         let longest = case.input.len().max(LONGEST_INPUT);
         let room = self.room(shared);
-        let mut changes = [1, 1, 1, 1, 2, 2, 2, 3, 4, 6][shared.rng.usize(..10)];
+        let mut changes = [1, 1, 1, 1, 1, 1, 2, 2, 3, 5][shared.rng.usize(..10)];
         while changes > 0 {
             changes -= u32::from(self.change(case, room, shared).is_some());
         }

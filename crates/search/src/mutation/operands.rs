@@ -17,6 +17,8 @@ use crate::shrink::is_printable;
 const MOST_EDITS: usize = 48;
 /// The most places tried for one operand.
 const MOST_PLACES: usize = 3;
+/// The most keywords tried for one byte.
+const MOST_ENDINGS: usize = 4;
 /// The most bytes searched for the operands of one log.
 const MOST_SEARCHED: usize = 1 << 21;
 const TRY_SLOTS: usize = 1 << 16;
@@ -71,17 +73,27 @@ impl Operands {
                 finder.text(compare, 1);
             }
         }
-        for compare in bench.executor.compares().iter().rev().filter(|compare| compare.left != compare.right) {
+        let compares = bench.executor.compares();
+        for (index, compare) in compares.iter().enumerate().rev().filter(|(_, compare)| compare.left != compare.right) {
             let key = hash(compare);
             // A read past the end gives what the empty case gave.
             if (compare.left != 0 || !compare.constant) && self.background.contains(&key) || !seen.insert(key) {
                 continue;
             }
             let open = coverage.is_open(compare.site);
-            if is_due(&mut finder, hash((compare.site, compare.constant.then_some(compare.right))), open) {
-                finder.integer(compare, compare.left, compare.right, open);
-                if !compare.constant {
-                    finder.integer(compare, compare.right, compare.left, open);
+            let directions = [(compare.left, compare.right), (compare.right, compare.left)];
+            for (observed, wanted) in directions.into_iter().take(if compare.constant { 1 } else { 2 }) {
+                // Wider variables have too many values for each to be an aim of its own. Bytes are often compared
+                // in a shared routine, whose callers the comparisons just before tell apart.
+                let aim = match compare {
+                    Compare { constant: true, .. } => wanted,
+                    Compare { bytes: 1, .. } => {
+                        compares[index.saturating_sub(3)..index].iter().fold(wanted, |aim, near| hash((aim, near.site)))
+                    }
+                    _ => 0,
+                };
+                if is_due(&mut finder, hash((compare.site, aim)), open) {
+                    finder.integer(compare, observed, wanted, open);
                 }
             }
         }
@@ -111,6 +123,9 @@ impl Finder<'_> {
     fn integer(&mut self, compare: &Compare, observed: u64, wanted: u64, open: bool) {
         let full = usize::from(compare.bytes);
         let least = width(observed, full).max(width(wanted, full));
+        if least == 1 && !compare.constant {
+            self.complete_keyword(observed as u8, wanted as u8);
+        }
         // An ordering is often changed only by going one past.
         let wanted = if open { wanted.wrapping_add_signed([0, 0, 1, -1][self.rng.usize(..4)]) } else { wanted };
         let (from, to) = (observed.to_le_bytes(), wanted.to_le_bytes());
@@ -136,6 +151,21 @@ impl Finder<'_> {
         if compare.constant && open && matches!(signed(observed, full), 0 | -1) {
             let end = self.case.input.len();
             self.push(0, end..end, &to[..least]);
+        }
+    }
+
+    /// A byte that is compared with a variable may be matched against a keyword, whose rest the log cannot show.
+    fn complete_keyword(&mut self, observed: u8, wanted: u8) {
+        if !wanted.is_ascii_graphic() {
+            return;
+        }
+        for (index, at) in self.places(&[observed]) {
+            let (before, rest) = field(self.case, index).split_at(at);
+            let word = rest.iter().take_while(|&&byte| is_word(byte)).count().max(1);
+            let endings = self.rng.choose_multiple(self.tokens.endings(before, wanted), MOST_ENDINGS);
+            let edit =
+                |ending: &[u8]| Edit { field: index, range: at..at + word, bytes: ending.into(), slot: self.slot };
+            self.edits.extend(endings.into_iter().map(edit));
         }
     }
 

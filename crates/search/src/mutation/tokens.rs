@@ -9,6 +9,8 @@ use crate::lottery::{pick, skewed};
 const LONGEST: usize = 32;
 /// How many strings to either side are taken to be in the same table.
 const TABLE_REACH: usize = 20;
+/// The most bytes already matched that are used to tell which keyword is being matched.
+const LONGEST_START: usize = 4;
 const MOST_LEARNT: usize = 2048;
 
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub(super) struct Tokens {
     /// Short strings of the program, in address order. Tables of keywords lie together.
     strings: Vec<Vec<u8>>,
     places: FxHashMap<Vec<u8>, usize>,
+    /// The places of the strings, in the order of their bytes.
+    sorted: Vec<usize>,
     swept: FxHashSet<usize>,
     learnt: Vec<Vec<u8>>,
     known: FxHashSet<Vec<u8>>,
@@ -32,12 +36,14 @@ impl Tokens {
             let whole = (spaces == 0 || spaces == 1 && string.len() <= 8).then_some(&string[..]);
             let quoted = string.split(|byte| b"'`\"".contains(byte)).skip(1).step_by(2);
             for token in whole.into_iter().chain(quoted.filter(|part| !part.contains(&b' ') && !part.contains(&b'%'))) {
-                if (1..=LONGEST).contains(&token.len()) && !tokens.places.contains_key(token) {
+                if (2..=LONGEST).contains(&token.len()) && !tokens.places.contains_key(token) {
                     tokens.places.insert(token.to_vec(), tokens.strings.len());
                     tokens.strings.push(token.to_vec());
                 }
             }
         }
+        tokens.sorted = (0..tokens.strings.len()).collect();
+        tokens.sorted.sort_by_key(|&place| &tokens.strings[place]);
         tokens
     }
 
@@ -87,6 +93,17 @@ impl Tokens {
             }
             None => &[],
         }
+    }
+
+    /// The rest, from `next` on, of the strings whose start ends `before`. Only the longest such start counts.
+    pub fn endings(&self, before: &[u8], next: u8) -> impl Iterator<Item = &[u8]> {
+        let found = (0..=before.len().min(LONGEST_START)).rev().find_map(|length| {
+            let start = [&before[before.len() - length..], &[next]].concat();
+            let later = &self.sorted[self.sorted.partition_point(|&place| self.strings[place] < start)..];
+            let count = later.partition_point(|&place| self.strings[place].starts_with(&start));
+            (count > 0).then(|| later[..count].iter().map(move |&place| &self.strings[place][length..]))
+        });
+        found.into_iter().flatten().filter(|ending| ending.len() > 1)
     }
 
     pub fn learnt(&self, rng: &mut Rng) -> Option<&[u8]> {
