@@ -14,6 +14,7 @@ use probity_model::{Case, Outcome};
 
 use crate::Technique;
 use crate::bench::{Bench, Shared, Spent};
+use crate::corpus::Entry;
 use crate::search::STEP_FUEL;
 use crate::shrink::Shrinker;
 use distance::Goals;
@@ -52,8 +53,8 @@ pub(crate) struct Mutation {
     mutator: Mutator,
     goals: Goals,
     operands: Option<Operands>,
-    /// The entries before this one have had their comparisons logged.
-    logged: usize,
+    /// How far the entries that claim a probe, and those that claim a record, have had their comparisons logged.
+    logged: [usize; 2],
     /// Entries that edits have just made. They are logged first, as the next step is often of the same kind.
     leads: Vec<usize>,
     /// Edits still to be tried, and the case that they apply to.
@@ -67,7 +68,7 @@ impl Mutation {
             mutator: Mutator::new(bench.executor.dictionary(), &bench.shared.settings),
             goals: Goals::default(),
             operands: None,
-            logged: 0,
+            logged: [0; 2],
             leads: Vec::new(),
             edits: Default::default(),
             mutant: Case::default(),
@@ -156,7 +157,7 @@ impl Mutation {
         Ok(())
     }
 
-    /// Logs a lead, or the oldest entry that claims a probe and has not been logged, or else any.
+    /// Logs a lead, or the oldest entry that has not been logged, or else any.
     fn find_edits(&mut self, bench: &mut Bench) -> Result<(), Spent> {
         let Some(operands) = &mut self.operands else {
             bench.log_compares(&Case::default())?;
@@ -164,11 +165,14 @@ impl Mutation {
             return Ok(());
         };
         let entries = &bench.shared.corpus.entries;
-        let waiting = self.leads.pop().or_else(|| {
-            let next = (self.logged..entries.len()).find(|&index| entries[index].claims_probe());
-            self.logged = next.map_or(entries.len(), |index| index + 1);
+        let next = |logged: &mut usize, wanted: fn(&Entry) -> bool| {
+            let next = (*logged..entries.len()).find(|&index| wanted(&entries[index]));
+            *logged = next.map_or(entries.len(), |index| index + 1);
             next
-        });
+        };
+        let [probes, records] = &mut self.logged;
+        let waiting = self.leads.pop().or_else(|| next(probes, Entry::claims_probe));
+        let waiting = waiting.or_else(|| bench.shared.rng.bool().then(|| next(records, Entry::claims_record))?);
         let (mut plain, mut case) = (Case::default(), Case::default());
         if let Some(index) = waiting.or_else(|| bench.shared.draw_entry()) {
             trim(index, bench);

@@ -21,6 +21,8 @@ const MOST_PLACES: usize = 3;
 const MOST_ENDINGS: usize = 4;
 /// The most bytes searched for the operands of one log.
 const MOST_SEARCHED: usize = 1 << 21;
+/// The most that an input is stretched to when its size is compared.
+const LONGEST_RESIZE: u64 = 8192;
 const TRY_SLOTS: usize = 1 << 16;
 
 /// One replacement.
@@ -148,9 +150,13 @@ impl Finder<'_> {
                 self.replace_number(&format!("{observed:x}"), &format!("{wanted:x}"));
             }
         }
+        let size = self.case.input.len();
+        if open && full >= 4 && observed == size as u64 && wanted <= LONGEST_RESIZE {
+            let wanted = wanted as usize;
+            self.push(0, size.min(wanted)..size, &vec![0; wanted.saturating_sub(size)]);
+        }
         if compare.constant && open && matches!(signed(observed, full), 0 | -1) {
-            let end = self.case.input.len();
-            self.push(0, end..end, &to[..least]);
+            self.push(0, size..size, &to[..least]);
         }
     }
 

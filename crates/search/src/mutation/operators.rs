@@ -11,6 +11,9 @@ use crate::Technique;
 use crate::corpus::Entry;
 use crate::lottery::{pick, skewed};
 
+/// How many bytes of header a length field may leave out, or count although they come before it.
+const LENGTH_SLACK: usize = 8;
+
 /// A change, which gives `None` where it does not apply.
 pub(super) type Operator = fn(&mut Editor) -> Option<()>;
 
@@ -26,6 +29,7 @@ pub(super) const OPERATORS: &[(Operator, Option<Technique>)] = &[
     (set_integer, None),
     (delete, None),
     (extend, None),
+    (grow_with_lengths, None),
     (copy_within, None),
     (repeat, Some(Technique::Repeats)),
     (put_string, Some(Technique::Strings)),
@@ -230,6 +234,20 @@ fn extend(editor: &mut Editor) -> Option<()> {
         _ => tail.fill([0, 1, 0xff, editor.tokens.byte(editor.rng)][editor.rng.usize(..4)]),
     }
     Some(())
+}
+
+/// Inserts bytes, and adds their number to some of the earlier bytes that could be the length of what holds them.
+fn grow_with_lengths(editor: &mut Editor) -> Option<()> {
+    let (at, added, size) = (editor.gap(), skewed(editor.rng, 32), editor.bytes.len());
+    for (place, byte) in editor.bytes[..at].iter_mut().enumerate().rev().take(256) {
+        let end = place + usize::from(*byte);
+        if end + LENGTH_SLACK >= at && end <= size + LENGTH_SLACK && editor.rng.bool() {
+            *byte = byte.saturating_add(added as u8);
+        }
+    }
+    let filler = if editor.rng.bool() { 0 } else { editor.likely_byte() };
+    editor.piece.resize(added, filler);
+    editor.replace(at..at)
 }
 
 fn copy_within(editor: &mut Editor) -> Option<()> {
