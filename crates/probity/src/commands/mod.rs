@@ -1,9 +1,14 @@
 //! One module for each subcommand: its `Args`, and a `run` that gives the exit status.
 
 mod cc;
+mod cov;
 mod generate;
+mod grammar;
+mod load;
 mod report;
+mod rewrite;
 mod test;
+mod wrap;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -16,10 +21,18 @@ pub enum Command {
     Gen(Box<generate::Args>),
     /// Replay a suite natively, as regression tests
     Test(test::Args),
+    /// Measure the coverage of an unmodified command, or of a running process
+    Cov(cov::Args),
+    /// Put coverage probes into an executable or shared library on disk
+    Rewrite(rewrite::Args),
     /// Compile C with source probes
     Cc(cc::Args),
     /// Merge and show coverage
     Report(report::Args),
+    /// Check a grammar; generate, recognise, cover and mutate its sentences
+    Grammar(Box<grammar::Args>),
+    /// Send HTTP requests from a grammar to a server
+    Load(Box<load::Args>),
     #[command(name = probity_generate::WORKER_COMMAND, hide = true)]
     Worker,
 }
@@ -30,8 +43,12 @@ impl Command {
         match self {
             Self::Gen(args) => generate::run(*args),
             Self::Worker => generate::serve(),
+            Self::Grammar(args) => grammar::run(*args),
+            Self::Load(args) => load::run(*args),
             Self::Test(args) => test::run(args),
             Self::Cc(args) => cc::run(args),
+            Self::Cov(args) => cov::run(args),
+            Self::Rewrite(args) => rewrite::run(args),
             Self::Report(args) => report::run(args),
         }
     }

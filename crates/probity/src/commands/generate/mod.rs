@@ -120,7 +120,7 @@ pub fn serve() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn parse_time(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_time(text: &str) -> Result<Duration, String> {
     let time = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -129,7 +129,7 @@ fn parse_time(text: &str) -> Result<Duration, String> {
     usable.ok_or_else(|| "expected a time from 1ms to a year, such as 30, 0.5, 90s or 5m".into())
 }
 
-fn parse_memory(text: &str) -> Result<u64, String> {
+pub(super) fn parse_memory(text: &str) -> Result<u64, String> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes >= LEAST_MEMORY);
     bytes.ok_or_else(|| "expected at least 1M, as bytes or with a unit, such as 512M or 2G".into())
 }

@@ -1,0 +1,158 @@
+/* Starts a rewritten file: it finds the store, puts there the files that its manifest lists, and installs its probes. */
+
+#include "runtime.h"
+
+enum { LONGEST_PATH = 4096, PIECES = 4 };
+
+/* These are described in src/rewrite/manifest.rs. Every offset counts from the manifest. */
+enum kind { FOLDER, MUST_MATCH, IF_MISSING };
+struct entry {
+    int64_t kind, name;
+    struct {
+        int64_t data, size;
+    } pieces[PIECES];
+};
+struct manifest {
+    int64_t bias, resume, area, plan, flags_name, variable, default_store, gets_environment, count;
+    struct entry entries[];
+};
+
+extern const int64_t probity_manifest;
+
+static size_t length_of(const char *text)
+{
+    size_t length = 0;
+    while (((const volatile char *)text)[length])
+        length++;
+    return length;
+}
+
+static void say(const char *text) { SYS(write, 2, text, length_of(text)); }
+
+/* Copies the value of `NAME=` from the environment that the kernel kept. musl shows a library no other. */
+static void read_variable(const char *name, char *value)
+{
+    long file = SYS(open, "/proc/self/environ", O_RDONLY | O_CLOEXEC), wanted = length_of(name), at = 0, got;
+    char chunk[256];
+    for (int is_other = 0; (got = SYS(read, file, chunk, sizeof chunk)) > 0;)
+        for (long i = 0; i < got; i++) {
+            if (at < wanted)
+                is_other |= chunk[i] != name[at];
+            else if (!is_other && at - wanted < LONGEST_PATH)
+                value[at - wanted] = chunk[i];
+            at = chunk[i] ? at + 1 : (is_other = 0);
+        }
+    SYS(close, file);
+}
+
+static const char *find_variable(const char *name, char **environment)
+{
+    for (; environment && *environment; environment++) {
+        size_t same = 0;
+        while (name[same] && name[same] == (*environment)[same])
+            same++;
+        if (!name[same])
+            return *environment + same;
+    }
+    return "";
+}
+
+static long open_folder(char *path)
+{
+    long folder = SYS(open, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder != -ENOENT)
+        return folder;
+    for (char *end = path + 1; *end; end++)
+        if (*end == '/') {
+            *end = 0;
+            SYS(mkdir, path, 0777);
+            *end = '/';
+        }
+    SYS(mkdir, path, 0777);
+    return SYS(open, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Other processes see the whole file or none of it. */
+static long write_file(long folder, const char *base, const struct entry *entry)
+{
+    char temporary[18];
+    long file, result = 0;
+    do {
+        uint64_t unique = __builtin_ia32_rdtsc() ^ SYS(gettid) << 40;
+        for (int i = 0; i < 16; i++)
+            temporary[1 + i] = 'a' + (unique >> 4 * i & 15);
+        temporary[0] = '.';
+        temporary[17] = 0;
+    } while ((file = SYS(openat, folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) == -EEXIST);
+    if (file < 0)
+        return file;
+    for (int i = 0; i < PIECES; i++)
+        for (long done = 0; result >= 0 && done < entry->pieces[i].size; done += result)
+            result = SYS(write, file, base + entry->pieces[i].data + done, entry->pieces[i].size - done);
+    SYS(close, file);
+    if (result >= 0)
+        result = SYS(renameat, folder, temporary, folder, base + entry->name);
+    if (result < 0)
+        SYS(unlinkat, folder, temporary, 0);
+    return result;
+}
+
+/* Gives -EEXIST if the file must match and does not. */
+static long provide(long folder, const char *base, const struct entry *entry)
+{
+    if (entry->kind == FOLDER) {
+        SYS(mkdirat, folder, base + entry->name, 0777);
+        return 0;
+    }
+    long file = SYS(openat, folder, base + entry->name, O_RDONLY | O_CLOEXEC), result = 0;
+    if (file < 0)
+        return file == -ENOENT ? write_file(folder, base, entry) : file;
+    if (entry->kind == MUST_MATCH) {
+        char found[256];
+        long size = entry->pieces[0].size, got = SYS(read, file, found, sizeof found);
+        result = got == (size < (long)sizeof found ? size : (long)sizeof found) ? 0 : -EEXIST;
+        for (long i = 0; i < got && result == 0; i++)
+            result = found[i] == base[entry->pieces[0].data + i] ? 0 : -EEXIST;
+    }
+    SYS(close, file);
+    return result;
+}
+
+static void record(const struct manifest *manifest, char **environment)
+{
+    const char *base = (const char *)manifest, *variable = base + manifest->variable;
+    char path[LONGEST_PATH + 1];
+    path[0] = path[LONGEST_PATH] = 0;
+    if (!manifest->gets_environment)
+        read_variable(variable, path);
+    const char *named = manifest->gets_environment ? find_variable(variable, environment) : path;
+    named = *named ? named : base + manifest->default_store;
+    size_t size = length_of(named) + 1;
+    copy_bytes(path, named, size < LONGEST_PATH ? size : LONGEST_PATH);
+
+    long folder = size < LONGEST_PATH ? open_folder(path) : -ENAMETOOLONG, result = folder;
+    for (long i = 0; i < manifest->count && result >= 0; i++)
+        result = provide(folder, base, &manifest->entries[i]);
+    if (result >= 0)
+        result = install((const void *)(base + manifest->plan), (uint8_t *)((uintptr_t)base + manifest->area), folder,
+                         base + manifest->flags_name, (uint8_t *)((uintptr_t)base + manifest->bias), 0);
+    SYS(close, folder);
+    if (result < 0) {
+        say("probity: no coverage is recorded in ");
+        say(path);
+        say(result == -EEXIST ? ": it holds a different build, or another version of probity made it\n"
+                              : ": it cannot be written, or this system forbids writable code\n");
+    }
+}
+
+static void nothing(void) {}
+
+/* Gives the code that the file started with before it was rewritten. */
+const void *start(char **environment)
+{
+    const struct manifest *manifest = (const void *)((uintptr_t)&probity_manifest + probity_manifest);
+    /* With borrowed rights, the caller must not choose where files are written. */
+    if (SYS(getuid) == SYS(geteuid) && SYS(getgid) == SYS(getegid))
+        record(manifest, environment);
+    return manifest->resume ? (const void *)((uintptr_t)manifest + manifest->resume) : (const void *)nothing;
+}

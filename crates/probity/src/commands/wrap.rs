@@ -1,0 +1,54 @@
+//! What the commands that wrap a COMMAND share: they end as it ended, and fail with the statuses of `env`.
+
+use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus};
+
+use probity_patch::Unsupported;
+
+const FAILED: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// The command could not be started.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {program:?}: {cause}")]
+pub struct CannotRun {
+    /// As it was given.
+    pub program: PathBuf,
+    /// What `exec` said.
+    pub cause: std::io::Error,
+}
+
+/// The file that `exec` would run. A 32-bit or setuid program is refused.
+pub fn find_command(name: &OsStr) -> anyhow::Result<PathBuf> {
+    let cannot_run = |cause| CannotRun { program: name.into(), cause };
+    let path = probity_suite::find_program(Path::new(name), &std::env::current_dir()?);
+    if path.is_relative() {
+        return Err(cannot_run(rustix::io::Errno::NOENT.into()).into());
+    }
+    rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).map_err(|errno| cannot_run(errno.into()))?;
+    match Unsupported::of(&path) {
+        Some(reason) => anyhow::bail!("cannot instrument {path:?}: {reason}"),
+        None => Ok(path),
+    }
+}
+
+/// Ends as the command ended, by the same signal too, or says why it did not run.
+pub fn end_as(outcome: anyhow::Result<ExitStatus>) -> ExitCode {
+    match outcome {
+        Ok(status) => match status.signal() {
+            Some(signal) => probity_patch::die_by(signal),
+            None => ExitCode::from(status.code().map_or(FAILED, |code| code as u8)),
+        },
+        Err(error) => {
+            super::tell(format_args!("probity: {error:#}"));
+            ExitCode::from(match error.downcast_ref::<CannotRun>() {
+                Some(failure) if failure.cause.kind() == std::io::ErrorKind::NotFound => NOT_FOUND,
+                Some(_) => CANNOT_RUN,
+                None => FAILED,
+            })
+        }
+    }
+}
