@@ -42,6 +42,11 @@ pub fn discard(range: &Range<u64>) {
     unsafe { libc::madvise(range.start as *mut _, (range.end - range.start) as usize, libc::MADV_DONTNEED) };
 }
 
+pub fn prefer_large_pages(range: &Range<u64>) {
+    // SAFETY: the advice changes no contents.
+    unsafe { libc::madvise(range.start as *mut _, (range.end - range.start) as usize, libc::MADV_HUGEPAGE) };
+}
+
 /// One of the engine's own areas, unmapped when dropped.
 pub struct Area(Range<u64>);
 

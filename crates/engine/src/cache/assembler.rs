@@ -172,9 +172,17 @@ impl Assembler {
         self.hole(&[0xe3, 5, 0xe9])
     }
 
-    /// `push qword [rip + ...]`
-    pub fn push_from(&mut self) -> Hole {
-        self.hole(&[0xff, 0x35])
+    /// Pushes a 64-bit constant, which is also stored at `stored`.
+    pub fn push(&mut self, value: u64, stored: CacheAddress) {
+        match i32::try_from(value) {
+            Ok(short) => self.with_word(&[0x68], short as u32),
+            Err(_) => self.relative(&[0xff, 0x35], stored),
+        }
+    }
+
+    /// An instruction that ends with a RIP-relative operand.
+    fn relative(&mut self, opcode: &[u8], operand: CacheAddress) {
+        self.with_word(opcode, operand.0.wrapping_sub(self.cursor + opcode.len() as u64 + 4) as u32);
     }
 
     pub fn point(&mut self, hole: Hole, target: CacheAddress) {
@@ -209,16 +217,19 @@ impl Assembler {
     }
 
     /// `lea rsp, [rsp + bytes]`
-    pub fn move_stack(&mut self, bytes: u32) {
+    pub fn move_stack(&mut self, bytes: i32) {
         match i8::try_from(bytes) {
             Ok(short) => self.bytes(&[0x48, 0x8d, 0x64, 0x24, short as u8]),
-            Err(_) => self.with_word(&[0x48, 0x8d, 0xa4, 0x24], bytes),
+            Err(_) => self.with_word(&[0x48, 0x8d, 0xa4, 0x24], bytes as u32),
         }
     }
 
-    /// `mov rax, [rsp]`
-    pub fn load_return_address(&mut self) {
-        self.bytes(&[0x48, 0x8b, 0x04, 0x24]);
+    pub fn pop_rcx(&mut self) {
+        self.bytes(&[0x59]);
+    }
+
+    pub fn push_rcx(&mut self) {
+        self.bytes(&[0x51]);
     }
 
     pub fn leave(&mut self, exit: u32) {
@@ -227,15 +238,58 @@ impl Assembler {
         self.at(&[0xff], 4, Place::Thread(shared!(leave)));
     }
 
-    /// Jumps to the landings that the low 16 bits of `rax` select.
-    pub fn jump_through(&mut self, table: u32) {
-        self.with_word(&[0x0f, 0xb7, 0xc8, 0xff, 0x24, 0xcd], table); // movzx ecx, ax; jmp [table + rcx * 8]
+    /// Puts the low 16 bits of the register in `rcx`.
+    pub fn select_chain(&mut self, register: Register) {
+        let number = register.number() as u8;
+        self.bytes(&[0x41, 0x0f, 0xb7, 0xc8 | number & 7][usize::from(number < 8)..]); // movzx ecx, r16
     }
 
-    /// The same as a real `ret`, which the CPU predicts from the matching `call`.
+    pub fn jump_through(&mut self, table: u32) {
+        self.with_word(&[0xff, 0x24, 0xcd], table); // jmp [table + rcx * 8]
+    }
+
+    pub fn call_through(&mut self, table: u32) {
+        self.with_word(&[0xff, 0x14, 0xcd], table); // call [table + rcx * 8]
+    }
+
+    /// A real `ret`, which the CPU predicts from the matching `call`. The program's return address stays on the stack.
     pub fn return_through(&mut self, table: u32) {
-        self.with_word(&[0x0f, 0xb7, 0xc8, 0x48, 0x8b, 0x0c, 0xcd], table); // movzx ecx, ax; mov rcx, [table + rcx * 8]
-        self.bytes(&[0x48, 0x89, 0x0c, 0x24, 0xc3]); // mov [rsp], rcx; ret
+        self.with_word(&[0x0f, 0xb7, 0x0c, 0x24, 0xff, 0x34, 0xcd], table); // movzx ecx, word [rsp]; push [table + rcx * 8]
+        self.bytes(&[0xc3]);
+    }
+
+    /// Goes on if the popped address is the one stored at `constant`; else takes the hole. Changes the flags.
+    pub fn return_landing(&mut self, constant: CacheAddress) -> Hole {
+        self.pop_rcx();
+        self.relative(&[0x48, 0x3b, 0x0d], constant); // cmp rcx, [...]
+        let other = self.jump_if(ConditionCode::ne);
+        self.load(Register::RCX, SPILL_RCX);
+        other
+    }
+
+    pub fn return_landing_keeping_flags(&mut self, address: u64) -> Hole {
+        self.pop_rcx();
+        self.store(SPILL_RAX, Register::RAX);
+        self.constant(Register::RAX, address.wrapping_neg());
+        self.bytes(&[0x48, 0x91]); // xchg rax, rcx
+        self.add_rax_to_rcx();
+        self.bytes(&[0xe3, 0]); // jrcxz
+        let skip_from = self.cursor;
+        self.bytes(&[0x48, 0x89, 0xc1]); // mov rcx, rax
+        self.load(Register::RAX, SPILL_RAX);
+        let other = self.jump();
+        Self::new(skip_from - 1).bytes(&[(self.cursor - skip_from) as u8]);
+        self.restore_pair();
+        other
+    }
+
+    /// Goes on if the call is to this address; else takes the hole. Changes the flags.
+    pub fn call_landing(&mut self, address: u64) -> Hole {
+        self.constant(Register::RCX, address);
+        self.move_register(0x3b, Register::RCX, SPILL_OTHER); // cmp
+        let other = self.jump_if(ConditionCode::ne);
+        self.load(Register::RCX, SPILL_RCX);
+        other
     }
 
     /// Takes the hole unless `rax` has this value. Changes `rcx`.
@@ -288,8 +342,8 @@ impl Assembler {
         let lock: &[u8] = if atomic { &[0xf0] } else { &[] };
         let near = self.is_near(counter);
         if near && flags_dead {
-            let operand = self.hole(&[lock, &[0x48, 0xff, 0x05]].concat()); // inc qword [rip + ...]
-            return self.point(operand, CacheAddress(counter));
+            self.bytes(lock);
+            return self.relative(&[0x48, 0xff, 0x05], CacheAddress(counter)); // inc qword [...]
         }
         if !atomic {
             self.store(SPILL_RAX, Register::RAX);

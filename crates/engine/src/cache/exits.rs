@@ -1,10 +1,11 @@
 //! Why translated code leaves, and the part of the answer that is the cache's own business.
 
 use iced_x86::{Instruction, Register};
-use probity_model::gpr::{RAX, RCX};
+use probity_model::gpr::{RAX, RCX, RSP};
 
 use super::assembler::{Hole, Switch};
 use super::landings::Lookup;
+use super::transfers::CALL_FUEL;
 use super::{Cache, CacheAddress, Program};
 use crate::context::{Context, FAULTED, Fault, INTERRUPTED, NOT_ENTERED};
 use crate::tool::Callback;
@@ -17,7 +18,12 @@ pub enum Exit {
         link: Option<Hole>,
         notice: Option<u64>,
     },
-    /// For the target in `rax`; `rax` and `rcx` are spilled.
+    /// For a direct call that is not linked yet. The cache's own return address is on the stack.
+    Call {
+        target: u64,
+        link: Option<Hole>,
+    },
+    /// For a target with no landing, or because the fuel ran out on the way to it.
     Indirect(Lookup),
     /// The bytes of the block at `start` have changed; `rax` and `rcx` are spilled.
     Stale {
@@ -29,6 +35,7 @@ pub enum Exit {
     Notice {
         tag: u64,
         switch: Switch,
+        next: u64,
     },
     RecordsFull {
         resume: CacheAddress,
@@ -80,6 +87,10 @@ pub enum Spilled {
     /// `rax` and `rcx`.
     Pair,
     Other(Register),
+    /// A call has pushed its return address, and perhaps spilled `rcx`.
+    Pushed {
+        rcx: bool,
+    },
 }
 
 /// From here on, the cache's code belongs to this instruction of the program.
@@ -100,6 +111,10 @@ fn unspill(context: &mut Context, spilled: Spilled) {
         Spilled::None => {}
         Spilled::Rcx => gpr[RCX] = rcx,
         Spilled::Pair => (gpr[RAX], gpr[RCX]) = (rax, rcx),
+        Spilled::Pushed { rcx: spilled } => {
+            gpr[RSP] = gpr[RSP].wrapping_add(8);
+            gpr[RCX] = if spilled { rcx } else { gpr[RCX] };
+        }
         Spilled::Other(register) => gpr[register.number()] = other,
     }
 }
@@ -126,9 +141,25 @@ impl Cache {
                     self.link(hole, target, program);
                 }
             }
+            Exit::Call { target, link } => {
+                context.cpu.rip = target;
+                context.fuel -= i64::from(CALL_FUEL);
+                unspill(context, Spilled::Pushed { rcx: false });
+                if let Some(hole) = link.filter(|_| self.make_room())
+                    && let Some(callee) = self.callee(target, program)
+                {
+                    self.assembler.point(hole, callee);
+                }
+            }
             Exit::Indirect(lookup) => {
-                context.cpu.rip = context.cpu.gpr[RAX];
-                unspill(context, Spilled::Pair);
+                let (target, spilled) = match lookup {
+                    Lookup::Jump => (context.cpu.gpr[RAX], Spilled::Pair),
+                    Lookup::Call => (context.spills[2], Spilled::Pushed { rcx: true }),
+                    Lookup::Return => (context.cpu.gpr[RCX], Spilled::Rcx),
+                };
+                context.cpu.rip = target;
+                context.fuel -= if lookup == Lookup::Call { CALL_FUEL.into() } else { 0 };
+                unspill(context, spilled);
                 if !stepped {
                     self.land(lookup, context.cpu.rip, program);
                 }
@@ -142,8 +173,9 @@ impl Cache {
                 context.cpu.rip = instruction.ip();
                 return Event::Emulate(instruction);
             }
-            Exit::Notice { tag, switch } => {
+            Exit::Notice { tag, switch, next } => {
                 tell(tag);
+                self.arrive(next, program);
                 self.assembler.set_switch(switch, None);
                 return Event::Resume(switch.0);
             }

@@ -1,9 +1,7 @@
 //! A code cache: copies of the program's code with probes added, linked to each other.
 //!
 //! No state is carried from one instruction to the next, so unless whole blocks are being watched, every translated
-//! instruction is an entry and nothing is translated twice. An indirect jump or a return looks its target up in a
-//! table of *landings*; each landing checks that it is the one meant and otherwise passes on to the next, and the
-//! last leaves for the engine. Code that is no file's may change at any time, so each block of it first checks that
+//! instruction is an entry and nothing is translated twice. Code that is no file's may change at any time, so each block of it first checks that
 //! its bytes are still the same.
 
 mod assembler;
@@ -48,7 +46,7 @@ pub enum Watch {
 
 /// More than any one trace needs.
 const TRACE_ROOM: u64 = 1 << 20;
-/// Each cache's share of the engine's data: two tables, then its counters.
+/// Each cache's share of the engine's data: its tables, then its counters.
 const DATA_SIZE: u32 = 10 << 20;
 pub const MOST_CACHES: usize = 5;
 const _: () = assert!(COMPARE_LOG.end as u64 + MOST_CACHES as u64 * DATA_SIZE as u64 <= ENGINE_DATA.end);
@@ -76,11 +74,19 @@ pub struct Settings {
 
 pub struct Cache {
     settings: Settings,
+    /// The area holds the program's code, then the exit stubs, which seldom run, and then constants.
     assembler: Assembler,
+    stubs: Assembler,
+    constants: Assembler,
+    limits: [u64; 3],
     entries: FxHashMap<u64, CacheAddress>,
     /// The code for each call. Blocks that overlap share it, since the return table knows one landing for each.
     calls: FxHashMap<u64, CacheAddress>,
-    landings: [Landings; 2],
+    /// Where the calls to each function go.
+    callees: FxHashMap<u64, CacheAddress>,
+    landings: [Landings; Lookup::ALL.len()],
+    /// The notices of blocks that cannot first be reached without the engine, and so need no code.
+    awaited: FxHashMap<u64, u64>,
     /// Code that runs one instruction and leaves, with the bytes that it was made from.
     steps: FxHashMap<u64, (CacheAddress, Box<[u8]>)>,
     exits: Vec<Exit>,
@@ -94,17 +100,26 @@ impl Cache {
     /// The code area and the engine's data must be mapped, and stay so.
     pub fn new(settings: Settings) -> Self {
         let data = COMPARE_LOG.end + settings.index as u32 * DATA_SIZE;
+        let Range { start, end } = settings.area;
+        let limits = [9, 15, 16].map(|sixteenths| start + (end - start) / 16 * sixteenths);
+        // Large pages spare the CPU's instruction TLB, and hundreds of page faults.
+        crate::host::prefer_large_pages(&(start..limits[1]));
         Self {
-            assembler: Assembler::new(settings.area.start),
+            assembler: Assembler::new(start),
+            stubs: Assembler::new(limits[0]),
+            constants: Assembler::new(limits[1]),
+            limits,
+            callees: FxHashMap::default(),
             settings,
             entries: FxHashMap::default(),
             calls: FxHashMap::default(),
-            landings: [data, data + TABLE_SIZE].map(Landings::new),
+            landings: Lookup::ALL.map(|lookup| Landings::new(lookup, data)),
+            awaited: FxHashMap::default(),
             steps: FxHashMap::default(),
             exits: Vec::new(),
             origins: Vec::new(),
             counts_plainly: false,
-            counters: Counters::new(data + 2 * TABLE_SIZE..data + DATA_SIZE),
+            counters: Counters::new(data + Lookup::ALL.len() as u32 * TABLE_SIZE..data + DATA_SIZE),
         }
     }
 
@@ -118,6 +133,8 @@ impl Cache {
     pub fn forget(&mut self, changed: &Range<u64>) {
         self.entries.retain(|address, _| !changed.contains(address));
         self.calls.retain(|address, _| !changed.contains(address));
+        self.callees.retain(|address, _| !changed.contains(address));
+        self.awaited.retain(|address, _| !changed.contains(address));
         for landings in &mut self.landings {
             landings.forget(changed, &mut self.assembler);
         }
@@ -132,30 +149,57 @@ impl Cache {
 
     /// Readies the cache for a translation. False if it starts afresh, so that old holes are gone.
     fn make_room(&mut self) -> bool {
-        if self.assembler.here().0 + TRACE_ROOM > self.settings.area.end {
+        let parts = [&self.assembler, &self.stubs, &self.constants];
+        if parts.into_iter().zip(self.limits).any(|(part, limit)| part.here().0 + TRACE_ROOM > limit) {
             assert!(!self.settings.threaded, "the program's threads have run more code than the code cache holds");
             self.flush();
         }
         if !self.exits.is_empty() {
             return true;
         }
-        for lookup in [Lookup::Jump, Lookup::Return] {
-            let miss = self.exit_stub(Exit::Indirect(lookup));
+        for lookup in Lookup::ALL {
+            let miss = self.stubs.here();
+            if lookup == Lookup::Return {
+                self.stubs.pop_rcx();
+            }
+            self.exit_stub(Exit::Indirect(lookup));
             self.landings[lookup as usize].open(miss);
         }
         false
     }
 
     fn exit_stub(&mut self, exit: Exit) -> CacheAddress {
-        let stub = self.assembler.here();
-        self.assembler.leave(self.exits.len() as u32);
+        let stub = self.stubs.here();
+        self.stubs.leave(self.exits.len() as u32);
         self.exits.push(exit);
         stub
+    }
+
+    /// The same in line.
+    fn leave(&mut self, exit: Exit) {
+        self.assembler.leave(self.exits.len() as u32);
+        self.exits.push(exit);
+    }
+
+    fn constant(&mut self, value: u64) -> CacheAddress {
+        let place = self.constants.here();
+        self.constants.bytes(&value.to_le_bytes());
+        place
+    }
+
+    /// The program is about to run the block at the address.
+    fn arrive(&mut self, address: u64, program: &mut Program) {
+        if let Some(tool) = &mut program.tool
+            && let Some(tag) = self.awaited.remove(&address)
+        {
+            tool.reached(tag);
+        }
     }
 
     /// The code to run for the address, or `None` if the program may not execute there.
     pub fn entry(&mut self, address: u64, program: &mut Program) -> Option<CacheAddress> {
         if let Some(&entry) = self.entries.get(&address) {
+            self.arrive(address, program);
             return Some(entry);
         }
         program.regions.code(address, 1).first()?;

@@ -131,12 +131,12 @@ impl Translator<'_, '_, '_> {
         let enough = self.cache.assembler.count_up_to(counter, COMPARES_PER_SITE);
         self.cache.assembler.spill_pair();
         self.mark_origin(compare.ip(), Spilled::Pair);
-        self.load_operand(compare, 0, bytes);
+        self.load_operand(Register::RAX, compare, 0, bytes);
         self.cache.assembler.store(SPILL_OTHER, Register::RAX);
         self.cache.assembler.load(Register::RAX, SPILL_RAX);
         match constant {
             Some(value) => self.cache.assembler.constant(Register::RAX, value & u64::MAX >> (64 - 8 * bytes)),
-            None => self.load_operand(compare, 1, bytes),
+            None => self.load_operand(Register::RAX, compare, 1, bytes),
         }
         let code = &mut self.cache.assembler;
         code.load(Register::RCX, LOG_CURSOR);

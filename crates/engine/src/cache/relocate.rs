@@ -25,13 +25,13 @@ impl Translator<'_, '_, '_> {
         self.cache.assembler.load(spare, SPILL_OTHER);
     }
 
-    /// Loads an operand into `rax`, zero-extended.
-    pub(super) fn load_operand(&mut self, instruction: &Instruction, operand: u32, bytes: usize) {
+    /// Loads an operand into a 64-bit register, zero-extended.
+    pub(super) fn load_operand(&mut self, full: Register, instruction: &Instruction, operand: u32, bytes: usize) {
         let (code, target) = match bytes {
-            1 => (Code::Movzx_r32_rm8, Register::EAX),
-            2 => (Code::Movzx_r32_rm16, Register::EAX),
-            4 => (Code::Mov_r32_rm32, Register::EAX),
-            _ => (Code::Mov_r64_rm64, Register::RAX),
+            1 => (Code::Movzx_r32_rm8, full.full_register32()),
+            2 => (Code::Movzx_r32_rm16, full.full_register32()),
+            4 => (Code::Mov_r32_rm32, full.full_register32()),
+            _ => (Code::Mov_r64_rm64, full),
         };
         let mut load = *instruction;
         load.set_code(code);
@@ -43,7 +43,7 @@ impl Translator<'_, '_, '_> {
         load.set_op0_kind(OpKind::Register);
         load.set_op0_register(target);
         if load.op1_kind() == OpKind::Memory && self.is_out_of_reach(&load) {
-            self.encode_through(load, Register::RAX);
+            self.encode_through(load, full);
         } else {
             self.encode(load);
         }
@@ -87,7 +87,7 @@ impl Translator<'_, '_, '_> {
             self.cache.assembler.bytes(&encoder.take_buffer());
         } else {
             instruction.set_code(Code::Ud2);
-            self.cache.exit_stub(Exit::Emulate(instruction));
+            self.cache.leave(Exit::Emulate(instruction));
         }
     }
 }

@@ -45,7 +45,7 @@ impl Translator<'_, '_, '_> {
                     let (callback, origin) = (Callback::Called(tag), self.cache.origins.len() as u32 - 1);
                     self.cache.assembler.leave(self.cache.exits.len() as u32);
                     self.cache.exits.push(Exit::Callback { callback, resume: self.cache.assembler.here(), origin });
-                    self.imminent = None;
+                    (self.imminent, self.announced) = (None, None);
                 }
                 Request::Record(word) => self.record_word(word),
                 Request::RecordRegister(register) => self.record_register(Register::RAX + register as u32),
@@ -75,8 +75,11 @@ impl Translator<'_, '_, '_> {
                     self.cache.assembler.count_wide(counter.as_ptr() as u64, atomic, flags_dead);
                 }
                 (Request::Notice(tag), Some(tool)) if self.imminent == Some(next) => tool.reached(tag),
+                (Request::Notice(tag), _) if self.announced.take() == Some(next) => {
+                    self.cache.awaited.insert(next, tag);
+                }
                 (Request::Notice(tag), _) => {
-                    self.asides.push(Aside::Notice { switch: self.cache.assembler.switch(), tag })
+                    self.asides.push(Aside::Notice { switch: self.cache.assembler.switch(), tag, next });
                 }
                 _ => {}
             }
@@ -184,7 +187,7 @@ impl Translator<'_, '_, '_> {
         self.load_address(Register::RCX, &operand.memory);
         self.cache.assembler.store(SPILL_OTHER, Register::RCX);
         self.cache.assembler.load(Register::RCX, SPILL_RCX);
-        self.cache.exit_stub(Exit::Callback { callback, resume, origin });
+        self.cache.leave(Exit::Callback { callback, resume, origin });
     }
 
     fn undo_check(&mut self, keeps_flags: bool) {

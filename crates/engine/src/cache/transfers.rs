@@ -1,17 +1,17 @@
 //! Turns the program's jumps, calls and returns into ones that stay in the cache.
 //!
-//! Every cycle in a program holds a backward or an indirect jump or call, so in sealed code those burn fuel.
+//! Every cycle in a program holds a call, or a backward or indirect jump, so in sealed code those burn fuel.
 
-use iced_x86::{ConditionCode, FlowControl, Instruction, Register};
+use iced_x86::{ConditionCode, FlowControl, Instruction, OpKind, Register};
 
-use super::assembler::{Hole, SPILL_RCX};
+use super::assembler::{Hole, SPILL_OTHER, SPILL_RCX};
 use super::exits::Spilled;
-use super::landings::{Landing, Lookup};
+use super::landings::Lookup;
 use super::liveness;
 use super::translate::{Aside, Extent, Translator};
 use crate::tool::{Point, Request};
 
-const CALL_FUEL: u8 = 24;
+pub const CALL_FUEL: u8 = 16;
 const INDIRECT_JUMP_FUEL: u8 = 12;
 
 impl Translator<'_, '_, '_> {
@@ -24,12 +24,7 @@ impl Translator<'_, '_, '_> {
             }
             FlowControl::Call | FlowControl::IndirectCall => return self.call(instruction),
             FlowControl::UnconditionalBranch => self.go_directly(instruction),
-            FlowControl::IndirectBranch => {
-                self.load_target(instruction);
-                let empty =
-                    self.cache.settings.sealed.then(|| self.cache.assembler.burn_keeping_flags(INDIRECT_JUMP_FUEL));
-                self.look_up(empty);
-            }
+            FlowControl::IndirectBranch => self.jump_indirectly(instruction),
             _ => self.return_from(instruction),
         }
         false
@@ -63,7 +58,10 @@ impl Translator<'_, '_, '_> {
             self.cache.assembler.bind(not_taken);
         }
         self.probe_branch(branch, false);
-        self.serve_edge(self.requests.at(Point::NotTaken).collect(), branch.next_ip());
+        let requests: Vec<_> = self.requests.at(Point::NotTaken).collect();
+        let is_noticed = requests.iter().any(|request| matches!(request, Request::Notice(_)));
+        self.serve_edge(requests, branch.next_ip());
+        self.announced = is_noticed.then_some(branch.next_ip());
     }
 
     pub(super) fn take_branch(&mut self, branch: &Instruction, requests: Vec<Request>) {
@@ -78,10 +76,9 @@ impl Translator<'_, '_, '_> {
         if !self.burns_fuel(instruction) {
             return self.jump_to(target);
         }
-        let is_call = instruction.is_call_near();
         // A guess at the instructions in one pass of the loop.
-        let fuel = if is_call { CALL_FUEL } else { ((instruction.ip() - target) / 4).clamp(6, 24) as u8 };
-        if is_call || liveness::flags_are_dead(self.program.regions, target) {
+        let fuel = ((instruction.ip() - target) / 4).clamp(6, 24) as u8;
+        if liveness::flags_are_dead(self.program.regions, target) {
             self.cache.assembler.burn(fuel);
             let go_on = self.cache.assembler.jump_if(ConditionCode::ns);
             self.point_at(go_on, target);
@@ -106,9 +103,10 @@ impl Translator<'_, '_, '_> {
         self.asides.push(Aside::Leave { from, target, linkable: self.extent == Extent::Trace, notice: None });
     }
 
-    /// A real `call` keeps the return predictor in step; the aside then swaps in the program's return address.
+    /// Pushes the program's return address, and then makes a real call, which keeps the return predictor in step.
     fn call(&mut self, call: &Instruction) -> bool {
-        if self.extent == Extent::Trace && self.program.regions.is_fixed_code(call.ip()) {
+        let is_trace = self.extent == Extent::Trace;
+        if is_trace && self.program.regions.is_fixed_code(call.ip()) {
             let here = self.cache.assembler.here();
             let first = *self.cache.calls.entry(call.ip()).or_insert(here);
             if first != here {
@@ -117,62 +115,79 @@ impl Translator<'_, '_, '_> {
             }
         }
         self.probe_call(call.ip());
-        if call.is_call_near_indirect() {
-            self.load_target(call);
+        let is_direct = call.is_call_near();
+        if !is_direct {
+            self.select_callee(call);
         }
-        let from = self.cache.assembler.call();
-        self.asides.push(Aside::Callee { from, call: *call });
-        if self.extent == Extent::Trace {
-            let (code, returns) = (&mut self.cache.assembler, &mut self.cache.landings[Lookup::Return as usize]);
-            let landing = Landing { code: code.here(), next: code.landing(call.next_ip()), counter: None };
-            returns.prepared.insert(call.next_ip(), landing);
+        let constant = self.cache.constant(call.next_ip());
+        self.cache.assembler.push(call.next_ip(), constant);
+        self.mark_origin(call.ip(), Spilled::Pushed { rcx: !is_direct });
+        let calls = &self.cache.landings[Lookup::Call as usize];
+        if !is_direct && is_trace {
+            self.cache.assembler.call_through(calls.table);
+        } else {
+            let from = self.cache.assembler.call();
+            if is_direct {
+                self.asides.push(Aside::Call { from, target: call.near_branch_target() });
+            } else {
+                self.cache.assembler.point(from, calls.miss);
+            }
+        }
+        if is_trace {
+            let landing = self.cache.return_landing(call.next_ip(), constant, self.program);
+            self.announced = (!landing.comes_first).then_some(call.next_ip());
+            self.cache.landings[Lookup::Return as usize].prepare(call.next_ip(), landing, &mut self.cache.assembler);
         }
         true
     }
 
-    pub(super) fn callee(&mut self, call: &Instruction) {
-        self.cache.assembler.move_stack(8);
-        let return_address = self.cache.assembler.push_from();
-        if call.is_call_near() {
-            self.go_directly(call);
+    fn select_callee(&mut self, instruction: &Instruction) {
+        self.cache.assembler.store(SPILL_RCX, Register::RCX);
+        self.mark_origin(instruction.ip(), Spilled::Rcx);
+        let mut target = instruction.op0_register();
+        if instruction.op0_kind() == OpKind::Memory {
+            target = Register::RCX;
+            self.load_operand(target, instruction, 0, 8);
+        }
+        self.cache.assembler.store(SPILL_OTHER, target);
+        self.cache.assembler.select_chain(target);
+    }
+
+    fn jump_indirectly(&mut self, jump: &Instruction) {
+        // A jump through a fixed pointer is a linker's stub or a tail call.
+        let is_call = jump.is_ip_rel_memory_operand();
+        if is_call {
+            self.select_callee(jump);
+            self.cache.assembler.move_stack(-8);
         } else {
-            let empty = self.cache.settings.sealed.then(|| {
-                self.cache.assembler.burn(CALL_FUEL);
-                self.cache.assembler.jump_if(ConditionCode::s)
-            });
-            self.look_up(empty);
+            self.cache.assembler.spill_pair();
+            self.mark_origin(jump.ip(), Spilled::Pair);
+            if jump.op0_register() != Register::RAX {
+                self.load_operand(Register::RAX, jump, 0, 8);
+            }
         }
-        self.cache.assembler.bind(return_address);
-        self.cache.assembler.bytes(&call.next_ip().to_le_bytes());
-    }
-
-    fn load_target(&mut self, instruction: &Instruction) {
-        self.cache.assembler.spill_pair();
-        self.mark_origin(instruction.ip(), Spilled::Pair);
-        self.load_operand(instruction, 0, 8);
-    }
-
-    /// Jumps to the target in `rax`. The hole is taken when the fuel has run out.
-    fn look_up(&mut self, empty: Option<Hole>) {
-        let (code, jumps) = (&mut self.cache.assembler, &self.cache.landings[Lookup::Jump as usize]);
-        if let Some(empty) = empty {
-            code.point(empty, jumps.miss);
+        let (code, lookup) = (&mut self.cache.assembler, if is_call { Lookup::Call } else { Lookup::Jump });
+        let landings = &self.cache.landings[lookup as usize];
+        if !is_call {
+            if self.cache.settings.sealed {
+                let empty = code.burn_keeping_flags(INDIRECT_JUMP_FUEL);
+                code.point(empty, landings.miss);
+            }
+            code.select_chain(Register::RAX);
         }
-        if self.extent == Extent::Instruction { code.jump_to(jumps.miss) } else { code.jump_through(jumps.table) }
+        if self.extent == Extent::Instruction { code.jump_to(landings.miss) } else { code.jump_through(landings.table) }
     }
 
     fn return_from(&mut self, instruction: &Instruction) {
+        self.cache.assembler.store(SPILL_RCX, Register::RCX);
+        self.mark_origin(instruction.ip(), Spilled::Rcx);
         let (code, returns) = (&mut self.cache.assembler, &self.cache.landings[Lookup::Return as usize]);
-        let arguments = instruction.stack_pointer_increment() as u32 - 8;
-        code.spill_pair();
-        code.load_return_address();
-        if self.extent == Extent::Instruction {
-            code.move_stack(arguments + 8);
-            return code.jump_to(returns.miss);
-        }
-        if arguments > 0 {
+        let arguments = instruction.stack_pointer_increment() - 8;
+        if arguments > 0 || self.extent == Extent::Instruction {
+            code.pop_rcx();
             code.move_stack(arguments);
+            code.push_rcx();
         }
-        code.return_through(returns.table);
+        if self.extent == Extent::Instruction { code.jump_to(returns.miss) } else { code.return_through(returns.table) }
     }
 }

@@ -30,9 +30,9 @@ pub enum Extent {
 pub enum Aside {
     Leave { from: Hole, target: u64, linkable: bool, notice: Option<u64> },
     Exit { from: Vec<Hole>, exit: Exit },
-    Notice { switch: Switch, tag: u64 },
+    Notice { switch: Switch, tag: u64, next: u64 },
     Taken { from: Hole, branch: Instruction, requests: Vec<Request> },
-    Callee { from: Hole, call: Instruction },
+    Call { from: Hole, target: u64 },
     Check(Check),
 }
 
@@ -46,6 +46,8 @@ pub struct Translator<'a, 'p, 't> {
     pub(super) unwritten: u16,
     /// The address that the program is about to run, until its code has been passed.
     pub(super) imminent: Option<u64>,
+    /// The address of the next block, if the first fall into it leaves for the engine anyway.
+    pub(super) announced: Option<u64>,
 }
 
 /// Decodes up to the first instruction that does not just go on to the next, or until `ends_before` says so.
@@ -70,7 +72,16 @@ pub fn decode_block(
 
 impl<'a, 'p, 't> Translator<'a, 'p, 't> {
     pub fn new(cache: &'a mut Cache, program: &'a mut Program<'p, 't>, extent: Extent) -> Self {
-        Self { cache, program, extent, asides: Vec::new(), requests: Requests::default(), unwritten: 0, imminent: None }
+        Self {
+            cache,
+            program,
+            extent,
+            asides: Vec::new(),
+            requests: Requests::default(),
+            unwritten: 0,
+            imminent: None,
+            announced: None,
+        }
     }
 
     /// Gives the translation's entry, and the end of the program's bytes that it was made from.
@@ -89,6 +100,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
         if falls_through {
             self.jump_to(next);
         }
+        self.announced = None;
         while let Some(aside) = self.asides.pop() {
             self.lay_out(aside);
         }
@@ -125,7 +137,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
             }
             self.mark_origin(instruction.ip(), Spilled::None);
             self.serve_before(index, instruction);
-            self.imminent = None;
+            (self.imminent, self.announced) = (None, None);
             let bytes = &code[(instruction.ip() - start) as usize..][..instruction.len()];
             falls_through = self.instruction(instruction, bytes, instructions.get(index + 1));
         }
@@ -176,7 +188,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
     /// Whether control can fall through.
     fn instruction(&mut self, instruction: &Instruction, bytes: &[u8], next: Option<&Instruction>) -> bool {
         if emulate::is_emulated(instruction, self.cache.settings.sealed) {
-            self.cache.exit_stub(Exit::Emulate(*instruction));
+            self.cache.leave(Exit::Emulate(*instruction));
             return false;
         }
         if instruction.flow_control() != FlowControl::Next {
@@ -199,7 +211,8 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
     fn lay_out(&mut self, aside: Aside) {
         match aside {
             Aside::Leave { from, target, linkable, notice } => {
-                let known = self.cache.entries.get(&target).filter(|_| linkable && notice.is_none()).copied();
+                let needs_engine = notice.is_some() || self.cache.awaited.contains_key(&target);
+                let known = self.cache.entries.get(&target).filter(|_| linkable && !needs_engine).copied();
                 let exit = Exit::Direct { target, link: linkable.then_some(from), notice };
                 let to = known.unwrap_or_else(|| self.cache.exit_stub(exit));
                 self.cache.assembler.point(from, to);
@@ -208,17 +221,19 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
                 let stub = self.cache.exit_stub(exit);
                 from.into_iter().for_each(|hole| self.cache.assembler.point(hole, stub));
             }
-            Aside::Notice { switch, tag } => {
-                let stub = self.cache.exit_stub(Exit::Notice { tag, switch });
+            Aside::Notice { switch, tag, next } => {
+                let stub = self.cache.exit_stub(Exit::Notice { tag, switch, next });
                 self.cache.assembler.set_switch(switch, Some(stub));
             }
             Aside::Taken { from, branch, requests } => {
                 self.cache.assembler.bind(from);
                 self.take_branch(&branch, requests);
             }
-            Aside::Callee { from, call } => {
-                self.cache.assembler.bind(from);
-                self.callee(&call);
+            Aside::Call { from, target } => {
+                let link = (self.extent == Extent::Trace).then_some(from);
+                let known = link.and_then(|_| self.cache.callees.get(&target).copied());
+                let to = known.unwrap_or_else(|| self.cache.exit_stub(Exit::Call { target, link }));
+                self.cache.assembler.point(from, to);
             }
             Aside::Check(check) => self.check_exactly(check),
         }

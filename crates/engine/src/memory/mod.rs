@@ -252,7 +252,7 @@ impl Memory {
                 let opens_code = old.is_fixed_code() && protection & PROT_WRITE != 0;
                 self.code_changed |= opens_code;
                 // Text relocations before the snapshot are the same for every run; later patches are not.
-                let from_file = old.from_file && !(opens_code && !self.snapshot.0.is_empty());
+                let from_file = old.from_file && (!opens_code || self.snapshot.0.is_empty());
                 self.apply_protection(Region { protection, from_file, ..old });
             }
         }
