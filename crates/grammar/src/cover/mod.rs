@@ -1,0 +1,139 @@
+//! Coverage of a grammar: small suites that meet a criterion, and how far given inputs meet it.
+
+mod derivations;
+mod goals;
+mod suite;
+
+use crate::model::Span;
+use crate::{Error, Language, Parser, Rejection};
+use derivations::Derivations;
+use goals::Goals;
+pub(crate) use goals::{is_terminal, terminal_key};
+
+/// An input counts for this many of its derivations, if it is short.
+const READINGS: u64 = 6;
+const SHORT_INPUT: usize = 1 << 16;
+
+/// What a suite must contain. With a lexer, terminals are tokens and only the parser's rules count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Criterion {
+    /// Each terminal. A class of characters is one terminal.
+    Terminal,
+    /// Each alternative, and each option or repetition both with its fewest items and with more.
+    Production,
+    /// Each sentence or, if there are more than `limit`, each up to the greatest length that keeps within it.
+    Derivation {
+        /// The most sentences.
+        limit: usize,
+    },
+    /// Each chain of so many symbols, every one written in the rule of the one before.
+    KPath(usize),
+    /// The productions, and each pair of ways for two choices that one sequence always makes.
+    Pairwise,
+}
+
+impl Criterion {
+    /// The usual limit of [`Criterion::Derivation`].
+    pub const DERIVATION_LIMIT: usize = 10_000;
+}
+
+/// How far some sentences meet a criterion.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Score {
+    /// The requirements that are met.
+    pub met: usize,
+    /// All requirements, also those that cannot be met.
+    pub total: usize,
+    /// The requirements that are not met.
+    pub missed: Vec<Missed>,
+    /// A sentence that states how derivation coverage was bounded, if it was.
+    pub bound: Option<String>,
+}
+
+/// A requirement that is not met.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missed {
+    /// The requirement, in words.
+    pub what: String,
+    /// Where it comes from in the grammar.
+    pub span: Option<Span>,
+    /// Why it cannot be met, if it cannot.
+    pub why: Option<String>,
+}
+
+/// Sentences that meet a criterion as far as it can be met.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Suite {
+    /// The sentences.
+    pub sentences: Vec<Vec<u8>>,
+    /// What they cover.
+    pub score: Score,
+}
+
+/// Makes a small suite for a criterion. A seed decides it.
+pub fn cover(language: &Language, criterion: Criterion, seed: u64) -> Result<Suite, Error> {
+    Ok(match Requirements::new(language, criterion)? {
+        Requirements::Shapes(mut goals) => {
+            Suite { sentences: suite::build(language, &mut goals, seed), score: goals.score() }
+        }
+        Requirements::Sentences(mut derivations) => Suite {
+            sentences: derivations.spell(seed),
+            score: derivations.score(Some("no text was found that lexes to these tokens")),
+        },
+    })
+}
+
+enum Requirements<'a> {
+    Shapes(Goals<'a>),
+    Sentences(Derivations<'a>),
+}
+
+impl<'a> Requirements<'a> {
+    fn new(language: &'a Language, criterion: Criterion) -> Result<Self, Error> {
+        match criterion {
+            Criterion::Derivation { limit } => Derivations::new(language, limit.max(1)).map(Self::Sentences),
+            _ => Goals::new(language, criterion).map(Self::Shapes),
+        }
+    }
+}
+
+/// Scores inputs against a criterion.
+pub struct Measure<'a> {
+    parser: Parser<'a>,
+    requirements: Requirements<'a>,
+}
+
+impl<'a> Measure<'a> {
+    /// A measure that has seen no input.
+    pub fn new(language: &'a Language, criterion: Criterion) -> Result<Self, Error> {
+        Ok(Self { parser: Parser::new(language), requirements: Requirements::new(language, criterion)? })
+    }
+
+    /// Counts an input. One that is not in the language counts for nothing.
+    pub fn add(&mut self, text: &[u8]) -> Result<(), Rejection> {
+        match &mut self.requirements {
+            Requirements::Shapes(goals) => credit(goals, &mut self.parser, text).map(drop),
+            Requirements::Sentences(derivations) => {
+                self.parser.symbols(text).map(|symbols| derivations.credit(symbols))
+            }
+        }
+    }
+
+    /// The score of the inputs so far.
+    pub fn score(&self) -> Score {
+        match &self.requirements {
+            Requirements::Shapes(goals) => goals.score(),
+            Requirements::Sentences(derivations) => derivations.score(None),
+        }
+    }
+}
+
+/// Marks what a text meets, and tells whether any of that is new.
+fn credit(goals: &mut Goals, parser: &mut Parser, text: &[u8]) -> Result<bool, Rejection> {
+    let (first, mut gained) = (parser.parse(text)?, false);
+    for variant in (1..READINGS).take_while(|_| text.len() <= SHORT_INPUT) {
+        let other = parser.parse_variant(text, variant)?;
+        gained |= other != first && goals.credit(&other);
+    }
+    Ok(goals.credit(&first) | gained)
+}

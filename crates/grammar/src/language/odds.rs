@@ -1,0 +1,224 @@
+//! How likely each alternative and each further repetition is.
+//!
+//! With equal odds most real grammars have no finite mean size, so a sentence would spend its whole budget on its
+//! first part and be cut short after it. The odds of recursion and repetition are therefore damped until the mean
+//! size is moderate.
+
+use fastrand::Rng;
+
+use super::Language;
+use crate::model::{CharSet, Expr, ExprId};
+
+/// The mean size aimed at, in terminals, beyond twice that of the shortest sentence.
+const USUAL_SIZE: f32 = 80.0;
+/// What an expression that is no terminal adds to the size.
+const STEP_SIZE: f32 = 0.05;
+/// More sentences than this make an alternative no more likely.
+const MOST_VARIETY: f32 = 256.0;
+/// Bounded repetitions of up to this many further times take each count equally often.
+const EVEN_SPAN: u32 = 16;
+/// The most further times that a bounded repetition takes by chance.
+const WIDEST_SPAN: u32 = 4096;
+const SWEEPS: usize = 40;
+const BISECTIONS: usize = 7;
+
+#[derive(Default)]
+pub(crate) struct Odds {
+    /// For an alternative, its share of the choice. For a repeated item, the chance of one more.
+    chances: Vec<f32>,
+    /// The mean size of each expression's sentences.
+    sizes: Vec<f32>,
+}
+
+impl Odds {
+    pub fn new(language: &Language, order: &[ExprId]) -> Self {
+        let variety = variety(language, order);
+        let live: Vec<ExprId> = order.iter().copied().filter(|&id| language.shortest.has(id)).collect();
+        let blank = vec![0.0; order.len()];
+        let mut odds = Self { chances: blank.clone(), sizes: blank };
+        let steps = language.shortest.costs[language.root.index()].unwrap_or_default();
+        let aim = USUAL_SIZE + 2.0 * (steps.length as f32 + STEP_SIZE * steps.steps as f32);
+        let mut fits = |damping: f32| {
+            odds.set_chances(language, &live, &variety, damping);
+            odds.settles_below(language, &live, aim)
+        };
+        if !fits(1.0) {
+            let (mut low, mut high) = (0.05, 1.0);
+            for _ in 0..BISECTIONS {
+                let middle = (low + high) / 2.0;
+                *(if fits(middle) { &mut low } else { &mut high }) = middle;
+            }
+            fits(low);
+        }
+        odds
+    }
+
+    pub fn chance(&self, id: ExprId) -> f32 {
+        self.chances[id.index()]
+    }
+
+    pub fn size(&self, id: ExprId) -> f32 {
+        self.sizes[id.index()]
+    }
+
+    fn set_chances(&mut self, language: &Language, live: &[ExprId], variety: &[f32], damping: f32) {
+        for &id in live {
+            match *language.expr(id) {
+                Expr::Choice(ref alternatives) => {
+                    let stated = language.has_weights(id);
+                    let weights = alternatives.iter().map(|alternative| match alternative.expr {
+                        way if !language.shortest.has(way) => 0.0,
+                        _ if stated => alternative.weight.unwrap_or(1.0),
+                        way => {
+                            let deepens = language.recursive[way.index()] && way != language.shortest.ways[id.index()];
+                            let weight = 1.0 + variety[way.index()].max(1.0).log2() * 0.375;
+                            f64::from(if deepens { weight * damping * damping } else { weight })
+                        }
+                    });
+                    let total: f64 = weights.clone().sum();
+                    for (alternative, weight) in alternatives.iter().zip(weights) {
+                        self.chances[alternative.expr.index()] = (weight / total) as f32;
+                    }
+                }
+                Expr::Repeat { item, min, max, .. } if language.shortest.has(item) => {
+                    let simple = variety[item.index()] < MOST_VARIETY || language.growth.rank(item) == 0;
+                    self.chances[item.index()] = match (max == Some(min.saturating_add(1)), simple) {
+                        (true, true) => 0.5,
+                        (false, true) if variety[item.index()] < 8.0 => 0.5,
+                        (false, true) if language.grammar.lexer.is_none() || language.is_lexical(id) => 0.8,
+                        (false, true) => 0.6,
+                        (true, false) => 0.5 * damping.sqrt(),
+                        (false, false) if language.recursive[item.index()] => 0.65 * damping,
+                        (false, false) => 0.65 * damping.sqrt(),
+                    };
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Iterates the mean sizes towards their limit, and tells whether the root's limit is below `aim`.
+    fn settles_below(&mut self, language: &Language, live: &[ExprId], aim: f32) -> bool {
+        self.sizes.fill(0.0);
+        for _ in 0..SWEEPS {
+            let mut settled = true;
+            for &id in live {
+                let size = self.next_size(language, id).min(1e12);
+                settled &= size <= self.size(id) * 1.01;
+                self.sizes[id.index()] = size;
+            }
+            if settled {
+                return self.size(language.root) <= aim;
+            }
+        }
+        false
+    }
+
+    fn next_size(&self, language: &Language, id: ExprId) -> f32 {
+        STEP_SIZE
+            + match *language.expr(id) {
+                Expr::Rule(rule) => self.size(language.grammar.rule(rule).body),
+                Expr::Sequence(ref items) => items.iter().map(|&item| self.size(item)).sum(),
+                Expr::Choice(ref ways) => ways.iter().map(|way| self.chance(way.expr) * self.size(way.expr)).sum(),
+                Expr::Except { base, .. } => self.size(base),
+                Expr::Repeat { item, min, max, .. } => {
+                    let (more, span) = (self.chance(item), max.map_or(64, |max| (max - min).min(64)));
+                    self.size(item) * (min as f32 + more * (1.0 - more.powi(span as i32)) / (1.0 - more))
+                }
+                _ => language.shortest.length(id) as f32,
+            }
+    }
+}
+
+/// About how many sentences each expression has, up to [`MOST_VARIETY`].
+fn variety(language: &Language, order: &[ExprId]) -> Vec<f32> {
+    let mut counts = vec![MOST_VARIETY; order.len()];
+    for &id in order {
+        let count = match *language.expr(id) {
+            Expr::Rule(rule) => counts[language.grammar.rule(rule).body.index()],
+            Expr::Class(ref set) => set.len() as f32,
+            Expr::Sequence(ref items) => items.iter().map(|item| counts[item.index()]).product(),
+            Expr::Choice(ref ways) => ways.iter().map(|way| counts[way.expr.index()]).sum(),
+            Expr::Except { base, .. } => counts[base.index()],
+            Expr::Repeat { item, min, max: Some(max), .. } if max < 16 => {
+                (min..=max).map(|times| counts[item.index()].powi(times as i32)).sum()
+            }
+            Expr::Tokens(ref types) => {
+                let rules = types.iter().flat_map(|&kind| language.lexicon.bodies(kind));
+                rules.map(|body| if language.growth.rank(*body) > 0 { MOST_VARIETY / 2.0 } else { 1.0 }).sum()
+            }
+            Expr::Repeat { .. } | Expr::Field(_) => MOST_VARIETY,
+            Expr::Text { .. } | Expr::End | Expr::Nothing => 1.0,
+        };
+        counts[id.index()] = count.min(MOST_VARIETY);
+    }
+    counts
+}
+
+impl Language {
+    /// Whether the grammar states the odds of this choice.
+    pub(crate) fn has_weights(&self, id: ExprId) -> bool {
+        matches!(self.expr(id), Expr::Choice(ways) if ways.iter().any(|way| way.weight.is_some()))
+    }
+
+    /// Draws an alternative of a choice.
+    pub(crate) fn draw_way(&self, choice: ExprId, rng: &mut Rng) -> ExprId {
+        let mut left = rng.f32();
+        let drawn = self.expr(choice).children().find(|&way| {
+            left -= self.odds.chance(way);
+            left < 0.0
+        });
+        drawn.unwrap_or(self.shortest.ways[choice.index()])
+    }
+
+    /// Whether a repetition's count is spread over its range, and not decided one item at a time.
+    pub(crate) fn is_spread(&self, repeat: ExprId) -> bool {
+        matches!(*self.expr(repeat), Expr::Repeat { item, min, max: Some(max), .. }
+            if max - min > 1 && self.shortest.has(item) && self.growth.rank(item) == 0)
+    }
+
+    /// Draws the count of a repetition.
+    pub(crate) fn draw_count(&self, repeat: ExprId, rng: &mut Rng) -> u32 {
+        let Expr::Repeat { item, min, max, .. } = *self.expr(repeat) else { return 1 };
+        let span = max.unwrap_or(u32::MAX) - min;
+        min + match self.is_spread(repeat) {
+            true if span <= EVEN_SPAN => rng.u32(..=span),
+            true => draw_number(0, u64::from(span.min(WIDEST_SPAN)), true, rng) as u32,
+            false => (0..span).take_while(|_| rng.f32() < self.odds.chance(item)).count() as u32,
+        }
+    }
+}
+
+/// Draws from an inclusive range, often at its ends. With `small`, each order of magnitude is as likely as the next.
+pub(crate) fn draw_number(low: u64, high: u64, small: bool, rng: &mut Rng) -> u64 {
+    let (span, luck) = (high - low, rng.u32(..));
+    if span < 16 {
+        return low + ((u64::from(luck) * (span + 1)) >> 32);
+    }
+    let shift = if small { ((luck >> 16) * span.ilog2()) >> 16 } else { 0 };
+    let inner = low + rng.u64(..=span >> shift);
+    [low, high].get(luck as usize % 32).copied().unwrap_or(inner)
+}
+
+/// The characters that a set yields most of the time, and how often: in a large set, the printable ASCII ones.
+pub(crate) fn usual_chars(set: &CharSet) -> (CharSet, f32) {
+    let printable = set.intersection(&CharSet::range(0x20, 0x7E));
+    if set.len() > 256 && !printable.is_empty() { (printable, 0.9375) } else { (set.clone(), 1.0) }
+}
+
+/// Draws a character: evenly from a small set, and from a large one by range, so that its edges are reached.
+pub(crate) fn draw_char(set: &CharSet, rng: &mut Rng) -> u32 {
+    let ranges = set.ranges();
+    if ranges.len() > 128 || set.len() > 256 {
+        let (low, high) = ranges[rng.usize(..ranges.len())];
+        return draw_number(low.into(), high.into(), true, rng) as u32;
+    }
+    let mut left = rng.u32(..set.len() as u32);
+    for &(low, high) in ranges {
+        match left.checked_sub(high - low + 1) {
+            Some(rest) => left = rest,
+            None => return low + left,
+        }
+    }
+    ranges[0].0
+}

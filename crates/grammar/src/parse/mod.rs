@@ -1,0 +1,252 @@
+//! Recognises the sentences of any context-free grammar, and recovers their derivations.
+
+pub(crate) mod chart;
+pub(crate) mod lexer;
+mod matcher;
+mod reading;
+mod rejection;
+pub(crate) mod states;
+pub(crate) mod symbols;
+pub(crate) mod threads;
+
+use std::collections::BTreeSet;
+use std::mem::replace;
+use std::ops::Range;
+
+use crate::describe::class;
+use crate::model::{CharSet, Expr, ExprId};
+use crate::{Language, Tree};
+use chart::{Chart, MOST_ENDS, STUCK, Situation};
+use lexer::Scanner;
+use reading::Reader;
+pub use rejection::Rejection;
+use symbols::{END, decode};
+use threads::{Need, Style};
+
+/// The work that is spent on keeping every grouping of operators open, before they are grouped to the left.
+const EXACT_PATIENCE: i64 = 1 << 20;
+
+/// A character or a token, and where it stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Symbol {
+    pub value: u32,
+    pub start: usize,
+    pub end: usize,
+}
+
+/// Tells whether inputs are in a language. It learns as it goes, so use one for many inputs.
+pub struct Parser<'a> {
+    language: &'a Language,
+    chart: Chart<'a>,
+    scanner: Option<Scanner<'a>>,
+    reader: Reader,
+    /// For short inputs to a grammar whose operators group either way.
+    exact: Option<(Chart<'a>, Reader)>,
+}
+
+impl<'a> Parser<'a> {
+    /// A parser that has seen no input.
+    pub fn new(language: &'a Language) -> Self {
+        let (chart, scanner) = (Chart::new(language, Style::LeftGrouped), Scanner::new(language));
+        Self { language, chart, scanner, reader: Reader::default(), exact: None }
+    }
+
+    /// Checks that all of `text` is one sentence, with every computed field right.
+    pub fn recognise(&mut self, text: &[u8]) -> Result<(), Rejection> {
+        let root = self.language.root;
+        if self.language.scopes.involves(root) {
+            return matcher::run(self, text).map(drop);
+        }
+        if self.scanner.is_some() {
+            return self.follow(root, text, 0..text.len(), false).map(drop);
+        }
+        match self.scan(root, text, |_, _, _| {}) {
+            (at, last) if at == text.len() && self.chart.accepts(last) => Ok(()),
+            (at, last) => Err(self.reject(text, at..at, last)),
+        }
+    }
+
+    /// A derivation of `text`. Of several it gives one, and favours early alternatives.
+    pub fn parse(&mut self, text: &[u8]) -> Result<Tree, Rejection> {
+        self.parse_variant(text, 0)
+    }
+
+    /// A derivation of `text`. Each variant breaks ties in its own way.
+    pub(crate) fn parse_variant(&mut self, text: &[u8], variant: u64) -> Result<Tree, Rejection> {
+        let (root, mut tree) = (self.language.root, Tree::default());
+        if self.language.scopes.involves(root) {
+            return matcher::run(self, text).and_then(|sketch| matcher::fill_in(self, text, &sketch));
+        }
+        self.derive(root, text, 0..text.len(), variant, &mut tree).map(|()| tree)
+    }
+
+    /// Limits the work on one input, beyond what its length allows for.
+    pub(crate) fn set_patience(&mut self, patience: i64) {
+        self.chart.patience = patience;
+    }
+
+    /// A derivation of `text` from an expression without tokens or fields.
+    pub(crate) fn parse_part(&mut self, entry: ExprId, text: &[u8]) -> Option<Tree> {
+        let mut tree = Tree::default();
+        (self.derives(entry, text) && self.derive(entry, text, 0..text.len(), 0, &mut tree).is_ok()).then_some(tree)
+    }
+
+    /// The characters or token types of a sentence without fields.
+    pub(crate) fn symbols(&mut self, text: &[u8]) -> Result<Vec<u32>, Rejection> {
+        let (symbols, _) = self.follow(self.language.root, text, 0..text.len(), false)?;
+        Ok(symbols.into_iter().map(|symbol| symbol.value).filter(|&value| value != END).collect())
+    }
+
+    /// Whether an expression without tokens or fields derives `text`.
+    pub(crate) fn derives(&mut self, entry: ExprId, text: &[u8]) -> bool {
+        let (at, last) = self.scan(entry, text, |_, _, _| {});
+        at == text.len() && self.chart.accepts(last)
+    }
+
+    /// Reads characters until they end or one does not fit, and shows each situation on the way with its offset.
+    /// Returns the last of those.
+    #[inline]
+    fn scan(
+        &mut self,
+        entry: ExprId,
+        text: &[u8],
+        mut see: impl FnMut(&Chart, usize, Situation),
+    ) -> (usize, Situation) {
+        let alphabet = self.language.grammar.alphabet;
+        let (mut at, mut situation) = (0, self.chart.start(entry));
+        loop {
+            see(&self.chart, at, situation);
+            if at == text.len() {
+                return (at, situation);
+            }
+            let (c, width) = decode(alphabet, &text[at..]);
+            match self.chart.advance(situation, c) {
+                STUCK => return (at, situation),
+                next => (at, situation) = (at + width, next),
+            }
+        }
+    }
+
+    /// Appends a derivation of a part of `text` from `entry`.
+    fn derive(
+        &mut self,
+        entry: ExprId,
+        text: &[u8],
+        part: Range<usize>,
+        variant: u64,
+        tree: &mut Tree,
+    ) -> Result<(), Rejection> {
+        if self.language.has_two_sided {
+            let (mut chart, reader) =
+                self.exact.take().unwrap_or_else(|| (Chart::new(self.language, Style::Exact), Reader::default()));
+            chart.patience = EXACT_PATIENCE.min(self.chart.patience);
+            let usual = (replace(&mut self.chart, chart), replace(&mut self.reader, reader));
+            let outcome = self.read(entry, text, part.clone(), variant, tree);
+            self.exact = Some((replace(&mut self.chart, usual.0), replace(&mut self.reader, usual.1)));
+            if !outcome.as_ref().is_err_and(|rejection| rejection.undecided) {
+                return outcome;
+            }
+        }
+        self.read(entry, text, part, variant, tree)
+    }
+
+    fn read(
+        &mut self,
+        entry: ExprId,
+        text: &[u8],
+        part: Range<usize>,
+        variant: u64,
+        tree: &mut Tree,
+    ) -> Result<(), Rejection> {
+        let (symbols, history) = self.follow(entry, text, part.clone(), true)?;
+        let decisions = self.reader.decisions(&mut self.chart, &history, &symbols, variant);
+        self.chart.agenda.reasons = None;
+        decisions
+            .and_then(|decisions| reading::replay(self.language, entry, decisions, text, &symbols, tree))
+            .ok_or_else(|| Rejection::undecided(self.language.grammar.alphabet, text, part.start))
+    }
+
+    /// Splits a part of `text` into symbols and matches them. With `keep`, gives the situation around each.
+    fn follow(
+        &mut self,
+        entry: ExprId,
+        text: &[u8],
+        part: Range<usize>,
+        keep: bool,
+    ) -> Result<(Vec<Symbol>, Vec<Situation>), Rejection> {
+        let (mut symbols, mut unlexed) = (Vec::new(), None);
+        match &mut self.scanner {
+            Some(scanner) => unlexed = scanner.tokens(text, &mut symbols).err(),
+            None => {
+                let mut start = part.start;
+                while start < part.end {
+                    let (value, width) = decode(self.language.grammar.alphabet, &text[start..part.end]);
+                    symbols.push(Symbol { value, start, end: start + width });
+                    start += width;
+                }
+            }
+        }
+        let (mut situation, mut history) = (self.chart.start(entry), Vec::new());
+        self.chart.keeps_situations = keep;
+        let given = symbols.len();
+        let end = Symbol { value: END, start: part.end, end: part.end };
+        let mut blamed = unlexed.unwrap_or(part.end)..0;
+        for index in 0..given + MOST_ENDS {
+            history.extend(keep.then_some(situation));
+            if index >= given {
+                if unlexed.is_some() {
+                    break;
+                } else if self.chart.accepts(situation) {
+                    self.chart.keeps_situations = false;
+                    return Ok((symbols, history));
+                }
+                symbols.push(end);
+            }
+            match self.chart.advance(situation, symbols[index].value) {
+                STUCK => {
+                    blamed = symbols[index].start..symbols[index].end;
+                    break;
+                }
+                next => situation = next,
+            }
+        }
+        self.chart.keeps_situations = false;
+        Err(self.reject(text, blamed, situation))
+    }
+
+    fn reject(&mut self, text: &[u8], blamed: Range<usize>, last: Situation) -> Rejection {
+        let alphabet = self.language.grammar.alphabet;
+        if self.chart.gave_up() {
+            return Rejection::undecided(alphabet, text, blamed.start);
+        }
+        let mut expected = self.expected(last);
+        expected.extend(self.chart.accepts(last).then(|| rejection::END_OF_INPUT.to_owned()));
+        expected.dedup();
+        Rejection::new(alphabet, text, blamed.start, blamed.len(), expected)
+    }
+
+    /// The terminals that can follow a situation.
+    fn expected(&mut self, situation: Situation) -> Vec<String> {
+        let predicted = self.chart.predicted(situation);
+        let states = &self.chart.states;
+        let waiting = self.chart.items(situation).iter().map(|item| item.state).chain([predicted]);
+        let (mut names, mut chars, mut end) = (BTreeSet::new(), CharSet::default(), None);
+        for &id in
+            waiting.flat_map(|state| states.members(state)).filter(|&&id| states.threads.need(id) == Need::Symbol)
+        {
+            let thread = states.threads.get(id);
+            match self.language.expr(thread.node) {
+                Expr::Text { chars: text, any_case } => match text[thread.at as usize..] {
+                    [c] => chars = chars.union(&crate::language::cases(c, *any_case)),
+                    ref rest => drop(names.insert(self.language.quote_chars(rest))),
+                },
+                Expr::Class(set) => chars = chars.union(set),
+                Expr::Tokens(types) => names.extend(types.iter().map(|&kind| self.language.token_name(kind))),
+                _ => end = Some(rejection::END_OF_INPUT.to_owned()),
+            }
+        }
+        let (runs, singles): (Vec<_>, Vec<_>) = chars.ranges().iter().partition(|(low, high)| high - low > 2);
+        let singles = singles.into_iter().flat_map(|(low, high)| low..=high).map(|c| self.language.quote_chars(&[c]));
+        singles.chain((!runs.is_empty()).then(|| class(&CharSet::new(runs)))).chain(names).chain(end).collect()
+    }
+}

@@ -1,0 +1,191 @@
+//! Recovers a derivation from the situations that the recogniser went through.
+//!
+//! The walk goes backwards from the end. Each step is taken again, this time with its reasons, and the moves between
+//! two threads give the decisions. Those, replayed forwards against the grammar, give the tree.
+
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::Symbol;
+use super::chart::{Chart, Reason, Situation, Source};
+use super::states::{DEAD, Edge, StateId};
+use super::threads::{Decision, ThreadId};
+use crate::model::{Expr, ExprId};
+use crate::{Language, Tree};
+
+/// The most steps in a tree.
+const LARGEST_TREE: usize = 1 << 27;
+
+/// The thread that took an edge, and the decisions after it, last first.
+type Passage = (ThreadId, Vec<Decision>);
+
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// By the state, the edge (none for the start of an entry), the thread reached and the variant.
+    passages: FxHashMap<(StateId, Option<Edge>, ThreadId, u64), Passage>,
+}
+
+impl Reader {
+    /// The decisions of one derivation, last first. `history` has the situation before each symbol, and the last.
+    /// Variant 0 prefers early alternatives, and the others break ties at random.
+    pub fn decisions(
+        &mut self,
+        chart: &mut Chart,
+        history: &[Situation],
+        symbols: &[Symbol],
+        variant: u64,
+    ) -> Option<Vec<Decision>> {
+        let mut rng = Rng::with_seed(variant);
+        let mut pick = |count: usize| if variant == 0 || count < 2 { 0 } else { rng.usize(..count) };
+        let mut at = symbols.len();
+        let matches: Vec<_> = chart.matches(history[at]).collect();
+        let mut source = Source { item: *matches.get(pick(matches.len()))?, predicted: false };
+        let entry = chart.states.facts(source.item.state).returns[0];
+        let mut thread = chart.states.threads.finish(entry);
+        let (mut decisions, mut callers, mut explained) = (Vec::new(), Vec::new(), None);
+        loop {
+            if source.predicted || at == 0 {
+                decisions.extend(&self.passage(chart, DEAD, None, thread, variant)?.1);
+                match callers.pop() {
+                    Some(caller) => (source, thread) = caller,
+                    None => return Some(decisions),
+                }
+                continue;
+            }
+            let class = chart.states.classes.of(symbols[at - 1].value);
+            if explained.replace((history[at - 1], class)) != Some((history[at - 1], class)) {
+                chart.agenda.reasons.get_or_insert_default().clear();
+                chart.step(history[at - 1], class);
+            }
+            let index = chart.agenda.items.iter().position(|&item| item == source.item)?;
+            // A reason that rests on a later item could lead round in a circle.
+            let mut reasons = chart.agenda.reasons.iter().flatten().filter(|(of, reason)| {
+                *of == index && !matches!(reason, Reason::Returned { child, .. } if *child >= index)
+            });
+            let (from, edge, child) = match reasons.nth(pick(reasons.clone().count()))?.1 {
+                Reason::Scanned(from) => (from, Edge::Scan(class), None),
+                Reason::Returned { child, entry, caller } => (caller, Edge::Goto(entry), Some((child, entry))),
+            };
+            let (taker, after) = self.passage(chart, from.item.state, Some(edge), thread, variant)?;
+            decisions.extend(after);
+            (source, thread) = (from, *taker);
+            match child {
+                Some((child, entry)) => {
+                    callers.push((source, thread));
+                    source = Source { item: chart.agenda.items[child], predicted: false };
+                    thread = chart.states.threads.finish(entry);
+                }
+                None => at -= 1,
+            }
+        }
+    }
+
+    fn passage(
+        &mut self,
+        chart: &mut Chart,
+        state: StateId,
+        edge: Option<Edge>,
+        goal: ThreadId,
+        variant: u64,
+    ) -> Option<&Passage> {
+        use std::collections::hash_map::Entry;
+        let vacancy = match self.passages.entry((state, edge, goal, variant)) {
+            Entry::Occupied(known) => return Some(known.into_mut()),
+            Entry::Vacant(vacancy) => vacancy,
+        };
+        let states = &mut chart.states;
+        let mut takers = match edge {
+            Some(edge) => states.takers(state, edge),
+            None => vec![(goal, states.threads.start(states.threads.get(goal).entry))],
+        };
+        // Threads are numbered as inputs need them, so an order by number would depend on earlier inputs.
+        takers.sort_by_cached_key(|taker| states.threads.places(taker.0));
+        let mut rng = Rng::with_seed(variant);
+        if variant > 0 {
+            rng.shuffle(&mut takers);
+        }
+        let seeds: Vec<_> = takers.iter().map(|taker| taker.1).collect();
+        let mut trail = states.explore(seeds.clone(), false, (variant > 0).then_some(&mut rng));
+        if !trail.contains_key(&goal) {
+            // Which counts a closure leaves out depends on its order, so retrace the recogniser's own.
+            let own = edge.map_or(seeds, |edge| states.takers(state, edge).iter().map(|taker| taker.1).collect());
+            trail = states.explore(own, false, None);
+        }
+        let (mut thread, mut decisions) = (goal, Vec::new());
+        while let Some((from, decision)) = *trail.get(&thread)? {
+            decisions.extend((decision != Decision::Forced).then_some(decision));
+            thread = from;
+        }
+        Some(vacancy.insert((takers.iter().find(|taker| taker.1 == thread)?.0, decisions)))
+    }
+}
+
+enum Task {
+    Match(ExprId),
+    /// The empty derivation of an expression.
+    Empty(ExprId),
+    /// A repetition that has had so many items.
+    Again(ExprId, u32),
+    Close(usize),
+}
+
+/// Appends the derivation of `entry` that takes `decisions`, which are last first. Fails if the tree gets too large.
+pub(crate) fn replay(
+    language: &Language,
+    entry: ExprId,
+    mut decisions: Vec<Decision>,
+    text: &[u8],
+    mut symbols: &[Symbol],
+    tree: &mut Tree,
+) -> Option<()> {
+    let mut tasks = vec![Task::Match(entry)];
+    while let Some(task) = tasks.pop().filter(|_| tree.steps.len() < LARGEST_TREE) {
+        match task {
+            Task::Close(at) => tree.close(at),
+            Task::Match(id) if decisions.pop_if(|next| *next == Decision::Empty(id)).is_some() => {
+                tasks.push(Task::Empty(id))
+            }
+            Task::Match(id) => {
+                let width = match language.expr(id) {
+                    Expr::Text { chars, .. } => chars.len(),
+                    Expr::Class(_) | Expr::Tokens(_) | Expr::End => 1,
+                    _ => 0,
+                };
+                let own = symbols.split_off(..width)?;
+                if let Some((first, last)) = own.first().zip(own.last()) {
+                    tree.push_terminal(id, first.value.into(), &text[first.start..last.end]);
+                    continue;
+                }
+                tasks.push(Task::Close(tree.open(id, 0)));
+                match language.expr(id) {
+                    Expr::Choice(_) => {
+                        let Decision::Enter(way) = decisions.pop()? else { return None };
+                        tasks.push(Task::Match(way));
+                    }
+                    Expr::Repeat { .. } => tasks.push(Task::Again(id, 0)),
+                    Expr::Sequence(items) => tasks.extend(items.iter().rev().map(|&item| Task::Match(item))),
+                    _ => tasks.extend(language.inside(id).map(Task::Match)),
+                }
+            }
+            Task::Again(id, count) => {
+                let full = matches!(*language.expr(id), Expr::Repeat { max, .. } if max == Some(count));
+                if !full && let Decision::Enter(item) = decisions.pop()? {
+                    tasks.extend([Task::Again(id, count + 1), Task::Match(item)]);
+                }
+            }
+            Task::Empty(id) => {
+                if language.empty.costs[id.index()]?.steps > LARGEST_TREE as u64 {
+                    return None;
+                }
+                tasks.push(Task::Close(tree.open(id, 0)));
+                match *language.expr(id) {
+                    Expr::Choice(_) => tasks.push(Task::Empty(language.empty.ways[id.index()])),
+                    Expr::Repeat { item, min, .. } => tasks.extend((0..min).map(|_| Task::Empty(item))),
+                    Expr::Sequence(ref items) => tasks.extend(items.iter().rev().map(|&item| Task::Empty(item))),
+                    _ => tasks.extend(language.inside(id).map(Task::Empty)),
+                }
+            }
+        }
+    }
+    (tree.steps.len() < LARGEST_TREE).then_some(())
+}

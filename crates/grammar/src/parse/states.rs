@@ -1,0 +1,207 @@
+//! Sets of threads as the states of a deterministic automaton, built as the input needs them.
+
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::symbols::Classes;
+use super::threads::{Decision, Need, Style, ThreadId, Threads};
+use crate::Language;
+use crate::interner::Slices;
+use crate::model::{Expr, ExprId};
+
+pub(crate) type StateId = u32;
+/// The state with no threads.
+pub(crate) const DEAD: StateId = 0;
+pub(crate) const UNKNOWN: u32 = u32::MAX;
+/// The most threads that one closure may visit.
+const LARGEST_CLOSURE: usize = 1 << 22;
+
+/// What leads from one state to another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Edge {
+    /// A symbol of this class.
+    Scan(u32),
+    /// A match of this entry.
+    Goto(ExprId),
+}
+
+/// How each thread of a closure was reached: from which, by what decision. Seeds have no entry but `None`.
+pub(crate) type Trail = FxHashMap<ThreadId, Option<(ThreadId, Decision)>>;
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// The entries that are matched.
+    pub returns: Vec<ExprId>,
+    pub calls: bool,
+    /// Whether any thread waits for a symbol or a call.
+    pub waits: bool,
+    /// Whether any thread calls a subtraction.
+    pub subtracts: bool,
+    /// The state that starts all that is called, once it is known.
+    predicted: Option<StateId>,
+    /// The edges on matches that have been asked for.
+    gotos: Vec<(ExprId, StateId)>,
+}
+
+pub(crate) struct States<'a> {
+    pub language: &'a Language,
+    pub threads: Threads<'a>,
+    pub classes: Classes,
+    sets: Slices<ThreadId>,
+    facts: Vec<Facts>,
+    /// A row for each state, with a column for each class.
+    scans: Vec<StateId>,
+    unions: FxHashMap<(StateId, StateId), StateId>,
+    /// Whether a closure was cut short, so that a rejection proves nothing.
+    pub overflowed: bool,
+}
+
+impl<'a> States<'a> {
+    pub fn new(language: &'a Language, style: Style) -> Self {
+        let classes = Classes::new(language, false);
+        Self {
+            language,
+            threads: Threads::new(language, style),
+            scans: vec![DEAD; classes.len()],
+            classes,
+            sets: Slices::default(),
+            facts: vec![Facts::default()],
+            unions: FxHashMap::default(),
+            overflowed: false,
+        }
+    }
+
+    pub fn facts(&self, state: StateId) -> &Facts {
+        &self.facts[state as usize]
+    }
+
+    pub fn members(&self, state: StateId) -> &[ThreadId] {
+        self.sets.get(state)
+    }
+
+    pub fn start(&mut self, entry: ExprId) -> StateId {
+        let start = self.threads.start(entry);
+        self.close(vec![start], false)
+    }
+
+    #[inline]
+    pub fn scan(&mut self, state: StateId, class: u32) -> StateId {
+        let cell = state as usize * self.classes.len() + class as usize;
+        if self.scans[cell] == UNKNOWN {
+            self.scans[cell] = self.follow(state, Edge::Scan(class));
+        }
+        self.scans[cell]
+    }
+
+    #[inline]
+    pub fn goto(&mut self, state: StateId, entry: ExprId) -> StateId {
+        if let Some(known) = self.facts(state).gotos.iter().find(|known| known.0 == entry) {
+            return known.1;
+        }
+        let next = self.follow(state, Edge::Goto(entry));
+        self.facts[state as usize].gotos.push((entry, next));
+        next
+    }
+
+    /// Adds the starts of all that `caller` calls, and of all that those call, to the state `so_far`.
+    #[inline]
+    pub fn predict(&mut self, so_far: StateId, caller: StateId) -> StateId {
+        let predicted = self.facts(caller).predicted.unwrap_or_else(|| {
+            let mut seeds = Vec::new();
+            self.members(caller).to_vec().into_iter().for_each(|thread| self.push_callees(thread, &mut seeds));
+            let predicted = self.close(seeds, true);
+            *self.facts[caller as usize].predicted.insert(predicted)
+        });
+        if so_far == DEAD || so_far == predicted {
+            return predicted;
+        }
+        self.unions.get(&(so_far, predicted)).copied().unwrap_or_else(|| {
+            let union = self.number([self.members(so_far), self.members(predicted)].concat());
+            self.unions.insert((so_far, predicted), union);
+            union
+        })
+    }
+
+    /// The threads of a state that take an edge, each with what it becomes.
+    pub fn takers(&mut self, state: StateId, edge: Edge) -> Vec<(ThreadId, ThreadId)> {
+        let takes = |&&thread: &&ThreadId| match edge {
+            Edge::Scan(class) => self.threads.accepts(thread, self.classes.member(class)),
+            Edge::Goto(entry) => self.threads.need(thread) == Need::Call(entry),
+        };
+        let takers: Vec<ThreadId> = self.members(state).iter().filter(takes).copied().collect();
+        takers.into_iter().map(|thread| (thread, self.threads.resume(thread))).collect()
+    }
+
+    /// Every thread that `seeds` lead to without reading. With `shuffle`, ties between ways are broken at random.
+    pub fn explore(&mut self, seeds: Vec<ThreadId>, predicts: bool, mut shuffle: Option<&mut Rng>) -> Trail {
+        let mut trail = Trail::default();
+        let mut pending: Vec<_> = seeds.into_iter().rev().map(|seed| (seed, None)).collect();
+        let (mut moves, mut callees) = (Vec::new(), Vec::new());
+        while let Some((thread, from)) = pending.pop() {
+            if trail.contains_key(&thread) || self.repeats_nothing(thread, from, &trail) {
+                continue;
+            }
+            if trail.len() == LARGEST_CLOSURE {
+                self.overflowed = true;
+                break;
+            }
+            trail.insert(thread, from);
+            self.threads.moves(thread, &mut moves);
+            shuffle.iter_mut().for_each(|rng| rng.shuffle(&mut moves));
+            pending.extend(moves.drain(..).rev().map(|(next, decision)| (next, Some((thread, decision)))));
+            if predicts {
+                self.push_callees(thread, &mut callees);
+                pending.extend(callees.drain(..).map(|start| (start, None)));
+            }
+        }
+        trail
+    }
+
+    /// Whether a counted repetition got here by an empty item, which only uses up its count.
+    fn repeats_nothing(&self, thread: ThreadId, from: Option<(ThreadId, Decision)>, trail: &Trail) -> bool {
+        let looser = self.threads.looser(thread).filter(|looser| trail.contains_key(looser));
+        looser.is_some_and(|looser| std::iter::successors(from, |step| trail[&step.0]).any(|step| step.0 == looser))
+    }
+
+    fn push_callees(&mut self, thread: ThreadId, out: &mut Vec<ThreadId>) {
+        let Need::Call(entry) = self.threads.need(thread) else { return };
+        out.push(self.threads.start(entry));
+        if let Expr::Except { excluded, .. } = *self.language.expr(self.threads.get(thread).node) {
+            out.push(self.threads.start(excluded));
+        }
+    }
+
+    #[cold]
+    fn follow(&mut self, state: StateId, edge: Edge) -> StateId {
+        let seeds = self.takers(state, edge).into_iter().map(|taker| taker.1).collect();
+        self.close(seeds, false)
+    }
+
+    fn close(&mut self, seeds: Vec<ThreadId>, predicts: bool) -> StateId {
+        let trail = self.explore(seeds, predicts, None);
+        // Callers step over empty matches themselves, so a prediction never returns.
+        let matters = |need| need != Need::Nothing && !(predicts && need == Need::Return);
+        self.number(trail.into_keys().filter(|&thread| matters(self.threads.need(thread))).collect())
+    }
+
+    fn number(&mut self, mut threads: Vec<ThreadId>) -> StateId {
+        threads.sort_unstable();
+        threads.dedup();
+        let (state, is_new) = self.sets.number(&threads);
+        if is_new {
+            let mut facts = Facts::default();
+            for id in threads {
+                let (thread, need) = (self.threads.get(id), self.threads.need(id));
+                facts.returns.extend((need == Need::Return).then_some(thread.entry));
+                facts.waits |= need != Need::Return;
+                if matches!(need, Need::Call(_)) {
+                    facts.calls = true;
+                    facts.subtracts |= matches!(self.language.expr(thread.node), Expr::Except { .. });
+                }
+            }
+            self.facts.push(facts);
+            self.scans.resize(self.facts.len() * self.classes.len(), UNKNOWN);
+        }
+        state
+    }
+}

@@ -1,0 +1,10 @@
+//! The library as its users call it.
+
+mod computed;
+mod criteria;
+mod lint;
+mod mutation;
+mod readers;
+mod recogniser;
+mod sentences;
+mod support;
