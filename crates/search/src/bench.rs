@@ -15,6 +15,8 @@ const COMPARE_COST: u64 = 60;
 /// A run is cut off at this many times the usual cost, but never below [`LEAST_FUEL`].
 const PATIENCE: u64 = 8;
 const LEAST_FUEL: u64 = 400_000;
+/// Added to that least for each byte, or no long input would get to the limits that it is meant to reach.
+const FUEL_A_BYTE: u64 = 1_000;
 /// One run in this many counts towards how common each probe is.
 const SAMPLE_EVERY: u64 = 8;
 
@@ -95,9 +97,9 @@ impl Shared {
     }
 
     /// The fuel of an ordinary run: small, so that hangs cost little.
-    pub fn fuel(&self) -> u64 {
+    pub fn fuel(&self, case: &Case) -> u64 {
         let usual = self.corpus.usual_cost().unwrap_or(LEAST_FUEL);
-        usual.saturating_mul(PATIENCE).max(LEAST_FUEL).min(self.settings.fuel)
+        usual.saturating_mul(PATIENCE).max(LEAST_FUEL + FUEL_A_BYTE * case.size() as u64).min(self.settings.fuel)
     }
 
     pub fn draw_entry(&mut self) -> Option<usize> {
@@ -130,7 +132,7 @@ pub(crate) struct Bench<'a> {
 impl Bench<'_> {
     /// Runs a case that the search made.
     pub fn try_case(&mut self, case: &Case) -> Result<Trial, Spent> {
-        let fuel = self.shared.fuel();
+        let fuel = self.shared.fuel(case);
         let mut run = self.run(case, fuel)?;
         if run.outcome == Outcome::Hang && fuel < self.shared.settings.fuel {
             let Some(more) = self.fuel_for_rerun(fuel) else { return Ok(Trial { run, kept: None }) };
@@ -172,7 +174,7 @@ impl Bench<'_> {
     /// Runs a case for the operands of its comparisons, which the executor then holds.
     pub fn log_compares(&mut self, case: &Case) -> Result<Run, Spent> {
         self.count_run()?;
-        let run = self.executor.log_compares(case, self.shared.fuel());
+        let run = self.executor.log_compares(case, self.shared.fuel(case));
         let logged = self.executor.compares().len() + 4 * self.executor.text_compares().len();
         self.shared.stats.cost += 2 * run.cost + RUN_OVERHEAD + COMPARE_COST * logged as u64;
         Ok(run)

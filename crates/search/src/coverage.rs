@@ -29,6 +29,11 @@ impl Claim {
         (self.least, self.most) == (1, u16::MAX)
     }
 
+    /// Whether it is a count in one of the two top buckets.
+    pub fn is_many(self) -> bool {
+        self.least > TOP_COUNT / 2
+    }
+
     /// Whether it is a highest count so far.
     pub fn is_record(self) -> bool {
         (2..=TOP_RECORD).contains(&self.least) && self.most == u16::MAX

@@ -30,6 +30,8 @@ const COLOUR_RUNS: usize = 10;
 const COLOUR_TAIL: usize = 24;
 /// How many of a case's first words and marks are looked at for keywords.
 const SWEPT_WORDS: usize = 24;
+/// The passes added to a loop to reach a limit: those of 1,000 and 1,024 are common.
+const STRETCH_PASSES: usize = 1_100;
 /// How much a case may grow at once without coming closer to its goal.
 const DRIFT_BYTES: usize = 3;
 
@@ -108,11 +110,12 @@ impl Mutation {
             }
             let gain = bench.shared.gain;
             let trial = bench.try_case(&self.mutant)?;
-            if trial.kept.is_some() {
+            if let Some(kept) = trial.kept {
                 self.mutator.reward(bench.shared.gain - gain);
                 if bench.shared.gain - gain >= 1.0 {
                     self.learn(&parent, &self.mutant.clone(), bench.shared);
                 }
+                stretch(kept, bench)?;
             } else if trims.is_some_and(|index| bench.reduce(index, &self.mutant, trial)) {
                 copy(&mut parent, &self.mutant);
             }
@@ -226,6 +229,21 @@ impl Mutation {
         }
         Ok(())
     }
+}
+
+/// If an entry takes a loop far by repeating itself, takes it past the usual limits on depth and length.
+fn stretch(index: usize, bench: &mut Bench) -> Result<(), Spent> {
+    let Entry { case, claims, .. } = &bench.shared.corpus.entries[index];
+    if bench.shared.settings.uses(Technique::Repeats)
+        && claims.iter().any(|claim| claim.is_many())
+        && let Some(unit) = structure::repeated_unit(&case.input)
+        && case.input.len() < STRETCH_PASSES
+    {
+        let mut longer = case.clone();
+        longer.input.splice(unit.end..unit.end, case.input[unit].repeat(STRETCH_PASSES));
+        bench.try_case(&longer)?;
+    }
+    Ok(())
 }
 
 /// Shortens an entry before it is first used.

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use probity_model::{Case, Compare, TextCompare};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::structure::is_word;
+use super::structure::{is_word, some_run};
 use super::tokens::{Tokens, common};
 use super::{field, field_mut};
 use crate::bench::{Bench, Shared};
@@ -146,6 +146,9 @@ impl Finder<'_> {
         if full > 1 {
             let (observed, wanted) = (signed(observed, full), signed(wanted, full));
             self.replace_number(&observed.to_string(), &wanted.to_string());
+            if open && compare.constant {
+                self.shift_number(wanted.wrapping_sub(observed));
+            }
             if observed > 9 && wanted > 0 {
                 self.replace_number(&format!("{observed:x}"), &format!("{wanted:x}"));
             }
@@ -222,6 +225,20 @@ impl Finder<'_> {
                 self.push(index, at..at + from.len(), to.as_bytes());
             }
         }
+    }
+
+    /// A range check subtracts its lower bound first, so the operand is in no case. Some number that is written out
+    /// is moved by the operands' difference instead.
+    fn shift_number(&mut self, difference: i64) -> Option<()> {
+        let radix = if self.rng.bool() { 10 } else { 16 };
+        let index = self.rng.usize(..=self.case.args.len());
+        let bytes = field(self.case, index);
+        let range = some_run(bytes, self.rng, |byte| char::from(byte).is_digit(radix))?;
+        let value = i64::from_str_radix(str::from_utf8(&bytes[range.clone()]).ok()?, radix).ok()?;
+        let (moved, digits) = (value.wrapping_add(difference), range.len());
+        let text = if radix == 10 { moved.to_string() } else { format!("{moved:016x}").split_off(16 - digits.min(16)) };
+        self.push(index, range, text.as_bytes());
+        Some(())
     }
 
     /// A fair sample of the fields and offsets at which the case holds these bytes.

@@ -8,6 +8,9 @@ use crate::shrink::is_printable;
 
 pub(super) const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
 
+/// The longest pass of a loop that is recognised when it repeats.
+const LONGEST_PERIOD: usize = 12;
+
 pub(super) fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
@@ -56,6 +59,21 @@ pub(super) fn some_group(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
     opens.take(4).find_map(|at| group_at(bytes, at))
 }
 
+/// The first pass of the longest stretch that repeats itself, if that is much of the whole.
+pub(super) fn repeated_unit(bytes: &[u8]) -> Option<Range<usize>> {
+    let mut best = (bytes.len() / 4, None);
+    for period in 1..=LONGEST_PERIOD {
+        let mut length = 0;
+        for at in period..bytes.len() {
+            length = if bytes[at] == bytes[at - period] { length + 1 } else { 0 };
+            if length > best.0 {
+                best = (length, Some(at + 1 - length - period..at + 1 - length));
+            }
+        }
+    }
+    best.1
+}
+
 /// Some line, or a few neighbouring words, groups and marks.
 pub(super) fn some_unit(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
     if bytes.is_empty() {
@@ -72,4 +90,16 @@ pub(super) fn some_unit(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
         end = group_at(bytes, end).map_or_else(|| run_at(bytes, end, is_word).end.max(end + 1), |group| group.end);
     }
     Some(start..end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shortest_unit_of_a_long_repeat_is_found() {
+        let nested = format!("x={}1", "{a:".repeat(40));
+        assert_eq!(repeated_unit(nested.as_bytes()), Some(2..5));
+        assert_eq!(repeated_unit(b"nothing here repeats"), None);
+    }
 }

@@ -201,7 +201,7 @@ impl Solving {
     }
 
     fn trace(&mut self, case: Case, run: Run, suffix: usize, bench: &mut Bench) -> Result<(), Spent> {
-        let usual = bench.shared.fuel();
+        let usual = bench.shared.fuel(&case);
         let fuel = match run.outcome {
             Outcome::Hang => usual,
             _ if self.frontier.is_some() && run.cost > usual => usual,

@@ -42,6 +42,7 @@ pub struct Fake {
     /// What each path claims to hold.
     pub path_memory: usize,
     pub runs: u64,
+    pub hangs: u64,
 }
 
 fn address(step: usize) -> GuestAddress {
@@ -81,6 +82,7 @@ impl Fake {
             dictionary: Dictionary::default(),
             path_memory: 0,
             runs: 0,
+            hangs: 0,
         }
     }
 
@@ -176,6 +178,7 @@ impl Executor for Fake {
             *counter = counter.saturating_add(1);
             at = step.target().filter(|_| taken).unwrap_or(at);
         };
+        self.hangs += u64::from(outcome == Outcome::Hang);
         let solver = Box::new(Flips { case: case.clone(), words, memory: self.path_memory });
         Path { decisions, frames, run: Run { outcome, cost }, solver }
     }

@@ -140,6 +140,17 @@ fn distance_passes_a_guard_on_a_counter() {
 }
 
 #[test]
+fn a_long_input_is_not_cut_off_for_being_long() {
+    // Each pass stands for the work on one of the bytes that the first guard asks for.
+    let mut fake = Fake::new(vec![UnlessCount { byte: b'[', count: 900, to: 9 }, Repeat { passes: 900, to: 1 }]);
+    let mut search = Search::new(settings(Strategy::Random));
+    while search.stats().covered < fake.edges() && search.stats().runs < 60_000 {
+        search.step(&mut fake, Allowance::UNLIMITED);
+    }
+    assert_eq!((search.stats().covered, fake.hangs), (fake.edges(), 0));
+}
+
+#[test]
 fn arguments_come_from_the_option_table_and_stay_valid() {
     let mut fake = Fake::new(vec![
         UnlessArgument { word: b"--verbose", to: 9 },
