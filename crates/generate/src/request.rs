@@ -51,6 +51,8 @@ pub struct Request {
     pub files: Vec<PathBuf>,
     /// Folders of inputs to start from.
     pub inputs: Vec<PathBuf>,
+    /// Grammars for the input and the command line.
+    pub grammars: crate::GrammarFiles,
     /// How cases are chosen.
     pub strategy: Strategy,
     /// Names of the modules under test; by default all but the language runtimes.
@@ -65,7 +67,8 @@ impl Request {
         self.time.or((self.max_runs.is_none() && self.max_paths.is_none()).then_some(DEFAULT_TIME))
     }
 
-    pub(crate) fn jobs(&self) -> usize {
+    /// How many workers there are.
+    pub fn jobs(&self) -> usize {
         self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
     }
 
@@ -81,6 +84,16 @@ impl Request {
             return Err(Error::NoBudget);
         }
         let program = find_program(&self.program)?;
+        probity_binary::check_program(&program)?;
+        self.target_of(program, earlier)
+    }
+
+    /// The target for native runs alone, which may be a script too.
+    pub fn native_target(&self) -> Result<Target> {
+        self.target_of(find_program(&self.program)?, None)
+    }
+
+    fn target_of(&self, program: PathBuf, earlier: Option<&Target>) -> Result<Target> {
         let argv0 = Path::new(&self.program).file_name().unwrap_or(&self.program).to_owned();
         if let Some(earlier) = earlier.filter(|earlier| earlier.argv0 != argv0 || earlier.args != self.args) {
             let words = std::iter::once(&earlier.argv0).chain(&earlier.args).map(|word| word.to_string_lossy());
@@ -94,7 +107,7 @@ impl Request {
             args: self.args.clone(),
             env: self.environment(&earlier.env)?,
             fixtures: self.fixtures(&earlier.fixtures)?,
-            generated_args: self.generated_args.max(earlier.generated_args),
+            generated_args: self.generated_args.max(earlier.generated_args).max(self.grammars.generated_args()),
             limits: Limits {
                 timeout: self.timeout.unwrap_or(earlier.limits.timeout),
                 memory: self.memory.unwrap_or(earlier.limits.memory),
@@ -157,7 +170,6 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
     if path.is_relative() {
         return Err(Error::NotOnPath(name.into()));
     }
-    probity_binary::check_program(&path)?;
     match path.to_str() {
         Some(_) => Ok(path),
         None => Err(Error::Load(path, "its path is not UTF-8".into())),

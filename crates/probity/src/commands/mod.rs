@@ -1,13 +1,18 @@
 //! One module for each subcommand: its `Args`, and a `run` that gives the exit status.
 
+mod cache;
 mod cc;
+mod check;
 mod cov;
 mod generate;
 mod grammar;
 mod load;
+mod measure;
+mod profile;
 mod report;
 mod rewrite;
 mod test;
+mod trace;
 mod wrap;
 
 use std::fmt::Display;
@@ -23,12 +28,20 @@ pub enum Command {
     Test(test::Args),
     /// Measure the coverage of an unmodified command, or of a running process
     Cov(cov::Args),
+    /// Find the heap errors and leaks of an unmodified command
+    Check(check::Args),
     /// Put coverage probes into an executable or shared library on disk
     Rewrite(rewrite::Args),
     /// Compile C with source probes
     Cc(cc::Args),
     /// Merge and show coverage
     Report(report::Args),
+    /// Count the instructions that a command runs, by block, function and line
+    Profile(profile::Args),
+    /// Simulate the processor's caches, and count misses by function and line
+    Cache(cache::Args),
+    /// Record a command's instructions, memory accesses, calls and system calls
+    Trace(trace::Args),
     /// Check a grammar; generate, recognise, cover and mutate its sentences
     Grammar(Box<grammar::Args>),
     /// Send HTTP requests from a grammar to a server
@@ -48,8 +61,12 @@ impl Command {
             Self::Test(args) => test::run(args),
             Self::Cc(args) => cc::run(args),
             Self::Cov(args) => cov::run(args),
+            Self::Check(args) => check::run(args),
             Self::Rewrite(args) => rewrite::run(args),
             Self::Report(args) => report::run(args),
+            Self::Profile(args) => profile::run(args),
+            Self::Cache(args) => cache::run(args),
+            Self::Trace(args) => trace::run(args),
         }
     }
 }

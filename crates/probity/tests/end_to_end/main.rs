@@ -1,8 +1,15 @@
 //! `probity gen` as a user runs it, on small C programs. Budgets are counted, so a slow machine changes nothing.
 
 mod continuing;
+mod coverage;
 mod defects;
+mod frontier;
+mod grammars;
+mod guided;
+mod heap;
 mod interruptions;
+mod measuring;
 mod messages;
 mod project;
+mod source_probes;
 mod suites;

@@ -14,10 +14,11 @@ pub(super) use terminals::add_lexer;
 use super::ReadOptions;
 use super::builder::Builder;
 use super::cursor::{Cursor, Result, uses_escapes};
+use super::token::{Definition, Token};
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::model::{Origin, Role, Span};
+use crate::model::{Expr, Origin, Role, Span};
 use meaning::Reading;
-use pieces::{File, Kind, RawRule, Style};
+use pieces::{File, Kind, Piece, RawRule, Style};
 
 /// A file whose style is known.
 pub(super) struct Surveyed<'a> {
@@ -52,9 +53,10 @@ pub(super) fn survey(cursor: Cursor<'_>) -> Result<Surveyed<'_>> {
     let mut style = Style { angled, definer, escapes: !is_standard && uses_escapes(cursor.text), ..Style::default() };
     let File { rules, imports, .. } = pieces::cut(cursor, &style, None)?;
     let is_quoted = |rule: &RawRule| {
-        rule.pieces.iter().any(|piece| match piece.kind {
-            Kind::Quoted(_) => !piece.glued || !angled,
-            Kind::Token(super::token::Token::Weight(_)) => false,
+        rule.pieces.iter().enumerate().any(|(at, piece)| match piece.kind {
+            Kind::Quoted(_) => !angled || !is_within_text(&rule.pieces[..=at]),
+            Kind::Token(Token::Leaf(Expr::Field(_))) => true,
+            Kind::Token(Token::Weight(_)) => false,
             Kind::Token(_) => !angled,
             _ => false,
         })
@@ -65,6 +67,12 @@ pub(super) fn survey(cursor: Cursor<'_>) -> Result<Surveyed<'_>> {
         rules.iter().any(is_quoted) || (!imports.is_empty() && !rules.iter().any(|rule| angled && has_bare_text(rule)));
     style.defined = rules.into_iter().map(|rule| rule.name).collect();
     Ok(Surveyed { cursor, style, imports })
+}
+
+/// Whether the last piece is part of bare text, as the string in `print("x")` is.
+fn is_within_text(pieces: &[Piece]) -> bool {
+    let touching = pieces.windows(2).rev().take(2).take_while(|pair| pair[1].glued && !pair[0].is("|"));
+    touching.map(|pair| &pair[0].kind).any(|kind| matches!(kind, Kind::Word))
 }
 
 impl Surveyed<'_> {
@@ -82,7 +90,7 @@ impl Surveyed<'_> {
         let mut reading = Reading::new(self.cursor.text, &self.style, &rules, options);
         for RawRule { name, span, pieces, lexical } in rules {
             let role = if lexical || name == pieces::PASS { Role::Lexical } else { Role::Syntax };
-            let definition = super::token::Definition { name, span, body: reading.tokens(&pieces)?, extends: false };
+            let definition = Definition { name, span, body: reading.tokens(&pieces)?, extends: false };
             builder.define(definition, role, origin)?;
         }
         if let Some(summary) = reading.summary().filter(|_| options.brackets.is_none()) {

@@ -18,6 +18,7 @@ Examples:
   probity gen -- ./parser                      The input is standard input
   probity gen --time 5m -- readelf -a @@       The input is a file
   probity gen --args 3 -o tests/cut -- cut     Arguments are generated too
+  probity gen --grammar json.abnf -- jq .      Inputs follow a grammar
   probity gen --max-runs 500000 --jobs 1 -- ./parser
                                                The same suite every time
 
@@ -31,6 +32,7 @@ const LEAST_MEMORY: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "probity gen [OPTIONS] -- PROGRAM [ARG]...")]
+#[command(group = clap::ArgGroup::new("grammars").multiple(true))]
 pub struct Args {
     /// The program and its arguments. @@ stands for the input file; without it the input is standard input
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
@@ -72,6 +74,15 @@ pub struct Args {
     /// Inputs to start from. None are needed
     #[arg(long, value_name = "DIR", help_heading = "Search")]
     inputs: Vec<PathBuf>,
+    /// A grammar for the input: BNF, EBNF, ABNF or ANTLR
+    #[arg(long, value_name = "FILE", group = "grammars", help_heading = "Search")]
+    grammar: Option<OsString>,
+    /// A grammar for the arguments that follow the given ones. Its sentences are split as a shell would split them
+    #[arg(long, value_name = "FILE", group = "grammars", help_heading = "Search")]
+    args_grammar: Option<OsString>,
+    /// The start rule of --grammar or, without that, of --args-grammar
+    #[arg(long, value_name = "RULE", requires = "grammars", help_heading = "Search")]
+    start: Option<String>,
     /// hybrid; pshc or dfs (constraint solving alone); or random (mutation alone)
     #[arg(long, value_name = "NAME", default_value = "hybrid", help_heading = "Search")]
     strategy: Strategy,
@@ -102,6 +113,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         env: args.env,
         files: args.file,
         inputs: args.inputs,
+        grammars: probity_generate::GrammarFiles { input: args.grammar, args: args.args_grammar, start: args.start },
         strategy: args.strategy,
         modules: args.module,
         without: args.without,

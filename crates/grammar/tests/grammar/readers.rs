@@ -1,0 +1,231 @@
+//! Each notation, judged by the sentences that its grammars accept and reject.
+
+use std::fs;
+
+use probity_grammar::model::Alphabet;
+use probity_grammar::{Brackets, Grammar, Language, Loaded, Parser, ReadOptions, Spaces, read, read_str};
+
+#[track_caller]
+fn judge(loaded: Loaded, accepted: &[&str], rejected: &[&str]) {
+    loaded.check().unwrap();
+    let language = Language::new(loaded.grammar).unwrap();
+    let mut parser = Parser::new(&language);
+    for text in accepted {
+        assert_eq!(parser.recognise(text.as_bytes()).map_err(|rejection| rejection.to_string()), Ok(()), "{text:?}");
+    }
+    for text in rejected {
+        assert!(parser.recognise(text.as_bytes()).is_err(), "{text:?} is accepted");
+    }
+}
+
+#[track_caller]
+fn reads(text: &str, accepted: &[&str], rejected: &[&str]) {
+    judge(read_str("g", text, &ReadOptions::default()).unwrap(), accepted, rejected);
+}
+
+/// Reads the first of some files.
+fn read_files(files: &[(&str, &[u8])]) -> Result<Loaded, String> {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    read(&folder.path().join(files[0].0), &ReadOptions::default()).map_err(|fault| fault.to_string())
+}
+
+#[test]
+fn bnf_operators() {
+    reads(r#"<a b> ::= "x"+ <c>? ("y" | "z")* ["o"] {"r"}  <c> ::= 'c'"#, &["x", "xxcyzorr"], &["", "xcc", "xoo"]);
+    for count in ["3-4", "3–4", "{3,4}", "{3, 4}", "{3-4}"] {
+        reads(&format!("<n> ::= <d>{count}\n<d> ::= 0 | 1"), &["010", "0101"], &["01", "01010"]);
+    }
+    reads("n ::= \"#\" d1-2 d{2}\nd ::= [0-9]", &["#123", "#1234"], &["#12", "#12345"]);
+    reads("<n> ::= <d>2 \".\"\n<d> ::= [a-c_]", &["a_."], &["a2.", "ad."]);
+    reads("<n> ::= 1 | <n>0 | <n>2", &["102"], &["11"]);
+    reads("<a> ::= x <a> |\n<b> ::= | y", &["", "xx"], &["y"]);
+    reads("<d> ::= 0 | 1 | ... | 7 | \"a\"..\"c\" | ε", &["2", "7", "b", ""], &["8", "..."]);
+}
+
+#[test]
+fn bnf_layout_comments_and_quotes() {
+    let text = "My grammar: version 2\n# one\n1. <a> ::= “x” // two\n   | ‘y’ <b> ; a third\n/* <c> ::= z */\n<b>\n  ::= \"\"\" (* four *) \"\\n\"\n";
+    reads(text, &["x", "y\"\n"], &["z", "two"]);
+    reads(r#"<a> ::= "\" "n" | "\n""#, &["\\n"], &["\n"]);
+    reads(
+        "<a> ::= # | ; | ' | \" | < | > | ( | ) | * | <= | don't",
+        &["#", ";", "'", "\"", "<", "(", "*", "<=", "don't"],
+        &[""],
+    );
+    reads("<s> -> <t> = <t> ;\n<t> -> \"x\" ;", &["x=x"], &["x=x;"]);
+    reads("S -> aSb | T\nT -> c | ε", &["", "aacbb"], &["aab"]);
+    reads("E → T E'\nE' → + T E' | ε\nT → id | ( E )", &["id+(id)"], &["id+"]);
+}
+
+#[test]
+fn files_as_windows_saves_them() {
+    let text = "\u{FEFF}<a> ::= “é” |\r\n  b\r\n";
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        judge(read_files(&[("g.bnf", bytes)]).unwrap(), &["é", "b"], &["b\r"]);
+    }
+    judge(read_files(&[("g.bnf", b"# caf\xE9\n<a> ::= 'x'")]).unwrap(), &["x"], &[]);
+    assert!(read_files(&[("g.bnf", b"<a> ::= 'caf\xE9'")]).unwrap_err().contains("1:9: error: this is not UTF-8"));
+}
+
+#[test]
+fn bare_brackets_follow_spacing_and_quoting() {
+    let program = "<e> ::= (<e> + <e>) | f(<e>, <e>) | x[0] | <e>*<e>";
+    reads(program, &["f(x[0], (x[0] + x[0]*x[0]))"], &["x", "x0", "f(x[0],x[0])"]);
+    let address = "<a> ::= h [ : <port> ] { / p }\n<port> ::= 8 | 9";
+    reads(address, &["h", "h:8/p/p"], &["h[:8]{/p}"]);
+    reads("<e> ::= <e> + <t> | <t>\n<t> ::= ( <e> ) | (a | b)+", &["(ab+a)+b"], &["()"]);
+
+    let with =
+        |text, brackets, spaces| read_str("g", text, &ReadOptions { brackets, spaces, ..Default::default() }).unwrap();
+    judge(with(address, Some(Brackets::Text), None), &["h[:8]{/p}"], &["h"]);
+    judge(with("<v> ::= x[0]", Some(Brackets::Operators), None), &["x", "x0"], &["x[0]"]);
+    judge(with("<s> ::= the <n> runs\n<n> ::= cat", None, Some(Spaces::Keep)), &["the cat runs"], &["thecatruns"]);
+    assert!(with(program, None, None).notes[0].message.contains("brackets as text"));
+    assert!(with(address, None, None).notes[0].message.contains("as operators, as in `[ : <port> ]`"));
+}
+
+#[test]
+fn w3c() {
+    let text = "[1] a ::= (Char - '-')+ #x21 [^a-y#x30] [ wfc: No Dash ]\n[2a] Char ::= [#x20-#xFF] | '\\u'";
+    reads(text, &["é\\u!z"], &["-!z", "x!a", "x!0"]);
+    reads("name ::= [a-z]+ - ('if' | 'do')", &["i", "iff"], &["if", "do"]);
+    reads("a ::= [b] ['x'] ['\"] [bc]+\nb ::= 'y'", &["yx'c", "\"b"], &["bx'c"]);
+    let tokens = "list ::= 'let' NAME NAME\n@terminals\nNAME ::= LETTER+\nLETTER ::= [a-z]";
+    reads(tokens, &["let a\n bc"], &["letab", "let let a"]);
+}
+
+#[test]
+fn iso() {
+    let text =
+        "(* a (* nested *) note *) whole number = ['-'], digit - '0', {digit} | 2 * '0';\ndigit = '0' | '1' / '2'.";
+    reads(text, &["-120", "00"], &["0", "012"]);
+    reads("a = (/ 'x' /), (: 'y' :), {'z'}- | ? a letter ?;", &["z", "xyyzz"], &["x", "a"]);
+    reads("a = b c .\nb = \"x\" … \"z\" .\nc = `\\` .", &["y\\"], &["Y\\"]);
+    reads("a = \"x\" b;\nb = \"y\";", &["xy"], &["XY"]);
+}
+
+#[test]
+fn abnf() {
+    let text = "   a = \"Hi\" %s\"Jo\" 1*2digit ; note\n       [%x41-42] *B 0<prose>\n   a =/ %d13.10 / <words>\n   b = %b100001";
+    reads(text, &["hIJo12A!!", "\r\n"], &["hijo1", "HiJo123", "HiJo1a"]);
+    reads("a = 2HEXDIG\nDIGIT = \"7\"", &["7a"], &["1a"]);
+    reads("a = 1#\"x\"", &["x", "x, x,x"], &["", "x,"]);
+    reads("a = %xE9 / %x100-D800", &["é", "ā"], &["e"]);
+    let bytes: Grammar = "a = %xC3 %x80-BF".parse().unwrap();
+    assert_eq!(bytes.alphabet, Alphabet::Bytes);
+    reads("a = %xC3 %x80-BF", &["é"], &["ā"]);
+}
+
+#[test]
+fn imports_can_be_overridden() {
+    let main = b"@import \"uri.abnf\"\n<message> ::= @u8(length(<URI>)) <uri>\n<host> ::= \"h\" <digit>";
+    let uri = b"URI = \"u:\" host path\nhost = <see elsewhere>\npath = *%xE9-17F";
+    judge(read_files(&[("m.bnf", main), ("uri.abnf", uri)]).unwrap(), &["\x04U:h1", "\x08u:h1éā"], &["\x05u:h1"]);
+    let circle = read_files(&[("a.bnf", b"@import 'b.bnf'\n<a> ::= <b>"), ("b.bnf", b"@import 'a.bnf'\n<b> ::= 'x'")]);
+    judge(circle.unwrap(), &["x"], &[""]);
+    assert!(
+        read_files(&[("a.bnf", b"@import 'gone.abnf'\n<a> ::= 'x'")]).unwrap_err().contains("1:9: error: cannot read")
+    );
+}
+
+#[test]
+fn antlr_combined() {
+    let text = r#"grammar G; options { caseInsensitive = true; } @header { /* } */ String s = "}"; }
+        s returns [int v] @init { a('}'); } : xs+=e[1] ~(';' | ID) EOF # Only ; catch [E e] { }
+        e[int p] : <assoc=right> e '^' e | {p > 0}? ID | 'if' | TEXT ;
+        ID : [\p{L}_] 'a'..'c'* ; TEXT : '<' .*? '>' ; N options { caseInsensitive = false; } : 'n!' ;
+        END : ';' ; WS : [ \t]+ -> channel(HIDDEN) ;"#;
+    reads(text, &["éAb ^ IF ^ <x> n!", "_ if"], &["a ;", "a a", "<x>> if", "a N!"]);
+    let notes = read_str("g", text, &ReadOptions::default()).unwrap().notes;
+    assert_eq!(
+        notes.iter().map(|note| &note.message).collect::<Vec<_>>(),
+        ["ignoring the actions and predicates in e"]
+    );
+    reads(
+        r"grammar G; s : A EOF ; A : [\p{InGreek_And_Coptic}\p{Zl}\u{1F600}\-] ;",
+        &["λ", "\u{2028}", "😀", "-"],
+        &["a"],
+    );
+}
+
+#[test]
+fn antlr_split_with_imports_and_modes() {
+    let parser = b"parser grammar P; options { tokenVocab = L; } s : '(' (WORD | TEXT)* EOF ;";
+    let lexer = b"lexer grammar L; import Base; tokens { TEXT } OPEN : '(' ; QUOTE : '\"' -> more, pushMode(IN) ;
+        fragment LETTER : [x-z] ; mode IN; CLOSE : '\"' -> type(TEXT), popMode ; ANY : . -> more ;";
+    let base = b"lexer grammar Base; WORD : LETTER+ ; fragment LETTER : [a-c] ; WS : ' ' -> skip ;";
+    let files: [(&str, &[u8]); 3] = [("P.g4", parser), ("L.g4", lexer), ("Base.g4", base)];
+    judge(read_files(&files).unwrap(), &["( xy \"a (\" z"], &["(a", "(\"a"]);
+    assert!(read_files(&files[1..]).unwrap_err().contains("give the parser's file"));
+}
+
+#[test]
+fn a_bottom_up_file_starts_from_its_root() {
+    reads("d = DIGIT\nw = ALPHA\nx = d w\ny = x x\nz = y SP y\ntop = z CRLF", &["1a2b 3c4d\r\n"], &["1"]);
+    reads("<a> ::= 'x'\n<unused> ::= <a> 'y'", &["x"], &["xy"]);
+}
+
+#[test]
+fn faults_name_their_cause_and_place() {
+    for (text, expected) in [
+        ("<a> ::= \"x\" (\"y\"", "1:13: error: this bracket is never closed"),
+        ("<a> ::= \"x\"\n<b> ::= \"y", "2:9: error: this string does not end"),
+        ("<a> ::= \"x\"{4,3}", "at least 4 and at most 3"),
+        ("a = %x39-30", "1:5: error: this range runs backwards"),
+        ("a = 99999999999\"x\"", "too large"),
+        ("<a> ::= @u16(1)", "unknown field `@u16`"),
+        ("<a> ::= @u8(256)", "256 does not fit in 8 bits"),
+        ("<a> ::= @bits(3, 4)", "7 bits"),
+        ("grammar G; s : A ; A : 'a' -> pushMode(M) ;", "undefined mode `M`"),
+        ("grammar G;\ns : 'a'\nt : 'b' ;", "is its `;` missing"),
+        ("", "found no rule"),
+    ] {
+        let fault = text.parse::<Grammar>().unwrap_err().to_string();
+        assert!(fault.contains(expected), "{text:?} gave {fault}");
+    }
+}
+
+#[test]
+fn nesting_is_not_limited_by_the_stack() {
+    let nested = format!("{}'x'{}", "('y' | ".repeat(30_000), ")".repeat(30_000));
+    for text in [format!("<a> ::= {nested}"), format!("a = {nested};"), format!("grammar G; a : {nested};")] {
+        let loaded = read_str("g", &text, &ReadOptions::default()).unwrap();
+        assert_eq!(loaded.lint(), []);
+        assert_eq!(loaded.grammar.count().derivations.to_string(), "30001");
+    }
+}
+
+#[test]
+fn damaged_grammars_never_panic() {
+    let seeds = [
+        "<a b> ::= \"x\"+ <c>3-4 [ y ] | {z} f(<c>) # c d\n<c> ::= [a-z] | 0 | ... | 9 | @weight(2) “é”",
+        "[1] a ::= (b - 'x')* #x20 [^#xA-#xFF] b1-2\n@terminals\nb ::= [a-z]\n@pass ' '",
+        "S -> aS'b | ε\nS' -> ( S )",
+        "a b = 2 * 'x', [c-c], {c}- | ? p ?; (* n *) c = \"y\" .. \"z\".",
+        "a = 1*2b %x41-FF.3 / <p> #b [%s\"é\"]\nb =/ ALPHA ; c",
+        "grammar G; s : x=A ~B .*? {p}? 'k' EOF # L; A : [\\p{Lu}a-z] ~'é' -> mode(M); mode M; B : 'a'..'z' F; fragment F : ;",
+        "<p> ::= @bits(4: 1..3, 4: length(<p>) / 2) @u16be(internet(<q> \"\\xFF\" @u8(count(<q>)))) <q>\n<q> ::= @hex(0..9, 2) @copy(<p>)",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut read = 0;
+    for _ in 0..20_000 {
+        let mut text: Vec<char> = seeds[random.usize(..seeds.len())].chars().collect();
+        for _ in 0..random.usize(1..4) {
+            let donor: Vec<char> = seeds[random.usize(..seeds.len())].chars().collect();
+            let (at, from) = (random.usize(..text.len()), random.usize(..donor.len() - 4));
+            text.splice(
+                at..text.len().min(at + random.usize(..4)),
+                donor[from..from + random.usize(..4)].iter().copied(),
+            );
+        }
+        let text: String = text.into_iter().collect();
+        let outcome = std::panic::catch_unwind(|| {
+            let loaded = read_str("g", &text, &ReadOptions::default()).ok()?;
+            Some((loaded.lint(), loaded.check(), loaded.grammar.count()))
+        });
+        read += usize::from(outcome.unwrap_or_else(|_| panic!("{text:?}")).is_some());
+    }
+    assert!(read > 4000, "only {read} could be read");
+}
