@@ -165,7 +165,7 @@ mod tests {
     }
 
     fn evaluate(shape: &str, values: u32) -> bool {
-        let (mut stack, mut next) = (Vec::new(), 0..);
+        let (mut stack, mut next) = (Vec::<bool>::new(), 0..);
         for symbol in shape.chars() {
             let value = match symbol {
                 'c' => values >> next.next().unwrap() & 1 == 1,

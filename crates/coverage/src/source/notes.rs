@@ -98,9 +98,12 @@ pub enum Recording {
     Rows(u32),
 }
 
+/// The values that a probe proves conditions to have had, and whether each was unmasked.
+pub type Meaning = Vec<(super::Step, bool)>;
+
 impl NotedDecision {
-    /// For each of its own probes, the values that it proves conditions to have had, and whether they were unmasked.
-    pub fn meanings(&self) -> Option<Vec<(u32, Vec<(super::Step, bool)>)>> {
+    /// Each of its own probes, and what that means.
+    pub fn meanings(&self) -> Option<Vec<(u32, Meaning)>> {
         let logic = Logic::parse(&self.shape).filter(|logic| logic.conditions() == self.conditions.len())?;
         let (first, meanings): (u32, Vec<_>) = match self.recording {
             Recording::Points(_) => return Some(Vec::new()),

@@ -96,11 +96,13 @@ impl Job<'_> {
 
         let naming = self.arguments.words(&[Role::Dependencies, Role::Stage, Role::Output]);
         let check = [&reading[..], &lenient, &naming, &words(["-fsyntax-only"])].concat();
-        let checked = self.compiler.quietly(&check, Stdio::null())?;
+        let checking = self.compiler.start(&check, Stdio::null())?;
+        let compiled = self.compile(source, &instrumented, output, &[]);
+        let (checked, mut compiled) = (checking.wait_with_output()?, compiled?);
         if !checked.status.success() {
+            self.remove_output(source);
             return self.compiler.show(&[plain, lenient].concat());
         }
-        let mut compiled = self.compile(source, &instrumented, output, &[])?;
 
         let warns_of_falling = self.arguments.options().any(|option| {
             matches!(option, b"-W" | b"-Wextra") || option.windows(20).any(|part| part == b"implicit-fallthrough")

@@ -7,6 +7,7 @@ use super::Parser;
 use super::expression::Expression;
 use super::value::Value;
 use crate::edits::{Slot, literal};
+use crate::lex::Kind;
 
 /// An operand that is longer is not spelled out a second time.
 const MOST_REPEATED_TOKENS: usize = 200;
@@ -181,7 +182,9 @@ impl Parser<'_, '_> {
         can_repeat: [bool; 2],
         index: &Expression,
     ) -> Vec<Slot> {
-        if base.vector || base.value != Value::Variable && base.value != Value::NonZero {
+        // `2[p]` and `i["abc"]` have their operands the other way round.
+        let is_string = |operand: &Expression| self.token_at(operand.tokens.start).kind == Kind::String;
+        if base.vector || is_string(index) || base.value != Value::Variable && !is_string(base) {
             return Vec::new();
         }
         let access = base.tokens.start..self.next;

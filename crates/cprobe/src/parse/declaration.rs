@@ -86,7 +86,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     pub(super) fn is_asm(&self) -> bool {
-        self.is("__asm") || self.is("__asm__") || self.is("asm") && self.is_undeclared(self.text())
+        let has_operands = self.peek(1) == b"(" || self.token_at(self.next + 1).kind == Kind::Word;
+        self.is("__asm") || self.is("__asm__") || self.is("asm") && self.is_undeclared(self.text()) && has_operands
     }
 
     pub(super) fn attributes(&mut self) -> Parsed<Traits> {

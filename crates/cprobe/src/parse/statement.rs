@@ -157,7 +157,7 @@ impl Parser<'_, '_> {
     }
 
     fn action(&mut self, at: At) -> Parsed<()> {
-        let keyword = if self.is_asm() { b"asm" } else { self.text() };
+        let keyword = if self.is_asm() { b"__asm__" } else { self.text() };
         self.next += 1;
         match keyword {
             b"if" => return self.if_statement(at),
@@ -178,7 +178,7 @@ impl Parser<'_, '_> {
                 }
                 self.edge(self.function.current, self.function.exit);
             }
-            b"asm" if self.token().kind == Kind::Word || self.is("(") => {
+            b"__asm__" => {
                 while self.word().is_some() {}
                 self.skip_brackets()?;
                 self.call(None);

@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use probity_cprobe::Request;
+use probity_cprobe::{Error, Request};
 use probity_report::printable;
+
+use super::wrap::{CannotRun, end_as};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,6 +43,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut stdout = io::stdout();
     let emit = args.emit.then_some(&mut stdout as &mut dyn Write);
     let mut warn = |warning: &str| super::tell(format_args!("probity cc: warning: {}", printable(warning)));
-    let status = probity_cprobe::compile(&request, emit, &mut warn)?;
-    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
+    Ok(end_as(match probity_cprobe::compile(&request, emit, &mut warn) {
+        Err(Error::Io(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => return Err(cause.into()),
+        Err(Error::CannotRun { program, cause }) => Err(CannotRun { program, cause }.into()),
+        outcome => outcome.map_err(Into::into),
+    }))
 }

@@ -1,0 +1,100 @@
+//! The runtime loses nothing, however a program is linked and however it ends.
+
+use probity_coverage::source::{SourceCoverage, UnitError};
+
+use crate::support::{Folder, assert_lines, compilers};
+
+#[test]
+fn threads_children_libraries_and_sigkill_lose_nothing() {
+    let library = "int plug(int x) {\nif (x)\nreturn 1; // yes\nreturn 2; // no\n}";
+    let source =
+        "#include <dlfcn.h>\n#include <pthread.h>\n#include <signal.h>\n#include <sys/wait.h>\n#include <unistd.h>
+        __attribute__((constructor(100))) static void early(void) {} // yes
+        static void *work(void *x) {
+            return x; // yes
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, work, 0);
+            pthread_join(thread, 0);
+            if (fork() == 0)
+                _exit(0); // yes
+            wait(0);
+            void *library = dlopen(\"./lib.so\", RTLD_NOW);
+            ((int (*)(int))dlsym(library, \"plug\"))(1);
+            dlclose(library);
+            raise(SIGKILL); // yes
+            return 0; // no
+        }";
+    let folder = Folder::with(&[("a.c", source), ("lib.c", library)]);
+    folder.cc("gcc -O2 -shared -fPIC ./lib.c -o ./lib.so");
+    folder.cc("gcc -O2 -w -pthread ./a.c -o ./a -ldl");
+    assert_eq!(folder.run("./a").status.code(), None);
+    for (path, file) in folder.take_coverage().files {
+        assert_lines(&file, if path.ends_with("lib.c") { library } else { source });
+    }
+}
+
+#[test]
+fn exact_probes_place_a_crash() {
+    let source = "int main(int n, char **v) {\nn++; // yes\nn = *v[1]; // yes\nn++; // no\nreturn n; // no\n}";
+    let folder = Folder::with(&[("a.c", source)]);
+    for options in ["gcc", "--exact gcc -O2"] {
+        folder.cc(&format!("{options} ./a.c -o ./a"));
+        assert_eq!(folder.run("./a").status.code(), None);
+        assert_lines(&folder.take_file("a.c"), source);
+    }
+}
+
+#[test]
+fn any_linker_command_will_do() {
+    let folder =
+        Folder::with(&[("a.c", "int b(void); int main(void) { return b(); }"), ("b.c", "int b(void) { return 0; }")]);
+    for (first, second, link) in
+        [("-O2", "-O2", "-static -Wl,--gc-sections"), ("-flto", "-flto", "-flto"), ("-flto", "-O0", "-no-pie")]
+    {
+        folder.cc(&format!("gcc {first} -c ./a.c -o ./a.o"));
+        folder.cc(&format!("gcc {second} -c ./b.c -o ./b.o"));
+        folder.output("gcc-ar rcs libb.a b.o");
+        folder.output(&format!("gcc {link} a.o libb.a -o a"));
+        folder.output("./a");
+        let files = folder.take_coverage().files;
+        assert!(files.len() == 2 && files.values().all(|file| file.lines()[&1]), "{link}");
+    }
+}
+
+#[test]
+fn a_store_of_another_format_is_left_alone() {
+    let folder = Folder::with(&[("a.c", "int main(void) { return 0; }")]);
+    folder.cc("gcc ./a.c -o ./a");
+    std::fs::create_dir(folder.path("store")).unwrap();
+    std::fs::write(folder.path("store/probity-store"), "99\n").unwrap();
+    let run = folder.run("./a");
+    assert!(run.status.success() && run.stderr.starts_with(b"probity: cannot write to the store"));
+    assert_eq!(std::fs::read_dir(folder.path("store/units")).map_or(0, Iterator::count), 0);
+}
+
+#[test]
+fn without_an_operating_system_the_hook_hands_over_the_bytes() {
+    let source = "int work(int x) {\nif (x)\nreturn 1; // yes\nreturn 2; // no\n}";
+    let board = "#include <stdio.h>
+        int work(int); void probity_dump(void (*)(const void *, size_t, void *), void *);
+        static void put(const void *bytes, size_t count, void *port) { fwrite(bytes, 1, count, port); }
+        int main(void) { work(1); probity_dump(put, stdout); }";
+    let folder = Folder::with(&[("a.c", source), ("board.c", board)]);
+    for compiler in compilers() {
+        folder.cc(&format!("{compiler} -ffreestanding -O2 -c ./a.c -o ./a.o"));
+        folder.output("gcc board.c a.o -o a");
+        let dump = folder.run("./a").stdout;
+        assert!(!folder.path("store").exists());
+        assert_lines(SourceCoverage::from_dump(&dump).unwrap().files.values().next().unwrap(), source);
+
+        assert!((0..dump.len()).all(|length| SourceCoverage::from_dump(&dump[..length]).is_err()));
+        assert_eq!(SourceCoverage::from_dump(b"probity-unit 2 0\n"), Err(UnitError::Version(2)));
+        for at in 0..dump.len() {
+            let mut damaged = dump.clone();
+            damaged[at] ^= 0x55;
+            let _ = SourceCoverage::from_dump(&damaged);
+        }
+    }
+}
