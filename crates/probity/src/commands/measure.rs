@@ -1,0 +1,68 @@
+//! What the commands that measure a COMMAND share: running it under a tool, and the files for the results.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::Context;
+use probity_suite::text::shell_word;
+use probity_tools::{Job, Mode, ResultFolder, Results};
+use serde::de::DeserializeOwned;
+
+use super::{tell, wrap};
+
+/// The options of `profile` and `cache`.
+#[derive(clap::Args)]
+pub struct Tables {
+    /// Write all counts to this file
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Show this many rows of each table
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub top: usize,
+    /// The command and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, required = true)]
+    pub command: Vec<OsString>,
+}
+
+/// Runs the command to its end, and gives what each of its processes left.
+pub fn run<T: DeserializeOwned>(
+    command: &[OsString],
+    job: impl FnOnce(ResultFolder) -> Job,
+) -> anyhow::Result<(ExitStatus, Vec<T>)> {
+    let program = wrap::find_command(&command[0])?;
+    let results = Results::new().context("cannot make a temporary folder")?;
+    let status = wrap::run_watched(&program, command, &job(results.folder()), Mode::Jit)?;
+    let collected = results.collect().context("cannot read the results")?;
+    if collected.missing > 0 {
+        tell(format_args!("probity: processes that were killed or still run are not counted: {}", collected.missing));
+    }
+    Ok((status, collected.results))
+}
+
+/// As a shell would take it.
+pub fn command_line(command: &[OsString]) -> String {
+    command.iter().map(shell_word).collect::<Vec<_>>().join(" ")
+}
+
+/// A file that may have been asked for. It is made before the command runs, so that a wrong path wastes no run.
+pub struct Output(Option<(PathBuf, File)>);
+
+impl Output {
+    pub fn create(path: &Option<PathBuf>) -> anyhow::Result<Self> {
+        let create = |path: PathBuf| File::create(&path).with_context(|| format!("cannot write {path:?}"));
+        Ok(Self(path.clone().zip(path.clone().map(create).transpose()?)))
+    }
+
+    pub fn write(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+        let Some((path, file)) = self.0 else { return Ok(()) };
+        let mut out = BufWriter::new(file);
+        write(&mut out).and_then(|()| out.flush()).with_context(|| format!("cannot write {path:?}"))
+    }
+
+    pub fn write_json(self, value: impl FnOnce() -> serde_json::Value) -> anyhow::Result<()> {
+        self.write(|out| serde_json::to_writer(&mut *out, &value()).map_err(Into::into).and_then(|()| writeln!(out)))
+    }
+}

@@ -1,0 +1,118 @@
+//! How often each instruction ran, from one counter for each block.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use probity_engine::iced_x86::{Instruction, Mnemonic};
+use probity_engine::tool::{Block, Point};
+use probity_model::Cpu;
+use probity_model::gpr::RCX;
+use rustc_hash::FxHashMap;
+
+use crate::names::{Lines, Names, Site};
+
+/// So many counters get a mapping of their own, which lies within reach of the code cache.
+const CHUNK: usize = 1 << 17;
+
+/// An instruction of a block.
+#[derive(Clone, Copy)]
+pub struct Counted {
+    pub length: u8,
+    pub mnemonic: Mnemonic,
+    repeats: bool,
+}
+
+struct Entry {
+    site: Site,
+    address: u64,
+    instructions: Range<usize>,
+    counter: &'static AtomicU64,
+}
+
+/// Every block that the tool was shown.
+pub struct Blocks {
+    pub names: Names,
+    /// Those of all blocks, in the order in which they were shown.
+    pub instructions: Vec<Counted>,
+    entries: Vec<Entry>,
+    unused: &'static [AtomicU64],
+    /// How many faults, and how many other signals, stopped a thread at an address.
+    stops: FxHashMap<u64, [u64; 2]>,
+}
+
+/// Whether the signal is the doing of the instruction at `rip`. After a system call, `rcx` holds `rip`.
+pub fn is_fault(signal: i32, cpu: &Cpu) -> bool {
+    matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL) && cpu.gpr[RCX] != cpu.rip
+}
+
+/// Whether it is a string instruction with a repeat prefix.
+pub fn is_repeated(instruction: &Instruction) -> bool {
+    instruction.is_string_instruction() && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
+}
+
+fn new_chunk() -> &'static [AtomicU64] {
+    Vec::from_iter(std::iter::repeat_with(AtomicU64::default).take(CHUNK)).leak()
+}
+
+impl Blocks {
+    pub fn new() -> Self {
+        let (instructions, entries, stops) = Default::default();
+        Self { names: Names::new(Lines::None), instructions, entries, unused: new_chunk(), stops }
+    }
+
+    /// Counts the block's runs. Gives its place, and the index of its first instruction.
+    pub fn count(&mut self, block: &mut Block) -> (Site, usize) {
+        if self.unused.is_empty() {
+            self.unused = new_chunk();
+        }
+        let counter = self.unused.split_off_first().expect("a chunk is not empty");
+        block.count(Point::Before(0), counter);
+        let (site, first) = (self.names.site_of(block), self.instructions.len());
+        self.instructions.extend(block.instructions().iter().map(|instruction| Counted {
+            length: instruction.len() as u8,
+            mnemonic: instruction.mnemonic(),
+            repeats: is_repeated(instruction),
+        }));
+        let instructions = first..self.instructions.len();
+        self.entries.push(Entry { site, address: block.range().start.0, instructions, counter });
+        (site, first)
+    }
+
+    /// A signal may stop a block that has been counted as a whole.
+    pub fn signalled(&mut self, signal: i32, cpu: &Cpu) {
+        self.stops.entry(cpu.rip).or_default()[usize::from(!is_fault(signal, cpu))] += 1;
+    }
+
+    /// Starts from zero.
+    pub fn clear(&mut self) {
+        self.stops.clear();
+        self.entries.iter().for_each(|entry| entry.counter.store(0, Relaxed));
+    }
+
+    /// Stretches of [`Self::instructions`] that ran: the place of each, and how often each instruction of it did.
+    pub fn stretches(&self) -> Vec<(Site, Range<usize>, u64)> {
+        let (mut stretches, mut stops) = (Vec::new(), self.stops.clone());
+        for Entry { site, address, instructions, counter } in &self.entries {
+            let mut times = counter.load(Relaxed);
+            let (mut from, mut from_offset, mut offset) = (instructions.start, 0, 0);
+            for index in instructions.clone().filter(|_| !self.stops.is_empty()) {
+                let instruction = self.instructions[index];
+                // Blocks that overlap end together, so it does not matter from which of them a stop is taken.
+                if let Some([faults, others]) = stops.get_mut(&(address + offset)) {
+                    // Other signals come only between blocks, and in the middle of a repeat.
+                    let is_repeat = instruction.repeats && offset > 0;
+                    *faults += if is_repeat { std::mem::take(others) } else { 0 };
+                    let stopped = times.min(*faults);
+                    if stopped > 0 {
+                        stretches.push((site.plus(from_offset), from..index, times));
+                        (from, from_offset, times, *faults) = (index, offset, times - stopped, *faults - stopped);
+                    }
+                }
+                offset += u64::from(instruction.length);
+            }
+            stretches.push((site.plus(from_offset), from..instructions.end, times));
+        }
+        stretches.retain(|(_, instructions, times)| *times > 0 && !instructions.is_empty());
+        stretches
+    }
+}
