@@ -100,6 +100,12 @@ impl Binary {
         executable.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
     }
 
+    /// Whether it has unwind tables or symbols, without which its functions cannot be told from data.
+    pub fn has_function_bounds(&self) -> bool {
+        self.segments(elf::PT_GNU_EH_FRAME).next().is_some()
+            || [".eh_frame", ".symtab"].iter().any(|name| self.section(name).is_some())
+    }
+
     /// Whether `probity rewrite` made the file.
     pub fn is_rewritten(&self) -> bool {
         self.segments(PT_REWRITTEN).next().is_some()

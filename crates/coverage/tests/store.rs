@@ -1,7 +1,11 @@
-//! The coverage file and merging, on seeded random data.
+//! The coverage file, the store and merging, on seeded random data.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use fastrand::Rng;
 use probity_coverage::{Branch, Coverage, FILE_NAME, FormatError, Function, ModuleCoverage, SourceLine};
+use probity_coverage::{ModuleFile, Store, StoreError};
 use probity_model::ModuleAddress;
 
 const NAMES: [&str; 4] = ["a.c", "two words", "line\nbreak \"\\", "\u{1b}é"];
@@ -94,6 +98,57 @@ fn different_builds_are_not_mixed_but_a_renamed_copy_is() {
     assert_eq!(coverage.merge(other).unwrap_err().builds, ["a.c1", "a.c2"]);
     assert_eq!(coverage, original);
 
-    let renamed = Coverage { modules: [("copy".into(), original.modules["a.c"].clone())].into(), ..Coverage::default() };
+    let renamed =
+        Coverage { modules: [("copy".into(), original.modules["a.c"].clone())].into(), ..Coverage::default() };
     assert_eq!(merged(coverage, renamed), original);
+}
+
+#[test]
+fn a_recorder_gives_back_what_many_threads_marked_and_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::create(folder.path()).unwrap();
+    let code = ModuleAddress(0x1003)..ModuleAddress(0x1403);
+    let module = ModuleFile { path: "/bin/p".into(), build: "ab".into(), code: code.clone(), contents: b"image" };
+    let mut random = Rng::with_seed(1);
+    let starts = (0..40).map(|_| code.start + random.u64(..0x380)).collect::<Vec<_>>();
+    let blocks: Vec<_> = starts.into_iter().map(|start| start..start + random.u64(1..100)).collect();
+    let (marked, counted) = blocks.split_at(10);
+    let record = || {
+        let recorder = store.recorder(&module, true).unwrap();
+        marked.iter().for_each(|block| recorder.mark_block(block.clone()));
+        recorder.mark_block(ModuleAddress(0)..code.start);
+        recorder.mark_branch(code.end, true);
+        recorder.mark_branch(code.start, false);
+        let counters = counted.iter().map(|block| recorder.block_counter(block.clone()));
+        for counter in counters.chain([recorder.branch_counter(code.start + 9, true)]) {
+            counter.unwrap().fetch_add(1, Ordering::Relaxed);
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(record))));
+
+    let observed = store.observed(&store.modules().unwrap()[0], code.start).unwrap();
+    for address in (0xf00..0x1500).map(ModuleAddress) {
+        let holding = |blocks: &[Range<_>]| blocks.iter().filter(|block| block.contains(&address)).count() as u64;
+        assert_eq!(holding(&observed.code) > 0, holding(&blocks) > 0, "{address:?}");
+        let counts = observed.code_counts.iter().filter(|(block, _)| block.contains(&address));
+        assert_eq!(counts.map(|(_, count)| count).sum::<u64>(), 4 * holding(counted), "{address:?}");
+    }
+    assert_eq!(observed.outcomes, [(code.start, false), (code.start + 9, true)]);
+    let rebuilt = ModuleFile { build: "cd".into(), ..module };
+    assert!(matches!(store.recorder(&rebuilt, false), Err(StoreError::DifferentBuild { .. })));
+}
+
+#[test]
+fn what_either_side_measured_is_measured() {
+    let whole = sample(3, &mut Rng::with_seed(3));
+    let mut blind = whole.clone();
+    for module in blind.modules.values_mut() {
+        let (entry, function) = module.functions.pop_first().unwrap();
+        module.unmeasured.functions.insert(entry);
+        module.unmeasured.blocks.extend(function.blocks.keys());
+        module.unmeasured.branches.extend(function.branches.keys());
+    }
+    assert_eq!(merged(blind.clone(), blind.clone()), blind);
+    assert_eq!(merged(blind.clone(), whole.clone()), whole);
+    assert_eq!(merged(whole.clone(), blind), whole);
 }

@@ -156,6 +156,10 @@ static void patch(const struct state *state, const uint8_t *hit, uint8_t *next, 
             for (uint64_t fixups = detour->fixups; fixups; fixups &= fixups - 1)
                 *(uint32_t *)(copy + __builtin_ctzll(fixups)) += state->text - copy;
             divert(site, state->text + site->at, shadow, copy);
+            if (site->form == JUMP && site->hop) {
+                uint8_t *landing = state->text + site->at + site->covers - 5;
+                exchange(landing, shadow, 5, near_jump(landing, copy + site->hop));
+            }
         } else if (!state->flags[index] && (site->role == PROBE || copy)) {
             struct stub *stub = (void *)next;
             uint8_t *at = (site->role == PROBE ? state->text : copy) + site->at;

@@ -13,7 +13,7 @@
 struct plan {
     uint64_t magic, size, sites, area_size;
     uint64_t text, text_size, low, high;
-    uint64_t reprotect;
+    uint64_t reprotect, is_removable;
 };
 
 long install(const struct plan *plan, uint8_t *area, long folder, const char *flags_name, uint8_t *bias, long shadow);

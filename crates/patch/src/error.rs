@@ -28,6 +28,8 @@ pub enum Error {
     Forbidden { advice: String },
     #[error("process {0} has no code that can be measured")]
     NothingToMeasure(i32),
+    #[error("process {0} was started by `probity cov`, and still records in the store that was named then")]
+    AlreadyProbed(i32),
     /// The probes stay, and do no harm.
     #[error("a thread of process {0} would not leave the probes, so they stay; attach again to take them out")]
     Busy(i32),
@@ -35,7 +37,13 @@ pub enum Error {
     #[error("the process could not open the store, or make its code writable: {0}")]
     Install(io::Error),
     #[error("cannot control the process: {0}")]
-    Trace(#[from] io::Error),
+    Trace(io::Error),
     #[error("cannot write {path:?}: {cause}")]
     Write { path: PathBuf, cause: io::Error },
+}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::Trace(cause)
+    }
 }

@@ -27,6 +27,8 @@ pub enum Unsupported {
     Changed,
     #[error("its loader does not announce libraries, so they are left out")]
     SilentLoader,
+    #[error("its leak checker needs ptrace, so its children and the libraries that it opens later are left out")]
+    LeakChecker,
     #[error("it is a library with no DT_INIT, and no room for one")]
     NoInitialiser,
 }

@@ -41,6 +41,9 @@ impl Survey {
         let symbols = binary.symbols().iter().map(|symbol| symbol.address);
         let mut named: Vec<_> = called.chain(symbols).chain([binary.entry()]).collect();
         named.extend([&stored, &code.taken, &code.mentioned, &code.read, &pads].into_iter().flatten());
+        // A leading `nop` makes the next address look like a return into the function. Go starts goroutines with one.
+        let starts = code.parts.iter().map(|part| part.span.start);
+        named.extend(starts.filter(|&start| binary.array_at(start) == Some([0x90])).map(|start| start + 1));
         named.retain(|&address| binary.is_code(address));
         named.sort_unstable();
         named.dedup();

@@ -4,10 +4,10 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpKind, Regist
 use probity_binary::Binary;
 use probity_model::ModuleAddress;
 
-use super::format::Detour;
+use super::format::{Detour, JUMP_SIZE};
 
 /// Keeps a detour's code, with its jumps, inside a cache line.
-pub const MOST_MOVED: u32 = 40;
+pub const MOST_MOVED: u32 = 36;
 
 /// Whether the instruction does the same anywhere, once an operand relative to it is corrected.
 pub fn is_movable(instruction: &Instruction) -> bool {
@@ -70,11 +70,36 @@ impl<'a> Builder<'a> {
                 self.watch(facts[1]);
                 return self.detour;
             }
-            self.detour.code.extend([0xe9, 0, 0, 0, 0]);
-            self.watch(facts[1]);
+            self.pass(facts[1]);
         }
         self.jump(&[0xe9], window[window.len() - 1].next_ip());
         self.detour
+    }
+
+    /// Adds a probe that is passed on the way to the next instruction.
+    pub fn pass(&mut self, fact: Option<u32>) {
+        if fact.is_some() {
+            self.detour.code.extend([0xe9, 0, 0, 0, 0]);
+            self.watch(fact);
+        }
+    }
+
+    /// For a window that ends in a direct call and a `nop`, whose run is to show `fact`. Also gives the offset in the
+    /// code at which the call comes back.
+    ///
+    /// The callee returns to the window's last five bytes. They start inside the old call, so unwinding finds what it
+    /// always did.
+    pub fn build_return(mut self, window: &[Instruction], fact: u32) -> (Detour, i8) {
+        const PUSH_RAX_TWICE_LEA_RAX: [u8; 5] = [0x50, 0x50, 0x48, 0x8d, 0x05];
+        const STORE_RAX_ABOVE_POP_RAX_JUMP: [u8; 7] = [0x48, 0x89, 0x44, 0x24, 0x08, 0x58, 0xe9];
+        let (before, [call, nop]) = window.split_last_chunk().expect("the window ends in two instructions");
+        before.iter().for_each(|instruction| self.copy(instruction));
+        self.jump(&PUSH_RAX_TWICE_LEA_RAX, nop.next_ip() - u64::from(JUMP_SIZE));
+        self.jump(&STORE_RAX_ABOVE_POP_RAX_JUMP, call.near_branch_target());
+        let landing = self.detour.code.len() as i8;
+        self.jump(&[0xe9], nop.next_ip());
+        self.watch(Some(fact));
+        (self.detour, landing)
     }
 
     fn copy(&mut self, instruction: &Instruction) {

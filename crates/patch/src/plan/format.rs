@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
-use super::{Extent, PAGE};
+use super::{Extent, Moment, PAGE};
 use crate::runtime::RUNTIME;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PRBPLAN1");
-pub const HEAD_SIZE: usize = 72;
+pub const HEAD_SIZE: usize = 80;
 const SITE_SIZE: usize = 12;
 const STUB_SIZE: usize = 24;
 const STATE_SIZE: usize = 24;
@@ -50,7 +50,7 @@ impl Form {
 pub struct Diversion {
     pub at: u32,
     pub form: Form,
-    /// From its end to its slot.
+    /// From its end to its slot. For a detour that holds a call, the offset in its code that the call returns to.
     pub hop: i8,
     /// An index into the hosts, if one gave the slot.
     pub host: Option<u32>,
@@ -97,6 +97,7 @@ pub fn write(
     hosts: &[(Diversion, Detour)],
     groups: &[Group],
     reprotect: bool,
+    moment: Moment,
 ) -> (Vec<u8>, Vec<Option<u32>>) {
     let (mut guests, mut next) = (vec![0..0; hosts.len()], hosts.len() as u32);
     let mut flags_of = |group: &Group| {
@@ -133,9 +134,20 @@ pub fn write(
     let Writer { sites, detours, facts, work_size } = writer;
     let (size, count) = ((HEAD_SIZE + sites.len() + detours.len()) as u64, facts.len() as u64);
     let area_size = flags_size(count) + ((STATE_SIZE + RUNTIME.code.len() + work_size) as u64).next_multiple_of(PAGE);
+    let is_removable = moment == Moment::WhileRunning;
     let Extent { text, whole, .. } = extent;
-    let head =
-        [MAGIC, size, count, area_size, text.start, text.end - text.start, whole.start, whole.end, reprotect.into()];
+    let head = [
+        MAGIC,
+        size,
+        count,
+        area_size,
+        text.start,
+        text.end - text.start,
+        whole.start,
+        whole.end,
+        reprotect.into(),
+        is_removable.into(),
+    ];
     ([head.map(u64::to_le_bytes).as_flattened(), &sites, &detours].concat(), facts)
 }
 
@@ -176,6 +188,8 @@ pub struct Head {
     /// The memory that the runtime needs for the flags, its state, and the stubs and detours.
     pub area_size: u64,
     pub text_size: u64,
+    /// Whether its probes can all be taken out of a running process.
+    pub is_removable: bool,
 }
 
 /// What one site means to a thread that was stopped in the module.
@@ -192,7 +206,13 @@ impl Head {
     pub fn read(plan: &[u8]) -> Option<Head> {
         let (words, _) = plan.get(..HEAD_SIZE)?.as_chunks();
         let word = |index: usize| u64::from_le_bytes(words[index]);
-        (word(0) == MAGIC).then(|| Head { size: word(1), sites: word(2), area_size: word(3), text_size: word(5) })
+        (word(0) == MAGIC).then(|| Head {
+            size: word(1),
+            sites: word(2),
+            area_size: word(3),
+            text_size: word(5),
+            is_removable: word(9) != 0,
+        })
     }
 }
 

@@ -49,7 +49,8 @@ impl Plan {
         let survey = Survey::build(binary, &binary.code_under_test());
         let graph = graph::Graph::new(binary, &survey, &extent.text);
         let placed = placer::place(binary, &graph, extent, moment);
-        let (table, probes) = format::write(extent, &placed.hosts, &placed.groups, extent::may_protect_itself(binary));
+        let (table, probes) =
+            format::write(extent, &placed.hosts, &placed.groups, extent::may_protect_itself(binary), moment);
         let legend = graph.legend(&placed.known, probes).to_bytes();
         let measured_blocks = placed.known.iter().filter(|known| known.block).count();
         // The legend fixes the number and meaning of the flags, and the table what the runtime does.

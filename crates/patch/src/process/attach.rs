@@ -170,9 +170,13 @@ fn remove_probes(pid: i32) -> Result<Memory, Error> {
     if areas.is_empty() {
         return Ok(memory);
     }
+    if areas.iter().any(|area| !area.head.is_removable) {
+        return Err(Error::AlreadyProbed(pid));
+    }
     let mut slots = Vec::new();
     for area in &areas {
-        let footprints = format::footprints(&memory.read(area.range.start, area.plan_size)?).unwrap_or_default();
+        let footprints =
+            format::footprints(&memory.read(area.range.start, area.head.size as usize)?).unwrap_or_default();
         slots.extend(footprints.iter().filter_map(|site| Some(area.text.start + u64::from(site.slot?))));
     }
     slots.sort_unstable();

@@ -12,7 +12,7 @@ use std::process::ExitStatus;
 use iced_x86::Mnemonic;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
-use probity_binary::{Selection, is_padding, is_runtime_library};
+use probity_binary::{Binary, Selection, is_padding, is_runtime_library};
 use probity_coverage::Store;
 use probity_model::ModuleAddress;
 
@@ -37,8 +37,14 @@ pub fn run(
     started: impl FnOnce(i32),
 ) -> Result<ExitStatus, Error> {
     let mut child = Waiting::fork(command)?;
-    let mut follower =
-        Follower { store, selection, events: Events::default(), root: child.thread, refused: BTreeSet::new() };
+    let mut follower = Follower {
+        store,
+        selection,
+        events: Events::default(),
+        root: child.thread,
+        refused: BTreeSet::new(),
+        leaving: BTreeSet::new(),
+    };
     if child.thread.seize(FOLLOW).is_err() {
         let error = super::forbidden(child.thread.0);
         child.thread.kill(libc::SIGKILL);
@@ -61,6 +67,8 @@ struct Follower<'a> {
     root: Thread,
     /// The libraries that got no probes when they were loaded, and may be running now.
     refused: BTreeSet<PathBuf>,
+    /// The processes that will trace themselves, and are let go once their first libraries have probes.
+    leaving: BTreeSet<Thread>,
 }
 
 /// Whether a thread is still traced after an event.
@@ -86,7 +94,10 @@ impl Follower<'_> {
 
     fn handle(&mut self, thread: Thread, event: Event) -> io::Result<()> {
         let next = match event {
-            Event::Ended(_) => return Ok(()),
+            Event::Ended(_) => {
+                self.leaving.remove(&thread);
+                return Ok(());
+            }
             Event::Suspended(signal) => {
                 thread.listen()?;
                 // The shell waits for probity, and has to see the job stop.
@@ -101,7 +112,7 @@ impl Follower<'_> {
                     restart::hide_interruption(thread, &registers)?;
                     return thread.resume(signal);
                 }
-                self.attempt(thread, |follower, _| follower.on_libraries(thread, registers.r8))
+                self.attempt(thread, |follower, program| follower.on_libraries(thread, program, registers.r8))
             }
             Event::Exec => self.attempt(thread, |follower, program| follower.on_exec(thread, program)),
             Event::Paused | Event::SystemCall => Next::Resume,
@@ -154,6 +165,11 @@ impl Follower<'_> {
         let is_loader = |mapping: &&Mapping| mapping.path != program || is_runtime_library(program);
         let loader = code_files(&mappings).filter(is_loader).find_map(|mapping| Module::at(&memory, mapping).ok()?);
         self.refused.remove(program);
+        if Binary::open(program).is_ok_and(|binary| {
+            ["__asan_init", "__lsan_init"].iter().any(|name| dynamic_symbol(&binary, name).is_some())
+        }) {
+            self.leaving.insert(thread);
+        }
         let (store, new) = (self.store, self.new_modules(&memory, code_files(&mappings).filter(|it| !is_loader(it))));
         self.refused.extend(loader.as_ref().map(|loader| loader.path.clone()));
         let refused = &mut self.refused;
@@ -167,7 +183,7 @@ impl Follower<'_> {
         })
     }
 
-    fn on_libraries(&mut self, thread: Thread, runtime: u64) -> Result<Next, Error> {
+    fn on_libraries(&mut self, thread: Thread, program: &Path, runtime: u64) -> Result<Next, Error> {
         let memory = Memory::open(thread)?;
         let mappings = memory.mappings()?;
         let (used, unused): (Vec<_>, Vec<_>) = work_areas(&memory, &mappings)?
@@ -175,8 +191,16 @@ impl Follower<'_> {
             .partition(|area| code_files(&mappings).any(|it| area.serves(it)));
         let new =
             self.new_modules(&memory, code_files(&mappings).filter(|it| !used.iter().any(|area| area.serves(it))));
+        // The loader first calls before it has mapped any library.
+        let has_libraries = code_files(&mappings).count() > 2;
+        let next = if has_libraries && self.leaving.remove(&thread) {
+            note_skipped(self.store, program, &Unsupported::LeakChecker.at(program));
+            Next::Detach
+        } else {
+            Next::Resume
+        };
         if new.is_empty() && unused.is_empty() {
-            return Ok(Next::Resume);
+            return Ok(next);
         }
         let (store, refused) = (self.store, &mut self.refused);
         Remote::borrow(&memory, &mut self.events, runtime + WAY_HOME, |remote| {
@@ -184,7 +208,7 @@ impl Follower<'_> {
                 remote.free(area.range.start, area.range.end - area.range.start)?;
             }
             install(remote, runtime, new, store, refused);
-            Ok(Next::Resume)
+            Ok(next)
         })
     }
 
@@ -222,8 +246,7 @@ fn install(remote: &mut Remote, runtime: u64, modules: Vec<Module>, store: &Stor
 
 /// A jump to the runtime, in place of the loader's empty `_dl_debug_state` and the padding after it.
 fn hook(loader: &Module, runtime: u64) -> Option<(u64, [u8; 5])> {
-    let file = ElfFile64::<LittleEndian>::parse(loader.binary.data()).ok()?;
-    let start = ModuleAddress(file.dynamic_symbols().find(|symbol| symbol.name() == Ok("_dl_debug_state"))?.address());
+    let start = dynamic_symbol(&loader.binary, "_dl_debug_state")?;
     let mut code = loader.binary.decoder(&(start..start + 32)).into_iter().take_while(|it| it.ip() < start.0 + 5);
     if !code.all(|it| is_padding(&it) || matches!(it.mnemonic(), Mnemonic::Ret | Mnemonic::Endbr64)) {
         return None;
@@ -231,4 +254,12 @@ fn hook(loader: &Module, runtime: u64) -> Option<(u64, [u8; 5])> {
     let at = loader.bias.wrapping_add(start.0);
     let [a, b, c, d] = i32::try_from((runtime + RUNTIME.hook).wrapping_sub(at + 5) as i64).ok()?.to_le_bytes();
     Some((at, [0xe9, a, b, c, d]))
+}
+
+/// Finds an import too, at address 0.
+fn dynamic_symbol(binary: &Binary, name: &str) -> Option<ModuleAddress> {
+    let file = ElfFile64::<LittleEndian>::parse(binary.data()).ok()?;
+    file.dynamic_symbols()
+        .find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))
+        .map(|it| ModuleAddress(it.address()))
 }

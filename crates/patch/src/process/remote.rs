@@ -31,13 +31,13 @@ pub struct Remote<'a> {
     owes_stop: bool,
 }
 
-/// Room for the way home, in the zeros at the end of some code.
+/// Room for the way home. The vDSO ends in padding or section headers; without one, other code may end in zeros.
 pub fn find_room(memory: &Memory, mappings: &[Mapping]) -> io::Result<u64> {
-    let mut code: Vec<_> = mappings.iter().filter(|it| it.is_private_code && !it.is_writable).collect();
-    code.sort_by_key(|mapping| mapping.path.as_os_str() != "[vdso]");
-    let mut ends = code.iter().map(|mapping| mapping.range.end - WAY_HOME_SIZE as u64);
-    let room = ends.find(|&at| memory.read(at, WAY_HOME_SIZE).is_ok_and(|bytes| bytes.iter().all(|&byte| byte == 0)));
-    room.ok_or_else(|| io::Error::other("its code has no spare bytes to work from"))
+    let code = || mappings.iter().filter(|mapping| mapping.is_private_code && !mapping.is_writable);
+    let room = |mapping: &Mapping| mapping.range.end - WAY_HOME_SIZE as u64;
+    let is_zeros = |&at: &u64| memory.read(at, WAY_HOME_SIZE).is_ok_and(|bytes| bytes.iter().all(|&byte| byte == 0));
+    let vdso = code().find(|mapping| mapping.path.as_os_str() == "[vdso]").map(room);
+    vdso.or_else(|| code().map(room).find(is_zeros)).ok_or_else(|| io::Error::other("it has no spare bytes of code"))
 }
 
 impl<'a> Remote<'a> {
@@ -51,6 +51,7 @@ impl<'a> Remote<'a> {
         let thread = memory.thread;
         let (saved, mask) = (thread.registers()?, thread.blocked_signals()?);
         let home = Registers { orig_rax: u64::MAX, ..restart::resumed(&saved) };
+        let covered = memory.read(room, WAY_HOME_SIZE)?;
         memory.write(room, &way_home(&home, mask))?;
         thread.set_registers(&Registers { rip: room + SYSCALL.len() as u64, ..home })?;
         thread.block_signals(u64::MAX)?;
@@ -59,7 +60,7 @@ impl<'a> Remote<'a> {
         if remote.events.held.iter().all(|&(of, _)| of != thread) {
             thread.block_signals(mask)?;
             thread.set_registers(&saved)?;
-            memory.write(room, &[0; WAY_HOME_SIZE])?;
+            memory.write(room, &covered)?;
         }
         if remote.owes_stop {
             thread.kill(libc::SIGSTOP);

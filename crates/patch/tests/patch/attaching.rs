@@ -93,3 +93,17 @@ fn a_process_that_cannot_be_traced_is_refused_with_advice() {
     )
     .unwrap();
 }
+
+#[test]
+fn a_daemon_that_probe_mode_started_keeps_its_probes() {
+    let shop = Workshop::new("gcc server.c -o p -pthread && mkfifo requests answers");
+    let start = "./p 0<>requests 1<>answers & echo $!; printf - >requests; head -c1 answers >/dev/null";
+    // The tracer lets go when its thread ends.
+    let started = std::thread::scope(|scope| scope.spawn(|| shop.probed("first", &["p"], start)).join().unwrap());
+    let pid = started.text.trim().parse().unwrap();
+    shop.must("printf a- >requests; head -c2 answers");
+    let refusal = Attachment::new(pid, &shop.store("second"), &Selection::default()).err();
+    shop.must(&format!("kill {pid}"));
+    assert!(refusal.unwrap().to_string().contains("still records"));
+    assert!(shop.ran("first").contains("on_a"));
+}

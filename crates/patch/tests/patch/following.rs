@@ -66,3 +66,12 @@ fn a_setuid_child_runs_without_probes_and_is_named() {
     assert!(shop.skipped("store")[0].contains("setuid"));
     assert!(shop.coverage("store").modules.is_empty());
 }
+
+#[test]
+fn a_leak_checker_can_trace_its_own_process() {
+    let shop = Workshop::new("true");
+    if shop.native("gcc -fsanitize=address host.c -o p -pthread -ldl && ./p protect").status.success() {
+        assert_eq!(shop.probed("store", &["p"], "./p protect"), shop.native("./p protect"));
+        assert!(shop.ran("store").contains("after_protecting"));
+    }
+}

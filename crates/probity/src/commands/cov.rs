@@ -9,6 +9,7 @@ use probity_binary::{Binary, Selection};
 use probity_coverage::{DEFAULT_STORE, Store};
 use probity_patch::{Attachment, Interruptions};
 use probity_suite::text::shell_word;
+use probity_tools::{CoverageJob, Job};
 
 use super::wrap::{self, CannotRun};
 use super::{report, tell};
@@ -80,25 +81,26 @@ fn cover_command(args: &Args, selection: &Selection) -> anyhow::Result<ExitStatu
     let program = wrap::find_command(&args.command[0])?;
     let store = Store::create(&args.out)?;
     // A different build is refused before anything runs. A script is left to its interpreter.
-    if let Some(binary) = Binary::open(&program).ok().filter(|it| selection.includes(&program) && !it.is_rewritten()) {
+    let binary = Binary::open(&program).ok().filter(|it| selection.includes(&program) && !it.is_rewritten());
+    if let Some(binary) = &binary {
         store.register(&binary.module_file())?;
     }
-    let status = match args.mode.unwrap_or(if args.counts { Mode::Jit } else { Mode::Probe }) {
+    let job = CoverageJob { store: store.folder().into(), modules: args.modules.clone(), counting: args.counts };
+    let run_in_engine = |mode| wrap::run_watched(&program, &args.command, &Job::Coverage(job), mode);
+    let needs_engine = args.counts || binary.is_some_and(|binary| !binary.has_function_bounds());
+    let status = match args.mode.unwrap_or(if needs_engine { Mode::Jit } else { Mode::Probe }) {
         Mode::Probe => match probity_patch::run(&args.command, &store, selection, probity_patch::forward_signals) {
             Err(probity_patch::Error::Forbidden { .. }) if args.mode.is_none() => {
-                run_in_engine(args, Mode::Jit, &store, selection)
+                run_in_engine(probity_tools::Mode::Jit)
             }
             Err(probity_patch::Error::Exec { program, cause }) => Err(CannotRun { program, cause }.into()),
             result => Ok(result?),
         },
-        mode => run_in_engine(args, mode, &store, selection),
+        Mode::Jit => run_in_engine(probity_tools::Mode::Jit),
+        Mode::Interp => run_in_engine(probity_tools::Mode::Interpret),
     }?;
     summarise(&store, &args.out);
     Ok(status)
-}
-
-fn run_in_engine(_args: &Args, _mode: Mode, _store: &Store, _selection: &Selection) -> anyhow::Result<ExitStatus> {
-    anyhow::bail!("this build has only --mode probe")
 }
 
 /// Totals would take the modules' graphs and lines, so they are left to `report`. The command has run, so a failure here

@@ -3,6 +3,7 @@
 mod continuing;
 mod coverage;
 mod defects;
+mod faults;
 mod frontier;
 mod grammars;
 mod guided;
@@ -11,5 +12,6 @@ mod interruptions;
 mod measuring;
 mod messages;
 mod project;
+mod shaking;
 mod source_probes;
 mod suites;

@@ -12,7 +12,13 @@ extern "C" __attribute__((noinline)) void thrower(int depth)
     Noisy noisy;
     if (depth == 0)
         throw std::runtime_error("thrown");
-    thrower(depth - 1);
+    switch (depth) {
+    case 9:
+        break;
+    default:
+        thrower(depth - 1);
+        break;
+    }
 }
 
 extern "C" __attribute__((noinline)) void jumper() { std::longjmp(back, 1); }
