@@ -27,7 +27,7 @@ fn each_fault_is_shown_at_its_line() {
         shown.ends_with("    1 | <s> ::= <digt> | <loop>\n      |         ^^^^^^\n      = did you mean `digit`?"),
         "{shown}"
     );
-    assert!(first_lines("grammar G; s : NAMES ; NAME : 'x' ;")[0].contains("undefined token `NAMES`"));
+    assert!(first_lines("grammar G; s : NAMES? ; NAME : 'x' ;")[0].contains("undefined token `NAMES`"));
 }
 
 #[test]

@@ -157,7 +157,7 @@ fn antlr_split_with_imports_and_modes() {
         fragment LETTER : [x-z] ; mode IN; CLOSE : '\"' -> type(TEXT), popMode ; ANY : . -> more ;";
     let base = b"lexer grammar Base; WORD : LETTER+ ; fragment LETTER : [a-c] ; WS : ' ' -> skip ;";
     let files: [(&str, &[u8]); 3] = [("P.g4", parser), ("L.g4", lexer), ("Base.g4", base)];
-    judge(read_files(&files).unwrap(), &["( xy \"a (\" z"], &["(a", "(\"a"]);
+    judge(read_files(&files).unwrap(), &["( xy \"a (\" z"], &["(a", "\"a\"("]);
     assert!(read_files(&files[1..]).unwrap_err().contains("give the parser's file"));
 }
 

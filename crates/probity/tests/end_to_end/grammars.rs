@@ -1,6 +1,8 @@
 //! `probity grammar` as a user runs it, and the example grammars before independent judges.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -144,4 +146,24 @@ fn the_example_grammars_satisfy_other_parsers() {
     );
     python("assert shlex.split(open(name).read())", examples(&project, "command-line", "-n 50"));
     assert_eq!(examples(&project, "http", "-n 50").len() + examples(&project, "java", "-n 50").len(), 100);
+}
+
+#[test]
+fn load_reports_statuses_and_saves_what_failed() {
+    const REQUEST: &[u8] = b"GET / HTTP/1.1\r\n\r\n";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        for status in [200, 503, 200] {
+            stream.read_exact(&mut [0; REQUEST.len()]).unwrap();
+            write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").unwrap();
+        }
+    });
+    let project = project();
+    project.write("g.bnf", r#"<request> ::= "GET / HTTP/1.1\r\n\r\n""#);
+    project.probity(&format!("load g.bnf --to {address} -n 3 --connections 1 --json r.json")).exits(1).says("503: 1");
+    let report: Value = serde_json::from_slice(&fs::read(project.path("r.json")).unwrap()).unwrap();
+    assert_eq!((&report["requests"], &report["errors"], &report["statuses"]["200"]), (&3.into(), &0.into(), &2.into()));
+    assert_eq!(fs::read(project.path("probity-load/request-000001-503")).unwrap(), REQUEST);
 }
