@@ -11,7 +11,7 @@ use crate::sealed::Sealed;
 use crate::tool::{Guest, Records, Tool};
 
 /// The fuel between two turns of the scheduler.
-const SLICE: u64 = 200_000;
+pub const SLICE: u64 = 200_000;
 /// What a trip through the engine costs.
 const EMULATION_FUEL: i64 = 300;
 const MOST_TEXT_COMPARES: usize = 8192;
@@ -32,11 +32,13 @@ pub enum Until {
 pub enum Watcher<'a> {
     Probes(Watch),
     Tool(&'a mut dyn Tool),
+    /// [`Watch::Blocks`] and perhaps a tool, up to the snapshot.
+    Startup(Option<&'a mut dyn Tool>),
 }
 
 impl<'a> Watcher<'a> {
     fn tool(&mut self) -> Option<&mut (dyn Tool + 'a)> {
-        if let Self::Tool(tool) = self { Some(*tool) } else { None }
+        if let Self::Tool(tool) | Self::Startup(Some(tool)) = self { Some(*tool) } else { None }
     }
 }
 
@@ -92,7 +94,11 @@ impl Dispatcher {
     }
 
     fn run(&mut self, watcher: &mut Watcher, until: Until) -> Result<(), Outcome> {
-        let index = if let Watcher::Probes(watch) = watcher { *watch as usize } else { TOOL_CACHE };
+        let index = match watcher {
+            Watcher::Probes(watch) => *watch as usize,
+            Watcher::Tool(_) => TOOL_CACHE,
+            Watcher::Startup(_) => Watch::Blocks as usize,
+        };
         let stepped = until == Until::Stepped;
         let mut resume = None;
         loop {

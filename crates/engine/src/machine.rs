@@ -52,25 +52,42 @@ pub struct Machine {
     /// Present if the snapshot is at the entry point, and each run gets its own arguments.
     launch: Option<Launch>,
     startup_probes: Vec<Probe>,
+    _claim: Claim,
+}
+
+/// The engine's fixed memory and its fault handlers, which one sealed program has at a time.
+pub struct Claim {
     _areas: [Area; 2],
     _faults: Faults,
     _only: MutexGuard<'static, ()>,
 }
 
-impl Machine {
-    /// Loads the program and runs it to the snapshot: the first system call that observes the input or, if
-    /// arguments are generated, the executable's entry point.
-    pub fn start(target: &Target, scope: Scope) -> Result<Self, StartError> {
+impl Claim {
+    pub fn new() -> Result<Self, StartError> {
         host::require_avx().map_err(|cause| StartError::Load(cause.into()))?;
         let only = ONE_MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
         let faults = Faults::catch().map_err(no_room)?;
         let code = Area::at(CODE_CACHES, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC).map_err(no_room)?;
         let data = Area::at(ENGINE_DATA, libc::PROT_READ | libc::PROT_WRITE).map_err(no_room)?;
         catch::watch_code(&CODE_CACHES);
+        Ok(Self { _areas: [code, data], _faults: faults, _only: only })
+    }
+}
+
+impl Machine {
+    /// Loads the program and runs it to the snapshot: the first system call that observes the input or, if
+    /// arguments are generated, the executable's entry point.
+    pub fn start(target: &Target, scope: Scope) -> Result<Self, StartError> {
+        Self::start_with(target, scope, None)
+    }
+
+    /// The same, with a tool that watches the way there and no further.
+    pub fn start_with(target: &Target, scope: Scope, mut tool: Option<&mut dyn Tool>) -> Result<Self, StartError> {
+        let claim = Claim::new()?;
         let fuel = target.limits.fuel().saturating_mul(STARTUP_TIMEOUTS);
-        let (mut dispatcher, launch) = match boot(target, scope, true, fuel) {
+        let (mut dispatcher, launch) = match boot(target, scope, &mut tool, true, fuel) {
             // A symbol that is never called may be missing; only lazy binding runs such a program.
-            Err((_, Some(scope))) => boot(target, scope, false, fuel),
+            Err((_, Some(scope))) => boot(target, scope, &mut tool, false, fuel),
             booted => booted,
         }
         .map_err(|(error, _)| error)?;
@@ -78,10 +95,13 @@ impl Machine {
             Some(launch)
         } else {
             dispatcher.guest.relaunch(&launch, &[]).map_err(|_| StartError::Load("the stack is unusable".into()))?;
-            let (_, ended) = dispatcher.execute(Watcher::Probes(Watch::Blocks), Until::InputNeeded, fuel);
+            let (_, ended) = dispatcher.execute(startup(&mut tool), Until::InputNeeded, fuel);
             ended.map_err(|outcome| ended_early(&dispatcher.guest, outcome))?;
             None
         };
+        if tool.is_some() {
+            dispatcher.caches[Watch::Blocks as usize].flush();
+        }
         let counters = &dispatcher.caches[Watch::Blocks as usize].counters;
         let hit = counters.probes().iter().zip(counters.counts()).filter(|(_, count)| **count > 0);
         Ok(Self {
@@ -89,9 +109,7 @@ impl Machine {
             snapshot: dispatcher.guest.take_snapshot(),
             dispatcher,
             launch,
-            _areas: [code, data],
-            _faults: faults,
-            _only: only,
+            _claim: claim,
         })
     }
 
@@ -107,6 +125,15 @@ impl Machine {
             self.dispatcher.text_compares.clear();
         }
         self.run_to_end(Watcher::Probes(watch), fuel)
+    }
+
+    /// A [`Watch::Edges`] run that also counts [`Probe::Label`]s.
+    pub fn run_with_labels(&mut self, case: &Case, fuel: u64) -> Run {
+        self.dispatcher.caches[Watch::Edges as usize].labels.clear();
+        let run = self.run(case, Watch::Edges, fuel);
+        let cache = &mut self.dispatcher.caches[Watch::Edges as usize];
+        cache.labels.count(&mut cache.counters);
+        run
     }
 
     /// Runs a case from the snapshot under a tool. It must be the same tool each time, until [`Self::forget_tool`].
@@ -154,10 +181,7 @@ impl Machine {
 
     /// Adds a hit of the caller's own to the last [`Watch::Edges`] run.
     pub fn raise(&mut self, probe: Probe) {
-        let counters = &mut self.dispatcher.caches[Watch::Edges as usize].counters;
-        if let Some(counter) = counters.address(probe) {
-            counters.hit(counter);
-        }
+        self.dispatcher.caches[Watch::Edges as usize].counters.raise(probe);
     }
 
     /// What each counter counts. The list only grows.
@@ -279,6 +303,7 @@ impl Machine {
 fn boot(
     target: &Target,
     scope: Scope,
+    tool: &mut Option<&mut dyn Tool>,
     bind_now: bool,
     fuel: u64,
 ) -> Result<(Dispatcher, Launch), (StartError, Option<Scope>)> {
@@ -289,13 +314,17 @@ fn boot(
         // A library's constructor that looks at the input finds it empty: the snapshot comes later.
         dispatcher.guest.has_input = true;
         if let (_, Err(outcome)) =
-            dispatcher.execute(Watcher::Probes(Watch::Blocks), Until::Arrival(launch.entry), fuel)
+            dispatcher.execute(startup(tool), Until::Arrival(launch.entry), fuel)
         {
             return Err((ended_early(&dispatcher.guest, outcome), Some(dispatcher.guest.modules.into_scope())));
         }
         dispatcher.guest.has_input = false;
     }
     Ok((dispatcher, launch))
+}
+
+fn startup<'a>(tool: &'a mut Option<&mut dyn Tool>) -> Watcher<'a> {
+    Watcher::Startup(tool.as_mut().map(|tool| &mut **tool as _))
 }
 
 fn no_room(error: std::io::Error) -> StartError {

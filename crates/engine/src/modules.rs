@@ -42,6 +42,11 @@ impl Modules {
         self.find(address).is_some_and(|(_, module)| module.is_under_test(GuestAddress(address)))
     }
 
+    /// Leaves a gap before the next file.
+    pub fn skip(&mut self, bytes: u64) {
+        self.next_place += bytes;
+    }
+
     /// The file's place near the code caches, if there is still room.
     pub fn place(&mut self, path: &Path, size: u64) -> Option<Range<u64>> {
         if let Some(place) = self.places.get(path) {

@@ -7,7 +7,7 @@ use libc::*;
 use probity_model::Outcome;
 use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
 
-use super::identity::{PARENT_ID, PROCESS_ID, USER_ID};
+use super::identity::USER_ID;
 use super::polling::milliseconds;
 use super::{Answer, Sealed, Stop, errno};
 
@@ -146,8 +146,8 @@ impl Sealed {
             SYS_times => self.offer(a, &[0; 4]).map(|_| self.read_clock() / 10_000_000),
             SYS_getrusage => self.offer(b, &[0; 18]),
 
-            SYS_getpid | SYS_getpgrp | SYS_getpgid | SYS_getsid => Ok(PROCESS_ID),
-            SYS_getppid => Ok(PARENT_ID),
+            SYS_getpid | SYS_getpgrp | SYS_getpgid | SYS_getsid => Ok(self.surroundings.process_id),
+            SYS_getppid => Ok(self.surroundings.process_id - 1),
             SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => Ok(USER_ID),
             SYS_getresuid | SYS_getresgid => self.all_ids([a, b, c]),
             SYS_getgroups | SYS_setpgid | SYS_setrlimit | SYS_setpriority | SYS_personality => Ok(0),

@@ -8,32 +8,33 @@ use super::{Answer, Sealed, errno};
 pub const START_OF_TIME: u64 = 1_000_000_000;
 const UPTIME: u64 = 1000;
 const SECOND: u64 = 1_000_000_000;
-const READING_TAKES: u64 = 10_000;
-
-/// A clock's reading when the program starts.
-fn origin(clock: i32) -> u64 {
-    match clock {
-        CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_TAI => START_OF_TIME * SECOND,
-        CLOCK_PROCESS_CPUTIME_ID | CLOCK_THREAD_CPUTIME_ID => 0,
-        _ => UPTIME * SECOND,
-    }
-}
+const LONGEST_UPTIME: u64 = 100 * 86_400 * SECOND;
 
 impl Sealed {
+    /// A clock's reading when the program starts.
+    fn origin(&self, clock: i32) -> u64 {
+        let lateness = self.surroundings.lateness;
+        match clock {
+            CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_TAI => START_OF_TIME * SECOND + lateness,
+            CLOCK_PROCESS_CPUTIME_ID | CLOCK_THREAD_CPUTIME_ID => 0,
+            _ => UPTIME * SECOND + lateness % LONGEST_UPTIME,
+        }
+    }
+
     /// Nanoseconds since the program started.
     pub fn read_clock(&mut self) -> u64 {
-        self.state.now = self.state.now.saturating_add(READING_TAKES);
+        self.state.now = self.state.now.saturating_add(self.surroundings.reading_takes);
         self.state.now
     }
 
     /// Writes seconds, and their fraction in units of so many nanoseconds.
     pub(super) fn clock_time(&mut self, clock: i32, result: u64, unit: u64) -> Answer {
-        let time = origin(clock).saturating_add(self.read_clock());
+        let time = self.origin(clock).saturating_add(self.read_clock());
         self.offer(result, &[time / SECOND, time % SECOND / unit])
     }
 
     pub(super) fn seconds(&mut self, result: u64) -> Answer {
-        let seconds = START_OF_TIME + self.read_clock() / SECOND;
+        let seconds = self.origin(CLOCK_REALTIME).saturating_add(self.read_clock()) / SECOND;
         self.offer(result, &[seconds]).map(|_| seconds)
     }
 
@@ -50,7 +51,7 @@ impl Sealed {
 
     /// How long it is until a clock shows this time.
     pub(super) fn until(&self, clock: i32, time: u64) -> u64 {
-        time.saturating_sub(origin(clock)).saturating_sub(self.state.now)
+        time.saturating_sub(self.origin(clock)).saturating_sub(self.state.now)
     }
 
     pub(super) fn sleep(&mut self, clock: i32, flags: i32, request: u64) -> Answer {

@@ -7,8 +7,6 @@ use super::{Answer, Sealed, errno};
 use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, is_thread_pointer};
 use crate::layout::STACK;
 
-pub const PROCESS_ID: u64 = 4242;
-pub const PARENT_ID: u64 = 4241;
 pub const USER_ID: u64 = 1000;
 
 const MACHINE_MEMORY: u64 = 8 << 30;

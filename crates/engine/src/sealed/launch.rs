@@ -33,7 +33,7 @@ impl Sealed {
     pub fn load(&mut self, target: &Target, bind_now: bool) -> Result<Launch, String> {
         let loaded = image::load(self, &target.program)?;
         self.context.cpu.rip = loaded.start;
-        self.place_heap(loaded.heap);
+        self.place_heap(loaded.heap.start + self.surroundings.heap_gap..loaded.heap.end);
         let launch = self.build_stack(target, loaded.auxiliary, bind_now && loaded.start != loaded.entry);
         let launch = launch.map_err(|_| "the arguments and the environment do not fit on the stack")?;
         Ok(Launch { entry: loaded.entry, ..launch })
@@ -41,7 +41,7 @@ impl Sealed {
 
     fn build_stack(&mut self, target: &Target, mut pairs: Vec<[u64; 2]>, bind_now: bool) -> Result<Launch, BadAccess> {
         self.memory.map_data(&STACK);
-        self.context.cpu.gpr[RSP] = STACK.end - 8;
+        self.context.cpu.gpr[RSP] = STACK.end - 8 - self.surroundings.stack_gap;
         let mut seed = [0; 16];
         self.random().fill(&mut seed);
         let bind_now = bind_now.then(|| self.push_text(BIND_NOW, 0)).transpose()?;

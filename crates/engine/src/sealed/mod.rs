@@ -17,6 +17,7 @@ mod paths;
 mod polling;
 mod signals;
 mod status;
+mod surroundings;
 mod threads;
 mod tree;
 
@@ -31,6 +32,7 @@ use crate::context::{Context, Registers};
 use crate::memory::{BadAccess, Memory};
 use crate::modules::{Modules, Scope};
 pub use launch::{ARGUMENT_SLOT, Launch};
+pub use surroundings::Seeds;
 
 const MOST_NOTES: usize = 32;
 
@@ -121,6 +123,7 @@ pub struct Sealed {
     pub has_input: bool,
     /// The program stands at a system call that would observe the input, and there is none.
     pub needs_input: bool,
+    pub surroundings: surroundings::Surroundings,
     cpuid_answers: FxHashMap<(u32, u32), [u32; 4]>,
     state: State,
     input: Vec<u8>,
@@ -132,10 +135,11 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn new(context: Context, target: &Target, scope: Scope) -> Self {
+        let surroundings = surroundings::Surroundings::default();
         let state = State {
             tree: tree::Tree::new(target),
             descriptors: descriptors::Descriptors::new(target),
-            threads: threads::Threads::new(),
+            threads: threads::Threads::new(surroundings.process_id),
             signals: signals::Signals::default(),
             heap: mapping::Heap::default(),
             now: 0,
@@ -149,6 +153,7 @@ impl Sealed {
             streams: Default::default(),
             has_input: false,
             needs_input: false,
+            surroundings,
             cpuid_answers: FxHashMap::default(),
             state,
             input: Vec::new(),

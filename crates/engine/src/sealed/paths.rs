@@ -65,8 +65,10 @@ impl Sealed {
     fn place_for(&mut self, [folder, address]: At) -> Answer<PathBuf> {
         let path = normalise(&self.absolute(folder, address)?);
         let parent = path.parent().unwrap_or(&path);
+        let anywhere = self.surroundings.creates_anywhere;
+        let is_open = |folder: &Path| folder == Path::new("/tmp") || anywhere && !super::tree::is_hidden(folder);
         match self.look_up(parent, true)? {
-            Node::Folder(parent) if &*parent == Path::new("/tmp") || self.state.tree.entries.contains_key(&*parent) => {
+            Node::Folder(parent) if is_open(&parent) || self.state.tree.entries.contains_key(&*parent) => {
                 Ok(parent.join(path.file_name().unwrap_or_default()))
             }
             Node::Folder(_) => self.refuse_write(&path),

@@ -6,7 +6,7 @@ use libc::*;
 use probity_model::gpr::RSP;
 use probity_model::{Crash, DefectKind, GuestAddress, Outcome};
 
-use super::identity::{PROCESS_ID, USER_ID};
+use super::identity::USER_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::{Fault, Registers};
 use crate::signals::{Action, Delivery, UNBLOCKABLE, bit};
@@ -104,7 +104,7 @@ impl Sealed {
 
     /// The program is the only process that it can reach.
     pub(super) fn signal_process(&mut self, process: i32, signal: i32) -> Answer {
-        if process != 0 && u64::from(process.unsigned_abs()) != PROCESS_ID {
+        if process != 0 && u64::from(process.unsigned_abs()) != self.surroundings.process_id {
             return errno(ESRCH);
         } else if signal != 0 {
             checked(signal)?;
@@ -149,7 +149,8 @@ impl Sealed {
                     SIGSEGV | SIGBUS => Some(DefectKind::InvalidAccess),
                     _ => None,
                 };
-                if !self.start_handler(&Delivery::new(signal, SI_TKILL, PROCESS_ID | USER_ID << 32), None) {
+                let sender = self.surroundings.process_id | USER_ID << 32;
+                if !self.start_handler(&Delivery::new(signal, SI_TKILL, sender), None) {
                     return Err(kind.map_or(Outcome::Signalled(signal), |kind| self.die(Crash { kind, signal, at })));
                 }
             }

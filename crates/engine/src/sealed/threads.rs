@@ -5,7 +5,6 @@ use libc::*;
 use probity_model::Outcome;
 use probity_model::gpr::{RAX, RSP};
 
-use super::identity::PROCESS_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::Registers;
 use crate::signals::{ThreadSignals, bit};
@@ -54,8 +53,8 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn new() -> Self {
-        Self { all: vec![Thread { id: PROCESS_ID, ..Thread::default() }], current: 0, last_id: PROCESS_ID }
+    pub fn new(id: u64) -> Self {
+        Self { all: vec![Thread { id, ..Thread::default() }], current: 0, last_id: id }
     }
 
     pub fn current(&self) -> &Thread {
@@ -86,6 +85,32 @@ impl Sealed {
         }
         self.ring_alarm();
         self.deliver_signals()
+    }
+
+    /// The same, with the time of so many slices.
+    pub fn end_slices(&mut self, slices: u64) -> Result<(), Outcome> {
+        self.state.now = self.state.now.saturating_add((slices - 1) * SLICE_TAKES);
+        self.end_slice()
+    }
+
+    /// Gives the next thread after so many its turn, and lets no time pass.
+    pub fn preempt(&mut self, skipped: usize) -> Result<(), Outcome> {
+        let count = self.thread_count();
+        if count > 1 {
+            self.park();
+            self.state.threads.current = (self.state.threads.current + skipped % (count - 1)) % count;
+            self.run_next()?;
+        }
+        self.deliver_signals()
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.state.threads.all.len()
+    }
+
+    /// After a hang: whether every thread waits for ever, so that none is running.
+    pub fn is_deadlocked(&self) -> bool {
+        self.state.threads.current().registers.is_some()
     }
 
     fn park(&mut self) {
@@ -222,6 +247,7 @@ impl Sealed {
         let signals = threads.current().signals.inherited();
         threads.all.push(Thread { id, signals, id_address, registers: Some(registers), ..Thread::default() });
         threads.last_id = id;
+        self.context.fuel -= self.surroundings.thread_start_fuel;
         Ok(id)
     }
 
