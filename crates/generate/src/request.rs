@@ -57,6 +57,8 @@ pub struct Request {
     pub strategy: Strategy,
     /// Names of the modules under test; by default all but the language runtimes.
     pub modules: Vec<String>,
+    /// Whether to look for tests in which a call fails.
+    pub faults: bool,
     /// Techniques to switch off.
     pub without: Vec<Technique>,
 }

@@ -57,7 +57,7 @@ fn project() -> TempDir {
     let tests = ["a", "b"].map(|name| {
         let case = Case::from_input(name);
         let Behaviour::Test(expected) = sandbox.observe(&case).unwrap().behaviour() else { panic!() };
-        Test { name: name.into(), case, expected }
+        Test { name: name.into(), case, fault: None, expected }
     });
     let defect = Defect::new(DefectKind::Abort, Vec::new(), "");
     let defects = vec![KnownDefect { name: "abort".into(), case: Case::from_input("!"), defect }];

@@ -24,5 +24,5 @@ pub use observations::{Behaviour, Observations, SealedRun};
 pub use probity_coverage::Defect;
 pub use replay::{DefectState, Replay, TestResult, Verdict, replay};
 pub use run::{End, Entry, Files, Limit, NativeRun};
-pub use sandbox::{Backend, Pool, Sandbox, Stop};
+pub use sandbox::{Backend, FAULT_COMMAND, Pool, Sandbox, Stop};
 pub use suite::{KnownDefect, Suite, Summary, Test};

@@ -1,6 +1,6 @@
 //! A suite, in memory.
 
-use probity_coverage::Defect;
+use probity_coverage::{Defect, Fault};
 use probity_model::{Case, Target};
 
 use crate::Expectation;
@@ -25,6 +25,8 @@ pub struct Test {
     pub name: String,
     /// What is run.
     pub case: Case,
+    /// The call that is made to fail.
+    pub fault: Option<Fault>,
     /// What it should give.
     pub expected: Expectation,
 }

@@ -15,7 +15,12 @@ fn test(name: &str) -> Test {
     let (stdout, stderr) = (Pattern::Exact(b"one\r\ntwo\n".to_vec()), Pattern::Unchecked);
     let expected =
         Expectation { status: Some(0), stdout, stderr, files: Default::default(), allows_other_files: false };
-    Test { name: name.into(), case: Case { input: b"a\r\nb\n".to_vec(), args: vec![vec![], vec![0xff]] }, expected }
+    Test {
+        name: name.into(),
+        case: Case { input: b"a\r\nb\n".to_vec(), args: vec![vec![], vec![0xff]] },
+        fault: None,
+        expected,
+    }
 }
 
 fn suite(project: &Path, names: &[&str]) -> Suite {

@@ -21,12 +21,29 @@ const DEFECTS: CaseFolders = ["defects", "defect-args"];
 const EXPECTED: &str = "expected";
 const FIXTURES: &str = "fixtures";
 
+/// The folders for the tests of one sort.
+#[derive(Clone, Copy)]
+struct Shelf {
+    cases: CaseFolders,
+    expected: &'static str,
+    faults: Option<&'static str>,
+}
+
+const PLAIN: Shelf = Shelf { cases: TESTS, expected: EXPECTED, faults: None };
+const FAULTS: &str = "faults";
+const FAULTED: Shelf =
+    Shelf { cases: ["faults/inputs", "faults/args"], expected: "faults/expected", faults: Some("faults/calls") };
+
+fn shelf(test: &Test) -> Shelf {
+    if test.fault.is_some() { FAULTED } else { PLAIN }
+}
+
 pub const GIT_ATTRIBUTES: &str = ".gitattributes";
 
 /// Whether probity ever writes a file of this name. `.git`, above all, is not one.
 pub fn may_write(name: &Path) -> bool {
     let is_top_level = name.iter().count() == 1 && !name.as_os_str().as_bytes().starts_with(b".");
-    let mut folders = TESTS.into_iter().chain(DEFECTS).chain([EXPECTED, FIXTURES]);
+    let mut folders = TESTS.into_iter().chain(DEFECTS).chain([EXPECTED, FIXTURES, FAULTS]);
     is_top_level || name == Path::new(GIT_ATTRIBUTES) || folders.any(|folder| name.starts_with(folder))
 }
 
@@ -45,8 +62,11 @@ pub fn files(suite: &Suite, root: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
         let twin = files.insert(inside(inputs, name), case.input.clone());
         twin.map_or(Ok(()), |_| Err(Error::invalid(inside(inputs, name), "two cases have this name")))
     };
-    suite.tests.iter().try_for_each(|test| add_case(TESTS, &test.name, &test.case))?;
+    suite.tests.iter().try_for_each(|test| add_case(shelf(test).cases, &test.name, &test.case))?;
     suite.defects.iter().try_for_each(|known| add_case(DEFECTS, &known.name, &known.case))?;
+    for test in &suite.tests {
+        files.extend(shelf(test).faults.map(|folder| (inside(folder, &test.name), to_json(&test.fault))));
+    }
     for Fixture { name, contents } in &suite.target.fixtures {
         check_fixture_name(name)?;
         files.insert(inside(FIXTURES, name), contents.clone());
@@ -71,8 +91,10 @@ pub fn result_files(suite: &Suite) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
         defects: suite.defects.iter().map(with_input).collect(),
         more,
     };
-    let tests =
-        suite.tests.iter().map(|test| (inside(EXPECTED, &test.name), expected::write(&test.expected).into_bytes()));
+    let tests = suite
+        .tests
+        .iter()
+        .map(|test| (inside(shelf(test).expected, &test.name), expected::write(&test.expected).into_bytes()));
     tests.chain([(SUMMARY.into(), to_json(&summary))])
 }
 
@@ -84,8 +106,8 @@ pub fn owned_files(tree: &Tree) -> Result<BTreeSet<PathBuf>> {
             check_fixture_name(name.as_ref())?;
             owned.insert(inside(FIXTURES, name));
         }
-        for name in test_names(tree)? {
-            owned.extend(TESTS.into_iter().chain([EXPECTED]).map(|folder| inside(folder, &name)));
+        for (name, Shelf { cases, expected, faults }) in test_names(tree)? {
+            owned.extend(cases.into_iter().chain([expected]).chain(faults).map(|folder| inside(folder, &name)));
         }
         for defect in read_json::<SummaryFile>(tree, SUMMARY)?.defects {
             let name = defect_name(tree, &defect)?;
@@ -95,10 +117,18 @@ pub fn owned_files(tree: &Tree) -> Result<BTreeSet<PathBuf>> {
     Ok(owned)
 }
 
-/// A test is a file in `expected/`, other than a hidden one or an editor's backup.
-fn test_names(tree: &Tree) -> Result<Vec<String>> {
-    let names = tree.list(EXPECTED)?.into_iter().filter_map(|name| name.into_string().ok());
-    Ok(names.filter(|name| check_name(name).is_ok() && !name.ends_with('~')).collect())
+/// A test is a file in an `expected/`, other than a hidden one or an editor's backup. They come sorted.
+fn test_names(tree: &Tree) -> Result<BTreeMap<String, Shelf>> {
+    let mut tests = BTreeMap::new();
+    for shelf in [PLAIN, FAULTED] {
+        let names = tree.list(shelf.expected)?.into_iter().filter_map(|name| name.into_string().ok());
+        for name in names.filter(|name| check_name(name).is_ok() && !name.ends_with('~')) {
+            if tests.insert(name.clone(), shelf).is_some() {
+                return Err(Error::invalid(tree.root.join(inside(shelf.expected, name)), "two tests have this name"));
+            }
+        }
+    }
+    Ok(tests)
 }
 
 fn defect_name(tree: &Tree, defect: &Defect) -> Result<String> {
@@ -110,12 +140,13 @@ fn defect_name(tree: &Tree, defect: &Defect) -> Result<String> {
 pub fn read(tree: &Tree) -> Result<Suite> {
     let target = read_target(tree)?;
     let SummaryFile { runs, paths, defects, more, .. } = read_json(tree, SUMMARY)?;
-    let read_test = |name: String| {
-        let file = inside(EXPECTED, &name);
+    let read_test = |(name, shelf): (String, Shelf)| {
+        let file = inside(shelf.expected, &name);
         let text = String::from_utf8(tree.read(&file)?).map_err(|error| error.to_string());
         let expected = text.and_then(|text| expected::parse(&text));
         let expected = expected.map_err(|problem| Error::invalid(tree.root.join(file), problem))?;
-        Ok(Test { case: read_case(tree, TESTS, &name)?, name, expected })
+        let fault = shelf.faults.map(|folder| read_json(tree, &format!("{folder}/{name}"))).transpose()?;
+        Ok(Test { case: read_case(tree, shelf.cases, &name)?, name, fault, expected })
     };
     let read_defect = |defect| {
         let name = defect_name(tree, &defect)?;

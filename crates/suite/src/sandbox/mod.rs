@@ -4,6 +4,7 @@
 //! and then spawns the program for each run. The server is this same executable, started afresh: it is
 //! small and has one thread, whatever the caller has.
 
+mod faults;
 mod pool;
 mod protocol;
 mod server;
@@ -24,6 +25,7 @@ use probity_model::{Case, Target};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
+pub use faults::FAULT_COMMAND;
 pub use pool::{Pool, Stop};
 use protocol::{Order, Reply, Request, Setup};
 
@@ -62,6 +64,7 @@ pub struct Sandbox {
     shared: Arc<Shared>,
     socket: UnixStream,
     server: Child,
+    fault: Option<probity_coverage::Fault>,
 }
 
 impl Sandbox {
@@ -99,7 +102,7 @@ impl Sandbox {
             .process_group(0)
             .spawn()
             .map_err(Error::Server)?;
-        let sandbox = Self { target, backend, shared, socket, server };
+        let sandbox = Self { target, backend, shared, socket, server, fault: None };
         protocol::send(&sandbox.socket, &sandbox.setup()).map_err(Error::Server)?;
         // A security policy may kill the server rather than refuse its call.
         let ready = protocol::receive(&sandbox.socket).unwrap_or_else(|_| Err("the set-up was killed".to_owned()));
@@ -181,8 +184,14 @@ impl Sandbox {
         if self.shared.cancelled.load(Relaxed) {
             return Err(Error::Stopped);
         }
-        let argv = self.target.command_line(case).into_iter().map(OsString::into_vec).collect();
-        let order = Order { argv, input: case.input.clone(), timeout, shift_clock };
+        let (argv, timeout) = match self.fault {
+            Some(fault) => {
+                (faults::command_line(&self.target, case, fault), timeout.saturating_add(faults::TRANSLATING))
+            }
+            None => (self.target.command_line(case), timeout),
+        };
+        let argv = argv.into_iter().map(OsString::into_vec).collect();
+        let order = Order { argv, input: case.input.clone(), timeout, shift_clock, runs_probity: self.fault.is_some() };
         match self.exchange(order).map_err(Error::Server)? {
             Reply::Ran(run) => Ok(run),
             Reply::Cancelled => Err(Error::Stopped),

@@ -44,6 +44,8 @@ pub struct Order {
     pub timeout: Duration,
     /// Whether the program is to see another date and time of day.
     pub shift_clock: bool,
+    /// Whether to start the server's own executable, with no environment, in place of the program.
+    pub runs_probity: bool,
 }
 
 /// What became of an [`Order`].

@@ -89,6 +89,9 @@ pub struct Args {
     /// The code under test [default: the executable and its libraries, less the C and C++ runtimes]
     #[arg(long, value_name = "NAME", help_heading = "Search")]
     module: Vec<String>,
+    /// Also make chosen malloc, read, write and open calls fail, to cover error handling
+    #[arg(long, help_heading = "Search")]
+    faults: bool,
     /// Seeds every random choice
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Search")]
     seed: u64,
@@ -116,6 +119,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         grammars: probity_generate::GrammarFiles { input: args.grammar, args: args.args_grammar, start: args.start },
         strategy: args.strategy,
         modules: args.module,
+        faults: args.faults,
         without: args.without,
     };
     let mut progress = progress::Progress::new(&request);

@@ -15,7 +15,9 @@ use super::namespaces::DEVICES;
 pub fn rules<'a>(writable: impl Iterator<Item = &'a Path>) -> io::Result<OwnedFd> {
     // Merely opening a device can act on it, and reading a terminal takes the user's keys.
     let top_level = std::fs::read_dir("/")?.flatten().map(|entry| entry.path());
-    let readable = top_level.filter(|path| path != Path::new("/dev")).chain(["/dev/shm".into()]);
+    // A run with a fault starts our own executable, which may lie in a temporary folder that has been covered.
+    let also = ["/dev/shm".into(), "/proc/self/exe".into()];
+    let readable = top_level.filter(|path| path != Path::new("/dev")).chain(also);
     let all = AccessFs::from_write(ABI::V2) | AccessFs::ReadFile;
     let rules = Ruleset::default()
         .handle_access(all)

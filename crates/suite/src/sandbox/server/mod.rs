@@ -106,7 +106,7 @@ impl Server {
         let argv = order.argv.iter().map(|arg| CString::new(&arg[..])).collect::<Result<Vec<_>, _>>()?;
         let streams = [stdin, stdout.1.into(), stderr.1.into()];
         let limits = probity_model::Limits { timeout: order.timeout, ..self.setup.limits };
-        let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order.shift_clock)? {
+        let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order)? {
             Ok(child) => child,
             Err(errno) => return Ok(Reply::CannotStart(errno)),
         };

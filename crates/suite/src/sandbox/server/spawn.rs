@@ -1,6 +1,6 @@
 //! Starts the program. The child borrows the server's memory until `execve`, so this costs no more than `vfork`.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
@@ -11,7 +11,7 @@ use super::clock::ShiftedClock;
 use super::processes::{self, MAX_TASKS};
 use super::sys::{self, Doing, check};
 use crate::Backend;
-use crate::sandbox::protocol::Setup;
+use crate::sandbox::protocol::{Order, Setup};
 
 const CHILD_STACK_BYTES: usize = 64 << 10;
 
@@ -33,7 +33,7 @@ pub struct Child {
 
 /// What the child needs, and where it leaves its failure.
 struct Launch<'a> {
-    program: &'a CString,
+    program: &'a CStr,
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
     streams: [OwnedFd; 3],
@@ -67,14 +67,16 @@ impl Spawner {
         streams: [OwnedFd; 3],
         limits: &Limits,
         file_bytes: u64,
-        shift_clock: bool,
+        order: &Order,
     ) -> io::Result<Result<Child, i32>> {
         let pointers = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
-        let clock = self.clock.as_ref().filter(|_| shift_clock);
+        let clock = self.clock.as_ref().filter(|_| order.shift_clock);
+        let (program, env) =
+            if order.runs_probity { (c"/proc/self/exe", &[][..]) } else { (self.program.as_c_str(), &self.env[..]) };
         let mut launch = Launch {
-            program: &self.program,
+            program,
             argv: pointers(argv),
-            env: pointers(&self.env),
+            env: pointers(env),
             streams,
             limits: [
                 // Unlike 0, 1 also keeps a crash from the machine's core dump handler.

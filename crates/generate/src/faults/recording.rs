@@ -1,0 +1,112 @@
+//! Chooses the fewest faults that reach what the other tests do not, and records what each does in a replay.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use probity_model::Probe;
+use probity_suite::{Behaviour, Observations, SealedRun, Test};
+
+use super::defects::Suspects;
+use super::{Faulted, time_left};
+use crate::error::Result;
+use crate::names::Names;
+use crate::session::Session;
+use crate::worker::{Gain, Tried};
+
+/// How often others are chosen in place of those that make no test.
+const MOST_ROUNDS: usize = 3;
+
+impl Faulted {
+    /// An old test goes only if it passes and adds nothing. `tried` has their sealed runs, in order.
+    pub(super) fn keep_old(&mut self, tried: Vec<Tried>) {
+        let mut tried = tried.into_iter();
+        for index in 0..self.old_tests.len() {
+            let mut stays = self.old_tests[index].passes != Some(true);
+            match tried.next() {
+                Some(Tried::Exited(gain)) => {
+                    stays |= gain.probes.iter().any(|probe| !self.reached.contains(probe));
+                    self.count(gain.probes, &gain.source_probes);
+                }
+                _ => stays = true,
+            }
+            self.tests.extend(stays.then(|| self.old_tests[index].test.clone()));
+        }
+        self.staying = self.tests.len();
+    }
+
+    pub(super) fn record_new(
+        &mut self,
+        session: &mut Session,
+        mut gains: Vec<Gain>,
+        others: &[Test],
+        suspects: &mut Suspects,
+    ) -> Result<()> {
+        let taken = others.iter().chain(self.old_tests.iter().map(|old| &old.test));
+        let mut names = Names::avoiding(taken.map(|test| test.name.as_str()));
+        let time = time_left(session) / if suspects.is_empty() { 1 } else { 2 };
+        let (stop, mut unrecorded) = (session.clock.stop_after(time), 0);
+        for _ in 0..MOST_ROUNDS {
+            let chosen = take_fewest(&mut gains, self.reached.clone());
+            let seen = session.pool.map(&chosen, &stop, |sandbox, gain| {
+                sandbox.under(Some(gain.fault), |sandbox| sandbox.observe(&gain.case))
+            })?;
+            unrecorded = seen.iter().filter(|seen| seen.is_none()).count();
+            for (gain, seen) in chosen.into_iter().zip(seen).filter_map(|(gain, seen)| Some((gain, seen?))) {
+                match behaviour(&gain, seen) {
+                    Some(Behaviour::Test(expected)) => {
+                        let caller = gain.caller.and_then(|at| session.symbolizer.function_name(at, &self.modules));
+                        let place = caller.map(|name| format!("-in-{name}")).unwrap_or_default();
+                        let name = names.next(&format!("{}-fails{place}", gain.fault.call));
+                        self.count(gain.probes, &gain.source_probes);
+                        self.tests.push(Test { name, case: gain.case, fault: Some(gain.fault), expected });
+                    }
+                    Some(crash @ Behaviour::Crash(_)) => suspects.add_native(gain.case, gain.fault, &crash),
+                    _ => {}
+                }
+            }
+            if unrecorded > 0 {
+                break;
+            }
+        }
+        if unrecorded > 0 {
+            session.notes.push(format!("faults that there was no time to record: {unrecorded}; run again to add them"));
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, probes: BTreeSet<Probe>, source_probes: &[u8]) {
+        self.reached.extend(probes);
+        self.source_probes.extend(source_probes);
+    }
+}
+
+/// `None` if the replay exits otherwise than the sealed run, since the coverage is then not its own.
+fn behaviour(gain: &Gain, mut seen: Observations) -> Option<Behaviour> {
+    if matches!(seen.behaviour(), Behaviour::Test(expected) if expected.status.is_some_and(|it| it != gain.status)) {
+        return None;
+    }
+    seen.add_sealed(&SealedRun { status: gain.status, stdout: &gain.stdout, stderr: &gain.stderr });
+    Some(seen.behaviour())
+}
+
+/// Takes the one that adds most, for as long as one adds anything, and then drops those that later ones made needless.
+fn take_fewest(gains: &mut Vec<Gain>, before: BTreeSet<Probe>) -> Vec<Gain> {
+    let (mut chosen, mut reached) = (Vec::new(), before.clone());
+    loop {
+        let news = gains.iter().map(|gain| gain.probes.iter().filter(|probe| !reached.contains(probe)).count());
+        let best = news.enumerate().min_by_key(|&(index, news)| (Reverse(news), gains[index].case.size()));
+        let Some((index, 1..)) = best else { break };
+        reached.extend(&gains[index].probes);
+        chosen.push(gains.remove(index));
+    }
+    for index in (0..chosen.len()).rev() {
+        let gain = chosen.remove(index);
+        let is_reached = |probe| before.contains(probe) || chosen.iter().any(|other| other.probes.contains(probe));
+        if gain.probes.iter().all(is_reached) {
+            gains.push(gain);
+        } else {
+            chosen.insert(index, gain);
+        }
+    }
+    chosen
+}

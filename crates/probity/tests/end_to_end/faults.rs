@@ -1,0 +1,88 @@
+//! `gen --faults`, and the replay of its tests and defects.
+
+use serde_json::json;
+
+use crate::project::{COUNTED, Ended, Project};
+
+const CAREFUL: &str = include_str!("programs/careful.c");
+const FLAGS: &str = "-fno-builtin";
+
+fn generate(project: &Project, options: &str) -> Ended {
+    project.probity(&format!("gen {COUNTED} --env WHO=I --timeout 0.3 {options} -- ./prog @@ -- --help"))
+}
+
+fn expected(project: &Project) -> String {
+    String::from_utf8(project.files("probity-suite/faults/expected").into_values().flatten().collect()).unwrap()
+}
+
+fn uncovered_lines(project: &Project) -> u64 {
+    let lines = &project.summary()["coverage"]["lines"];
+    lines["total"].as_u64().unwrap() - lines["covered"].as_u64().unwrap()
+}
+
+#[test]
+fn faults_cover_error_handling_and_are_kept_apart() {
+    let project = Project::new(CAREFUL, FLAGS);
+    generate(&project, "").exits(0);
+    let inputs = project.inputs();
+    assert!(uncovered_lines(&project) > 5 && !project.path("probity-suite/faults").exists());
+
+    generate(&project, "--faults").exits(0).says("kept in faults/: 6");
+    let text = expected(&project);
+    for line in [
+        "I open: Permission denied",
+        "I read: Input/output error",
+        "I write: No space left on device",
+        "I calloc: Cannot allocate memory",
+        "I realloc: Cannot allocate memory",
+    ] {
+        assert!(text.contains(line), "{line:?} is not in:\n{text}");
+    }
+    assert_eq!((project.inputs(), uncovered_lines(&project)), (inputs, 0));
+
+    let before = project.files("probity-suite/faults");
+    for options in ["", "--faults"] {
+        generate(&project, options).exits(0).says("(0 new)");
+        assert_eq!((&project.files("probity-suite/faults"), uncovered_lines(&project)), (&before, 0));
+    }
+}
+
+#[test]
+fn a_fault_is_replayed_in_another_build() {
+    let project = Project::new(CAREFUL, FLAGS);
+    generate(&project, "--faults").exits(0);
+    project.build(CAREFUL, "-fno-builtin -O2 -static -o other");
+    project.probity("test --program other --only open-fails-in-main-1").exits(0).says("1 passed");
+    project.build(CAREFUL, "-fno-builtin -O2 -o other");
+    project.probity("test --program other").exits(0).says(" 0 failed");
+
+    project.build(&CAREFUL.replace("\"read\", 11", "\"read\", 21"), FLAGS);
+    let failed = project.probity("test --junit out.xml").exits(1).says(" 1 failed");
+    failed.says("FAILED read-fails-in-main-1").says("read number 1 fails");
+    assert!(std::fs::read_to_string(project.path("out.xml")).unwrap().contains("read number 1 fails"));
+    generate(&project, "").exits(1).says("now fails 1 earlier test: read-fails-in-main-1");
+    project.probity("test --update").exits(0).says("1 updated");
+    assert!(expected(&project).contains("status 21"));
+    project.probity("test").exits(0);
+
+    project.write("probity-suite/faults/calls/read-fails-in-main-1", r#"{"call": "read", "number": 0}"#);
+    project.probity("test").exits(2).says("faults/calls/read-fails-in-main-1");
+}
+
+#[test]
+fn a_crash_or_hang_under_a_fault_is_a_defect_until_it_is_mended() {
+    let project = Project::new(CAREFUL, "-fno-builtin -DCARELESS");
+    generate(&project, "--faults").exits(1).says("fault: malloc number 1 fails");
+    let defects = project.defects();
+    let found: Vec<_> = defects.iter().map(|it| json!([it["kind"], it["function"], it["fault"]["call"]])).collect();
+    assert_eq!(found, [json!(["null-dereference", "stamp", "malloc"]), json!(["hang", "main", "read"])]);
+    assert_eq!(std::fs::read(project.input_of(&defects[0])).unwrap(), b"s");
+
+    project.probity("test").exits(0).says("killed by SIGSEGV").says("known defects fixed: 0 of 2");
+    generate(&project, "").exits(1);
+    assert_eq!(project.defects(), defects);
+
+    project.build(CAREFUL, FLAGS);
+    project.probity("test").exits(0).says("known defects fixed: 2 of 2");
+    generate(&project, "--faults").exits(0).says("no longer shows");
+}
