@@ -86,7 +86,7 @@ impl Binary {
     }
 
     /// The symbols that start at an address.
-    pub(crate) fn symbols_at(&self, address: ModuleAddress) -> &[Symbol] {
+    pub fn symbols_at(&self, address: ModuleAddress) -> &[Symbol] {
         let symbols = self.symbols();
         let rest = &symbols[symbols.partition_point(|symbol| symbol.address < address)..];
         &rest[..rest.iter().take_while(|symbol| symbol.address == address).count()]

@@ -13,9 +13,9 @@ const MOST_EXPRESSION_STEPS: u32 = 256;
 
 /// DWARF numbers the registers otherwise than instructions do, and adds the return address as 16.
 const DWARF_ORDER: [usize; 8] = [gpr::RAX, gpr::RDX, gpr::RCX, gpr::RBX, gpr::RSI, gpr::RDI, gpr::RBP, gpr::RSP];
-const RBP: usize = 6;
-const RSP: usize = 7;
-const RIP: usize = 16;
+pub(crate) const RBP: usize = 6;
+pub(crate) const RSP: usize = 7;
+pub(crate) const RIP: usize = 16;
 
 type Registers = [u64; 17];
 
@@ -164,7 +164,7 @@ impl Unwinder<'_> {
     }
 }
 
-fn has_frame_pointer(binary: &Binary, address: ModuleAddress) -> bool {
+pub(crate) fn has_frame_pointer(binary: &Binary, address: ModuleAddress) -> bool {
     const PUSH_RBP_MOV_RBP_RSP: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
     binary.function_bounds(address).is_some_and(|function| {
         let done = binary.bytes_in(&(function.start..address.min(function.start + 8)));

@@ -1,5 +1,10 @@
 //! The loop that interprets a run, and hands to the engine what it cannot or need not interpret.
 
+use std::collections::BTreeSet;
+
+use std::ops::Range;
+use std::rc::Rc;
+
 use probity_binary::Symbolizer;
 use probity_engine::Machine;
 use probity_lift::{BlockCache, Effects, Exit, Mnemonic};
@@ -57,6 +62,15 @@ impl Default for Settings {
     }
 }
 
+/// Where a trace may have missed that a decision depends on input.
+#[derive(Clone, Debug, Default)]
+pub struct BlindSpots {
+    /// The instructions with no semantics that met input.
+    pub unmodelled: BTreeSet<GuestAddress>,
+    /// Whether it reached a limit, so that the rest of its run was native.
+    pub cut_short: bool,
+}
+
 /// Traces the cases of one program. It keeps lifted code, symbols and solved queries from one case to the next.
 pub struct Tracer {
     settings: Settings,
@@ -65,10 +79,12 @@ pub struct Tracer {
     library: Library,
     /// The return addresses at the snapshot, outermost first.
     outer_calls: Option<Vec<GuestAddress>>,
+    startup_blocks: Rc<[Range<GuestAddress>]>,
     plans: Plans,
     chain: Chain,
     cheap_chain: Chain,
     unmodelled: FxHashMap<Mnemonic, u64>,
+    blind_spots: BlindSpots,
 }
 
 impl Tracer {
@@ -85,11 +101,18 @@ impl Tracer {
             blocks: BlockCache::default(),
             library: Library::new(),
             outer_calls: None,
+            startup_blocks: Rc::default(),
             plans: Plans::default(),
             chain: Chain::new(settings.solver),
             cheap_chain: Chain::new(Options { conflicts: 0, ..settings.solver }),
             unmodelled: FxHashMap::default(),
+            blind_spots: BlindSpots::default(),
         }
+    }
+
+    /// Tells it of the heap blocks that are live at the snapshot, in order.
+    pub fn with_startup_blocks(self, blocks: impl Iterator<Item = Range<GuestAddress>>) -> Self {
+        Self { startup_blocks: blocks.collect(), ..self }
     }
 
     /// Runs a case symbolically. `fuel` is as much as its plain run may use.
@@ -98,8 +121,10 @@ impl Tracer {
             self.library.learn_modules(machine, case);
         }
         machine.begin(case);
+        self.blind_spots = BlindSpots::default();
         let record = Record::new(case, self.outer_calls.get_or_insert_with(|| unwind(machine)));
         let mut trace = Trace::new(machine, record, fuel);
+        trace.symbolic.blocks.startup = self.startup_blocks.clone();
         if case.args.len() < self.most_arguments {
             trace.symbolic.record.decide(GuestAddress(trace.state.rip), DecisionKind::EndOfInput, Goal::AddArgument);
         }
@@ -118,12 +143,18 @@ impl Tracer {
         counts
     }
 
+    /// Those of the last trace.
+    pub fn blind_spots(&self) -> &BlindSpots {
+        &self.blind_spots
+    }
+
     /// Interprets until the run ends, which is the `Err`, or until the rest should be native.
     fn interpret(&mut self, trace: &mut Trace, prelude: &mut Prelude) -> Result<(), Outcome> {
         let (mut generated, mut fixed_page) = (BlockCache::default(), u64::MAX);
         let mut watch = Watch::default();
         loop {
             if trace.symbolic.cost >= watch.next_check && watch.is_done(trace, &self.settings) {
+                self.blind_spots.cut_short = !trace.has_nothing_to_learn();
                 return Ok(());
             }
             let at = GuestAddress(trace.state.rip);
@@ -169,6 +200,7 @@ impl Tracer {
                 Ok(Exit::Native(effects)) => {
                     if trace.meets_input(effects) {
                         *self.unmodelled.entry(effects.mnemonic).or_default() += 1;
+                        self.blind_spots.unmodelled.insert(rip);
                     }
                     trace.step(effects)?;
                 }

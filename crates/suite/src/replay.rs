@@ -52,12 +52,18 @@ pub enum DefectState {
     Fixed,
     /// Its case exited, but it never failed reliably.
     NotSeen,
+    /// Its case exits, and only the heap check can tell whether it is still there.
+    Unchecked,
+    /// The heap check still finds it.
+    StillFound,
 }
 
 impl fmt::Display for DefectState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StillThere(end) => write!(f, "still there: the program {end}"),
+            Self::Unchecked => f.write_str("not checked"),
+            Self::StillFound => f.write_str("still there: the heap check finds it"),
             Self::Fixed => f.write_str("fixed"),
             Self::NotSeen => f.write_str("not seen this time"),
         }
@@ -74,8 +80,11 @@ pub fn replay(suite: &Suite, jobs: usize, update: bool) -> Result<Replay<'_>> {
     // Defects go first, as hangs take longest.
     let work: Vec<_> = suite.defects.iter().map(Either::Defect).chain(suite.tests.iter().map(Either::Test)).collect();
     let results = Pool::new(&suite.target, jobs)?.map(&work, &Stop::default(), |sandbox, item| match *item {
-        Either::Defect(known) => Ok(Either::Defect((known, replay_defect(sandbox, known)?))),
-        Either::Test(test) => replay_test(sandbox, test, update).map(Either::Test),
+        Either::Defect(known) => {
+            let state = sandbox.under(known.defect.fault, |sandbox| replay_defect(sandbox, known))?;
+            Ok(Either::Defect((known, state)))
+        }
+        Either::Test(test) => sandbox.under(test.fault, |sandbox| replay_test(sandbox, test, update)).map(Either::Test),
     })?;
     let mut replay = Replay { tests: Vec::new(), defects: Vec::new() };
     for result in results.into_iter().flatten() {
@@ -90,6 +99,7 @@ pub fn replay(suite: &Suite, jobs: usize, update: bool) -> Result<Replay<'_>> {
 fn replay_defect(sandbox: &mut Sandbox, known: &KnownDefect) -> Result<DefectState> {
     Ok(match sandbox.run(&known.case)?.end {
         End::Exit(_) if known.defect.kind == DefectKind::Heisenbug => DefectState::NotSeen,
+        End::Exit(_) if known.defect.kind.is_of_heap() => DefectState::Unchecked,
         End::Exit(_) => DefectState::Fixed,
         failure => DefectState::StillThere(failure),
     })
@@ -104,6 +114,7 @@ fn replay_test<'a>(sandbox: &mut Sandbox, test: &'a Test, update: bool) -> Resul
     }
     result.verdict = Verdict::Failed;
     result.differences = diff::describe(&test.expected, &run);
+    result.differences.extend(test.fault.map(|fault| format!("fault: {fault}")));
     if update && matches!(run.end, End::Exit(_)) {
         let mut seen = sandbox.observe_patiently(&test.case, PATIENCE)?;
         seen.add(run);

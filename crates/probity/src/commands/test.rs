@@ -44,7 +44,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut stored = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
     let chosen = choose(&stored, &args)?;
     let jobs = args.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
-    let replay = replay(&chosen, jobs.get(), args.update)?;
+    let mut replay = replay(&chosen, jobs.get(), args.update)?;
+    if let Err(error) = probity_generate::replay_heap_defects(&chosen.target, &mut replay.defects) {
+        super::tell(format_args!("probity: cannot run the heap check: {error}"));
+    }
 
     // Files are written first, so that a closed standard output cannot lose them.
     let updates: BTreeMap<_, _> = replay

@@ -17,6 +17,8 @@ pub(super) struct Frontier {
     probes: Vec<u32>,
     /// How many of the covered probes have been looked at.
     known: usize,
+    /// How many of them have been looked at for [`Self::untraced`].
+    swept: usize,
     /// How many traced cases hit each probe.
     passes: Vec<u32>,
 }
@@ -46,6 +48,15 @@ impl Frontier {
         let (_, probe) = best?;
         self.passes[probe as usize] += 1;
         Some(bench.shared.corpus.owner(probe).case.clone())
+    }
+
+    /// A case that reaches something that no traced case has. Even with every branch there covered, a division or an
+    /// index may still be made to fail.
+    pub fn untraced(&mut self, bench: &Bench) -> Option<Case> {
+        let rest = &bench.shared.coverage.order[self.swept..self.known];
+        let found = rest.iter().position(|&probe| self.passes[probe as usize] == 0);
+        self.swept += found.map_or(rest.len(), |index| index + 1);
+        Some(bench.shared.corpus.owner(rest[found?]).case.clone())
     }
 
     /// Notes the counters of a case that is about to be traced.

@@ -150,7 +150,8 @@ impl Solving {
                 if self.random_traces.is_multiple_of(FORGIVE_EVERY) {
                     self.scheduler.forgive();
                 }
-                return self.plan_trace(bench.shared.corpus.entries[index].case.clone(), bench);
+                let case = frontier.untraced(bench).unwrap_or_else(|| bench.shared.corpus.entries[index].case.clone());
+                return self.plan_trace(case, bench);
             }
         }
         Ok(self.scheduler.select(&mut self.graph, bench).map(|choice| Task::Solve { choice, keep: Keep::Prefix }))

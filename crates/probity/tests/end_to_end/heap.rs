@@ -1,0 +1,122 @@
+//! `probity check`, and the heap defects of `gen`.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::project::Project;
+
+const HEAP: &str = include_str!("programs/heap.c");
+const STOCK: &str = include_str!("programs/stock.c");
+
+/// The kind that each comment at the end of a line names, with the line's number and text.
+fn marked(source: &str) -> impl Iterator<Item = ((String, u64), &str)> {
+    source.lines().zip(1..).filter_map(|(line, number)| {
+        let (code, kind) = line.strip_suffix(" */")?.split_once(" /* ")?;
+        Some(((kind.into(), number), code))
+    })
+}
+
+fn places(defects: &[Value]) -> Vec<(String, u64)> {
+    defects.iter().map(|it| (it["kind"].as_str().unwrap().into(), it["line"].as_u64().unwrap_or(0))).collect()
+}
+
+fn checked(project: &Project) -> Vec<(String, u64)> {
+    let report: Value = serde_json::from_slice(&std::fs::read(project.path("out.json")).unwrap()).unwrap();
+    places(report["defects"].as_array().unwrap())
+}
+
+fn finds_each_defect(flags: &str) {
+    let project = Project::new(HEAP, &format!("-fno-builtin -pthread {flags}"));
+    for (place, code) in marked(HEAP) {
+        let case = code.split_once('(').unwrap().0.rsplit([' ', '*']).next().unwrap();
+        let ended = project.probity(&format!("check --json out.json -- ./prog {case}"));
+        assert_eq!(checked(&project), [place], "{case}: {}", ended.text);
+        ended.exits(1);
+    }
+    project.probity("check -- ./prog clean").exits(0).says("no defects found");
+}
+
+#[test]
+fn check_finds_each_defect_once_at_its_line() {
+    finds_each_defect("");
+}
+
+#[test]
+fn check_sees_into_a_static_program() {
+    finds_each_defect("-static");
+}
+
+#[test]
+fn check_tells_the_history_of_a_block() {
+    let ended = Project::new(HEAP, "-O1 -fno-builtin -fno-inline").probity("check -- ./prog stale").exits(1);
+    let ended = ended.says("read of 1 byte, at the start of a freed block of 4 bytes");
+    let history = ended.text.split_once("freed at:").unwrap().1.split_once("allocated at:").unwrap();
+    assert!(history.0.contains("stale at ") && history.1.contains("filled at ") && history.1.contains("main at "));
+}
+
+#[test]
+fn check_obeys_suppressions_and_ends_as_the_command_does() {
+    let project = Project::new(HEAP, "-fno-builtin");
+    project.write(
+        "a.supp",
+        "{\nlost\nMemcheck:Leak\nfun:malloc\n...\nfun:main\n}\n{\ncopy\nMemcheck:Addr1\nfun:strcpy\n}\n",
+    );
+    project.write("bad.supp", "{\nname\nMemcheck:Leak\nmalloc\n}\n");
+    project.probity("check --suppressions a.supp -- ./prog lost").exits(0).says("1 suppressed");
+    project.probity("check --suppressions a.supp -- ./prog copy").exits(0);
+    project.probity("check --suppressions a.supp -- ./prog past").exits(1);
+    project.probity("check --suppressions bad.supp -- ./prog lost").exits(125).says("line 4");
+    project.probity("check --no-leaks -- ./prog lost").exits(0);
+    project.write("script", "./prog past; exit 7");
+    project.probity("check --no-leaks -- sh script").exits(7).says("heap-overflow in past");
+}
+
+#[test]
+fn check_says_when_it_cannot_see_the_heap() {
+    Project::new(HEAP, "-static -s").probity("check -- ./prog past").exits(0).says("was not checked");
+}
+
+#[test]
+fn check_matches_each_operator_with_its_own() {
+    let main = "#include <cstdlib>\n#include <new>\n#include <string>\n\
+        namespace shop { void close(int *all) { delete all; } }\n\
+        struct alignas(64) Wide { std::string text = std::string(40, 'x'); };\n\
+        int main() { delete[] new Wide[2]; delete new (std::nothrow) Wide;\n\
+        try { operator new(1ul << 62); return 9; } catch (std::bad_alloc &) {}\n\
+        shop::close(new int[2]); }\n";
+    let build = |project: &Project, source: &str| {
+        project.write("prog.cc", source);
+        let mut compiler = std::process::Command::new("g++");
+        assert!(
+            compiler
+                .args(["-g", "-w", "prog.cc", "-o", "prog"])
+                .current_dir(project.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    let project = Project::new("int main() {}", "");
+    build(&project, main);
+    project.probity("check --json out.json -- ./prog").exits(1).says("mismatched-free in shop::close");
+    assert_eq!(checked(&project), [("mismatched-free".into(), 4)]);
+
+    let own = "void *operator new(std::size_t n) { if (n >> 60) throw std::bad_alloc(); return malloc(n); }";
+    build(&project, &format!("{main}{own}"));
+    project.probity("check -- ./prog").exits(0);
+}
+
+#[test]
+fn gen_finds_heap_defects_and_test_says_which_are_fixed() {
+    let project = Project::new(STOCK, "-fno-builtin");
+    project.generate("--strategy pshc").exits(1);
+    let found: BTreeSet<_> = places(&project.defects()).into_iter().collect();
+    assert_eq!(found, marked(STOCK).map(|(place, _)| place).collect());
+
+    project.probity("test").exits(0).says("known defects fixed: 0 of 5");
+    project.build(&STOCK.replace("sink = !strdup(\"lost\")", "sink = 0"), "-fno-builtin");
+    project.probity("test").exits(0).says("known defects fixed: 1 of 5");
+    project.generate("--strategy pshc").exits(1).says("no longer shows");
+    assert_eq!(project.defects().len(), 4);
+}

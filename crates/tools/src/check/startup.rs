@@ -1,0 +1,120 @@
+//! Brings the blocks that a sealed program makes before its snapshot under the check.
+//!
+//! Plain runs start from the same snapshot, so the real allocator must make those blocks. This tool only looks on. In a
+//! checked run the real allocator never runs again, which leaves its headers and padding free to serve as margins.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use probity_engine::tool::{Block, Guest, Shadow, Tool};
+use probity_model::GuestAddress;
+use probity_model::gpr::{RAX, RDI, RSP};
+use rustc_hash::FxHashMap;
+
+use super::HeapCheck;
+use super::allocation::Allocator;
+use super::heap::{self, Family, Heap};
+use super::library::{Hook, Library};
+use super::stacks::{StackId, Stacks, USUAL_FRAMES, word};
+
+/// The seal refuses a larger mapping.
+const LARGEST_BLOCK: u64 = 16 << 30;
+/// The tag of the `ret` to which an observed call returns first.
+const RETURNED: u64 = u64::MAX;
+
+struct Call {
+    allocator: Allocator,
+    first_argument: u64,
+    size: u64,
+    stack: StackId,
+    /// The stack pointer when it has returned.
+    rsp: u64,
+}
+
+/// Watches a program from its first instruction to its snapshot.
+pub struct Startup {
+    library: Library,
+    stacks: Stacks,
+    sites: Vec<(Allocator, GuestAddress)>,
+    /// By thread.
+    calls: FxHashMap<u64, Call>,
+    blocks: BTreeMap<u64, heap::Block>,
+}
+
+impl Default for Startup {
+    fn default() -> Self {
+        let (library, stacks) = (Library::default(), Stacks::new(2 * USUAL_FRAMES));
+        Self { library, stacks, sites: Vec::new(), calls: FxHashMap::default(), blocks: BTreeMap::new() }
+    }
+}
+
+impl Startup {
+    /// The blocks that are live, in order.
+    pub fn blocks(&self) -> impl Iterator<Item = Range<GuestAddress>> {
+        self.blocks.values().map(|block| heap::addresses(block.start..block.end()))
+    }
+
+    /// The check for runs from the snapshot.
+    pub fn into_check(self) -> io::Result<HeapCheck> {
+        let heap = Heap::new(Shadow::new()?, self.blocks.into_values().collect(), LARGEST_BLOCK);
+        Ok(HeapCheck::new(heap, self.library, self.stacks, true))
+    }
+
+    /// Puts another return address on the stack, which stays aligned.
+    fn enter(&mut self, allocator: Allocator, way_out: GuestAddress, guest: &mut dyn Guest) {
+        let (first_argument, rsp, (size, _)) =
+            (guest.cpu().gpr[RDI], guest.cpu().gpr[RSP], allocator.request(guest.cpu()));
+        if matches!(allocator, Allocator::Free(_)) {
+            self.blocks.remove(&first_argument);
+        } else if allocator != Allocator::UsableSize && !self.calls.contains_key(&guest.thread()) {
+            let stack = self.stacks.take(guest);
+            if guest.write(GuestAddress(rsp.wrapping_sub(16)), &way_out.0.to_le_bytes()).is_ok() {
+                guest.cpu_mut().gpr[RSP] -= 16;
+                self.calls.insert(guest.thread(), Call { allocator, first_argument, size, stack, rsp: rsp - 8 });
+            }
+        }
+    }
+
+    fn leave(&mut self, guest: &mut dyn Guest) {
+        let (thread, result) = (guest.thread(), guest.cpu().gpr[RAX]);
+        // The `ret` may also be one of the function's own.
+        if self.calls.get(&thread).is_none_or(|call| call.rsp != guest.cpu().gpr[RSP]) {
+            return;
+        }
+        let Some(Call { allocator, first_argument, size, stack, .. }) = self.calls.remove(&thread) else { return };
+        guest.cpu_mut().gpr[RSP] += 8;
+        let start = match allocator {
+            Allocator::PosixMemalign => word(guest, first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
+            _ => result,
+        };
+        if allocator == Allocator::Realloc && (start != 0 || size == 0) {
+            self.blocks.remove(&first_argument);
+        }
+        if start != 0 {
+            self.blocks.insert(start, heap::Block::new(start, size, Family::Unknown, stack));
+        }
+    }
+}
+
+impl Tool for Startup {
+    fn instrument(&mut self, block: &mut Block) {
+        let Some((index, loaded)) = block.module() else { return };
+        let (module, start) = (self.library.module(index, loaded), block.range().start);
+        if module.ways_out.contains(&start) {
+            block.call(0, RETURNED);
+        } else if let Some(&Hook::Allocator(allocator, way_out)) = module.hooks.get(&start.0)
+            && !allocator.is_operator()
+        {
+            block.call(0, self.sites.len() as u64);
+            self.sites.push((allocator, way_out));
+        }
+    }
+
+    fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
+        match self.sites.get(tag as usize) {
+            Some(&(allocator, way_out)) => self.enter(allocator, way_out, guest),
+            None => self.leave(guest),
+        }
+    }
+}
