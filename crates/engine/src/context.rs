@@ -64,7 +64,7 @@ pub struct Shared {
     /// Counted down by sealed code, which leaves once it is negative.
     pub fuel: i64,
     /// Where translated code parks the registers that it borrows.
-    pub spills: [u64; 3],
+    pub spills: [u64; 5],
     /// Which exit was taken.
     pub exit: u32,
     /// 1 while `signal_info` waits to be delivered. All other signals are blocked meanwhile.

@@ -79,6 +79,11 @@ impl Slot {
         self.file = made.and_then(|file| Ok(readable(file)?.keep()?.1)).map_err(|error| error.kind());
     }
 
+    /// Counts one more process as missing.
+    pub(crate) fn miss(&self) {
+        ResultFolder(self.folder.clone().into()).slot();
+    }
+
     /// Leaves the result, in place of any that this slot had.
     pub(crate) fn leave(&self, result: &impl Serialize) {
         if let Err(error) = self.write(result)

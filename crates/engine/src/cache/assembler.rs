@@ -29,9 +29,18 @@ pub enum Place {
     Thread(usize),
 }
 
+/// What a store writes.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Register(Register),
+    Constant(i32),
+}
+
 pub const SPILL_RAX: Place = Place::Thread(shared!(spills));
 pub const SPILL_RCX: Place = Place::Thread(shared!(spills) + 8);
 pub const SPILL_OTHER: Place = Place::Thread(shared!(spills) + 16);
+/// For the registers that a block's records borrow.
+pub const SPILL_SPARES: [Place; 2] = [Place::Thread(shared!(spills) + 24), Place::Thread(shared!(spills) + 32)];
 pub const LOG_CURSOR: Place = Place::Thread(shared!(log_cursor));
 const FUEL: Place = Place::Thread(shared!(fuel));
 
@@ -360,6 +369,12 @@ impl Assembler {
         self.restore_pair();
     }
 
+    /// `bts`, on `rax` or `rcx`. Changes the flags.
+    pub fn set_bit(&mut self, bits: Register, index: Register) {
+        let number = index.number() as u8;
+        self.bytes(&[0x48 | number >> 3 << 2, 0x0f, 0xab, 0xc0 | (number & 7) << 3 | bits.number() as u8]);
+    }
+
     /// Sets a 16-bit counter to 1.
     pub fn mark(&mut self, counter: u32) {
         self.at(&[0xc6], 0, Place::Low(counter));
@@ -421,6 +436,34 @@ impl Assembler {
     pub fn set_field(&mut self, offset: i32, value: i32) {
         self.on_rcx(&[0x48, 0xc7], 0, offset);
         self.bytes(&value.to_le_bytes());
+    }
+
+    /// `mov [base + offset], register`, or `mov qword [base + offset], value`. The base is neither `rsp` nor `r12`.
+    pub fn store_through(&mut self, base: Register, offset: i32, source: Source) {
+        let (opcode, field) = if let Source::Register(from) = source { (0x89, from.number() as u8) } else { (0xc7, 0) };
+        let base = base.number() as u8;
+        self.bytes(&[0x48 | field >> 3 << 2 | base >> 3, opcode]);
+        let operands = (field & 7) << 3 | base & 7;
+        match i8::try_from(offset) {
+            Ok(short) => self.bytes(&[0x40 | operands, short as u8]),
+            Err(_) => self.with_word(&[0x80 | operands], offset as u32),
+        }
+        if let Source::Constant(value) = source {
+            self.bytes(&value.to_le_bytes());
+        }
+    }
+
+    /// Takes the hole unless this byte of the thread's data is 0. Changes the flags.
+    pub fn jump_if_byte_changing_flags(&mut self, offset: usize) -> Hole {
+        self.at(&[0x80], 7, Place::Thread(offset));
+        self.bytes(&[0]);
+        self.jump_if(ConditionCode::ne)
+    }
+
+    /// `add qword [place], amount`
+    pub fn add_to(&mut self, place: Place, amount: i32) {
+        self.at(&[0x48, 0x81], 0, place);
+        self.bytes(&amount.to_le_bytes());
     }
 
     /// `lea rcx, [rcx + bytes]`

@@ -105,7 +105,7 @@ pub struct Origin {
 }
 
 fn unspill(context: &mut Context, spilled: Spilled) {
-    let [rax, rcx, other] = context.spills;
+    let [rax, rcx, other, ..] = context.spills;
     let gpr = &mut context.cpu.gpr;
     match spilled {
         Spilled::None => {}

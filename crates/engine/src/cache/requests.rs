@@ -1,10 +1,11 @@
 //! The code for what a tool asks.
 //!
-//! A block reserves room for all its records at once, so the records do not wait for each other.
+//! A block reserves room for all its records at once, so the records do not wait for each other. Where it
+//! leaves two registers alone, its records borrow those: they are spilled once, and the program never waits for them.
 
-use iced_x86::{ConditionCode, Instruction, Register};
+use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, Register};
 
-use super::assembler::{Hole, LOG_CURSOR, Place, SPILL_OTHER, SPILL_RAX, SPILL_RCX};
+use super::assembler::{Hole, LOG_CURSOR, Place, SPILL_OTHER, SPILL_RAX, SPILL_RCX, SPILL_SPARES, Source};
 use super::exits::{Exit, Spilled};
 use super::translate::{Aside, Translator};
 use super::{CacheAddress, liveness};
@@ -21,11 +22,30 @@ pub struct Check {
     origin: u32,
 }
 
+/// Two registers that none of the instructions uses.
+fn spare_registers(instructions: &[Instruction]) -> Option<[Register; 2]> {
+    use Register::{R8, R9, R10, R11, R13, R14, R15, RBX, RDI, RSI};
+    let mut unused = vec![R11, R10, R9, R8, R15, R14, R13, RSI, RDI, RBX];
+    let mut factory = InstructionInfoFactory::new();
+    for instruction in instructions {
+        let used = factory.info(instruction).used_registers();
+        unused.retain(|&register| used.iter().all(|used| used.register().full_register() != register));
+    }
+    unused.first_chunk().copied()
+}
+
 impl Translator<'_, '_, '_> {
     pub(super) fn reserve_records(&mut self, instructions: &[Instruction]) {
         let words = self.requests.words(instructions);
         self.unwritten = words.try_into().expect("a block has at most 65,535 records");
-        if words > 0 {
+        self.spares = (words > 0).then(|| spare_registers(instructions)).flatten();
+        self.spilled_spares = 0;
+        if words > 0 && liveness::flags_are_dead(self.program.regions, instructions[0].ip()) {
+            let code = &mut self.cache.assembler;
+            let full = code.jump_if_byte_changing_flags(shared!(log_cursor) + 2);
+            self.asides.push(Aside::Exit { from: vec![full], exit: Exit::RecordsFull { resume: code.here() } });
+            code.add_to(LOG_CURSOR, 8 * words as i32);
+        } else if words > 0 {
             let code = &mut self.cache.assembler;
             code.store(SPILL_RCX, Register::RCX);
             let full = code.jump_if_byte(shared!(log_cursor) + 2);
@@ -42,6 +62,8 @@ impl Translator<'_, '_, '_> {
         for request in self.requests.at(Point::Before(index)).collect::<Vec<_>>() {
             match request {
                 Request::Call(tag) => {
+                    // The tool may change the registers.
+                    self.spilled_spares = 0;
                     let (callback, origin) = (Callback::Called(tag), self.cache.origins.len() as u32 - 1);
                     self.cache.assembler.leave(self.cache.exits.len() as u32);
                     self.cache.exits.push(Exit::Callback { callback, resume: self.cache.assembler.here(), origin });
@@ -53,6 +75,7 @@ impl Translator<'_, '_, '_> {
                     operands(instruction).iter().for_each(|operand| self.record_address(operand))
                 }
                 Request::CheckAccesses(tag) => {
+                    self.spilled_spares = 0;
                     operands(instruction)
                         .into_iter()
                         .filter(Operand::may_be_heap)
@@ -102,10 +125,27 @@ impl Translator<'_, '_, '_> {
         self.cache.assembler.restore_pair();
     }
 
+    /// Records what `source` gives, borrowing so many of the spare registers. The first points past the records.
+    fn record_sparing(&mut self, spares: &[Register], source: impl FnOnce(&mut Self) -> Source) {
+        for (&register, place) in spares.iter().zip(SPILL_SPARES).skip(self.spilled_spares) {
+            self.cache.assembler.store(place, register);
+        }
+        self.spilled_spares = self.spilled_spares.max(spares.len());
+        let source = source(self);
+        let code = &mut self.cache.assembler;
+        code.load(spares[0], LOG_CURSOR);
+        code.store_through(spares[0], -8 * i32::from(self.unwritten), source);
+        self.unwritten -= 1;
+        spares.iter().zip(SPILL_SPARES).for_each(|(&register, place)| code.load(register, place));
+    }
+
     fn record_word(&mut self, word: u64) {
         let Ok(short) = i32::try_from(word as i64) else {
             return self.record_computed(|this| this.cache.assembler.constant(Register::RAX, word));
         };
+        if let Some([cursor, _]) = self.spares {
+            return self.record_sparing(&[cursor], |_| Source::Constant(short));
+        }
         self.cache.assembler.store(SPILL_RCX, Register::RCX);
         let offset = self.next_record();
         self.cache.assembler.set_field(offset, short);
@@ -113,7 +153,9 @@ impl Translator<'_, '_, '_> {
     }
 
     fn record_register(&mut self, register: Register) {
-        if register == Register::RCX {
+        if let Some([cursor, _]) = self.spares.filter(|spares| spares[0] != register) {
+            return self.record_sparing(&[cursor], |_| Source::Register(register));
+        } else if register == Register::RCX {
             return self.record_computed(|this| this.cache.assembler.load(Register::RAX, SPILL_RCX));
         }
         self.cache.assembler.store(SPILL_RCX, Register::RCX);
@@ -135,6 +177,11 @@ impl Translator<'_, '_, '_> {
             });
         } else if memory.base().is_gpr64() && memory.index() == Register::None && memory.displacement() == 0 {
             self.record_register(memory.base());
+        } else if let Some(spares @ [_, address]) = self.spares {
+            self.record_sparing(&spares, |this| {
+                this.load_address(address, memory);
+                Source::Register(address)
+            });
         } else {
             self.record_computed(|this| this.load_address(Register::RAX, memory));
         }

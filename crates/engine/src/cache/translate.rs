@@ -44,6 +44,9 @@ pub struct Translator<'a, 'p, 't> {
     /// What the tool asked of the current block.
     pub(super) requests: Requests,
     pub(super) unwritten: u16,
+    /// Registers that the current block leaves alone, and how many of them are spilled.
+    pub(super) spares: Option<[iced_x86::Register; 2]>,
+    pub(super) spilled_spares: usize,
     /// The address that the program is about to run, until its code has been passed.
     pub(super) imminent: Option<u64>,
     /// The address of the next block, if the first fall into it leaves for the engine anyway.
@@ -79,6 +82,8 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
             asides: Vec::new(),
             requests: Requests::default(),
             unwritten: 0,
+            spares: None,
+            spilled_spares: 0,
             imminent: None,
             announced: None,
         }

@@ -1,5 +1,6 @@
 //! The engine, judged by native runs of small C programs.
 
+mod examples;
 mod fidelity;
 mod open;
 mod outcomes;

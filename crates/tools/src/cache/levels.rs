@@ -9,14 +9,6 @@ const SLOTS: usize = 2 * MOST_FIRST_LINES as usize;
 /// Sets the instruction cache's tags apart. It is above every address.
 const CODE: u64 = 1 << 50;
 
-/// How far an access had to go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Found {
-    First,
-    Last,
-    Memory,
-}
-
 #[derive(Clone, Copy)]
 struct Sets {
     count: u64,
@@ -101,16 +93,26 @@ impl Levels {
         u64::from(bytes).clamp(1, self.longest) - 1
     }
 
-    /// An access to two lines is one, which goes as far as either has to.
+    /// Whether an access hits the first level. One to two lines misses if either does.
     #[inline]
-    pub fn access(&mut self, is_code: bool, address: u64, extent: u64) -> Found {
-        let lines = |shift: u32| (address >> shift, address.wrapping_add(extent) >> shift);
-        let (line, next) = lines(self.first_sets[usize::from(is_code)].shift);
-        if self.use_first(is_code, line) & (line == next || self.use_first(is_code, next)) {
-            return Found::First;
-        }
-        let (line, next) = lines(self.last_sets.shift);
-        if self.use_last(line) & (line == next || self.use_last(next)) { Found::Last } else { Found::Memory }
+    pub fn hits_first(&mut self, is_code: bool, address: u64, extent: u64) -> bool {
+        let shift = self.first_sets[usize::from(is_code)].shift;
+        let (line, next) = (address >> shift, address.wrapping_add(extent) >> shift);
+        self.use_first(is_code, line) & (line == next || self.use_first(is_code, next))
+    }
+
+    /// The same for the last level.
+    #[inline]
+    pub fn hits_last(&mut self, address: u64, extent: u64) -> bool {
+        let (line, next) = (address >> self.last_sets.shift, address.wrapping_add(extent) >> self.last_sets.shift);
+        self.use_last(line) & (line == next || self.use_last(next))
+    }
+
+    /// Reads the last level's sets for these addresses, so that the real caches fetch them all at once.
+    pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
+        let sets = self.last_sets;
+        let places = addresses.map(|address| sets.place(address >> sets.shift));
+        std::hint::black_box(places.fold(0, |all, place| all ^ self.last[place]));
     }
 
     #[inline]
@@ -179,12 +181,9 @@ mod tests {
                 // Lines that are 4 MiB apart share a hint.
                 let (is_code, address) = (random.bool(), random.u64(..1500) + (random.u64(..3) << 22));
                 let extent = levels.extent(random.u32(..40));
-                let expected = match if is_code { &mut code } else { &mut data }.access(address, extent) {
-                    true => Found::First,
-                    false if last.access(address, extent) => Found::Last,
-                    false => Found::Memory,
-                };
-                assert_eq!(levels.access(is_code, address, extent), expected);
+                let first = if is_code { &mut code } else { &mut data };
+                assert_eq!(levels.hits_first(is_code, address, extent), first.access(address, extent));
+                assert_eq!(levels.hits_last(address, extent), last.access(address, extent));
             }
         }
     }

@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::counting::{Blocks, Row, Tally, is_repeated};
 use crate::results::{ResultFolder, Slot};
-use levels::{Found, Levels};
+use levels::Levels;
 pub use report::CacheReport;
 pub use shape::{BadShape, Shape, Shapes};
+
+const MOST_WAITING: usize = 256;
 
 /// For fetches, reads and writes: how many there were, how many missed the first level, and how many the last.
 type Events = [u64; 9];
@@ -70,12 +72,14 @@ pub struct Simulator {
     /// For each step, what to add to its word for an address with the tag of its last byte.
     addends: Vec<u64>,
     details: Vec<Detail>,
+    /// The step, address and extent of each miss that the last level has yet to see.
+    misses: Vec<(usize, u64, u64)>,
 }
 
 impl CacheJob {
     pub(crate) fn tool(self) -> Simulator {
         let (slot, levels) = (self.results.slot(), Levels::new(self.shapes));
-        Simulator { slot, blocks: Blocks::new(), levels, addends: Vec::new(), details: Vec::new() }
+        Simulator { slot, blocks: Blocks::new(), levels, addends: Vec::new(), details: Vec::new(), misses: Vec::new() }
     }
 }
 
@@ -137,9 +141,22 @@ impl Simulator {
 
     #[inline]
     fn simulate(&mut self, step: usize, is_code: bool, address: u64, extent: u64) {
-        let (found, counts) = (self.levels.access(is_code, address, extent), &mut self.details[step].counts);
-        counts[1] += u64::from(found > Found::First);
-        counts[2] += u64::from(found > Found::Last);
+        if !self.levels.hits_first(is_code, address, extent) {
+            self.misses.push((step, address, extent));
+            if self.misses.len() == MOST_WAITING {
+                self.settle_misses();
+            }
+        }
+    }
+
+    /// The last level is too large for the real caches, so it is cheaper to visit it for many misses at once.
+    fn settle_misses(&mut self) {
+        self.levels.warm(self.misses.iter().map(|&(_, address, _)| address));
+        for (step, address, extent) in self.misses.drain(..) {
+            let counts = &mut self.details[step].counts;
+            counts[1] += 1;
+            counts[2] += u64::from(!self.levels.hits_last(address, extent));
+        }
     }
 
     /// Each pass is an instruction, and so is finding that the count has run out. Gives the words that are left.
@@ -244,9 +261,14 @@ impl Tool for Simulator {
         self.blocks.signalled(signal, guest.cpu());
     }
 
+    fn not_followed(&mut self, _: &std::path::Path, _: &str) {
+        self.slot.miss();
+    }
+
     fn forked(&mut self) {
         self.slot.forked();
         self.blocks.clear();
+        self.settle_misses();
         self.details.iter_mut().for_each(|detail| detail.counts = [0; 3]);
     }
 
@@ -254,6 +276,7 @@ impl Tool for Simulator {
         if let Ending::Signal(signal) = ending {
             self.signalled(signal, guest);
         }
+        self.settle_misses();
         self.slot.leave(&ProcessMisses(Tally { modules: self.blocks.names.modules(), rows: self.rows() }));
     }
 }

@@ -65,6 +65,10 @@ impl Tool for Profiler {
         self.stacks.iter_mut().for_each(|stacks| stacks.signalled(guest.thread()));
     }
 
+    fn not_followed(&mut self, _: &std::path::Path, _: &str) {
+        self.slot.miss();
+    }
+
     fn forked(&mut self) {
         self.slot.forked();
         self.blocks.clear();

@@ -246,6 +246,10 @@ impl Tool for Tracer {
         self.event(guest.thread(), Entry::Handler { signal });
     }
 
+    fn not_followed(&mut self, _: &std::path::Path, _: &str) {
+        self.slot.miss();
+    }
+
     fn forked(&mut self) {
         self.slot.forked();
         self.writer.written = Written::default();
