@@ -49,6 +49,8 @@ pub(crate) struct Symbolic<'a> {
     pub cost: u64,
     /// How far the program has read the input.
     pub input_read: usize,
+    /// The stream of the latest `scanf`, if it had one.
+    pub scanned: Option<u64>,
     /// How often input has been read in, copied or found to end.
     pub transfers: u64,
 }

@@ -117,9 +117,21 @@ impl Inputs {
     pub fn with_values(&self, changes: &[(Variable, u64)]) -> Case {
         let edit = |&(variable, value): &(Variable, u64)| match self.meaning(variable) {
             &Meaning::Byte(place) => Edit { places: place..place + 1, text: vec![value as u8] },
-            Meaning::Number(places, notation) => Edit { places: places.clone(), text: notation.print(value) },
+            Meaning::Number(places, notation) => {
+                let mut text = notation.print(value);
+                if self.is_set_apart_by_sign(places.start) && !text.starts_with(b"-") {
+                    text.insert(0, b'+');
+                }
+                Edit { places: places.clone(), text }
+            }
         };
         self.with_edits(changes.iter().map(edit).collect())
+    }
+
+    /// Whether only its sign parts the number at this place from the one before, as in `2-2`.
+    fn is_set_apart_by_sign(&self, place: Place) -> bool {
+        let before = place.checked_sub(1).map(|before| self.text_from(before));
+        matches!(before, Some([last, b'+' | b'-', ..]) if last.is_ascii_hexdigit() || *last == b'.')
     }
 
     /// The case after some edits. Of two that overlap, the one that starts first wins, or else the longer.
@@ -160,5 +172,21 @@ impl Inputs {
             case
         };
         if length < LONGEST_INPUT { growths.into_iter().map(grow).collect() } else { Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_number_does_not_run_into_the_one_before() {
+        for (old, new) in [("2-2", "2+7"), ("2 -2", "2 7")] {
+            let (mut inputs, mut arena) = (Inputs::new(&Case::from_input(old)), Arena::default());
+            let places = old.len() as Place - 2..old.len() as Place;
+            let meaning = Meaning::Number(places, Notation::Integer { radix: 10, signed: true });
+            inputs.variable(&mut arena, meaning, -2i64 as u64, 64);
+            assert_eq!(inputs.with_values(&[(Variable(0), 7)]), Case::from_input(new));
+        }
     }
 }

@@ -142,6 +142,16 @@ fn each_division_is_made_to_fail_in_both_ways() {
     }
 }
 
+#[test]
+fn a_scanned_zero_is_a_number_like_any_other() {
+    let mut program = Program::new(r#"int main(void) { int n; return scanf("%d", &n) ? 9 / (n - 77) : 0; }"#, "-O0", 0);
+    for (input, solved) in [("0", "77"), (" 0\n", " 77\n")] {
+        let mut path = program.trace(&Case::from_input(input));
+        let division = path.decisions.iter().position(|decision| decision.kind == DecisionKind::Division).unwrap();
+        assert_eq!(path.solver.solve(division, Keep::Prefix).verdict, Verdict::Found(vec![Case::from_input(solved)]));
+    }
+}
+
 fn branches(path: &Path) -> Vec<usize> {
     (0..path.decisions.len()).filter(|&at| matches!(path.decisions[at].kind, DecisionKind::Branch { .. })).collect()
 }

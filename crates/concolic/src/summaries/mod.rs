@@ -91,7 +91,11 @@ impl Summary {
             Self::CopyText { bounded, append } => symbolic.copy_text(site, arguments, bounded, append),
             Self::Search(search) => search.apply(symbolic, site, arguments),
             Self::Compare(compare) => return compare.apply(trace, site, arguments).map(|()| true),
-            Self::Number(reader) => return reader.apply(trace, site, arguments),
+            Self::Number(reader) => {
+                // The snapshot may lie inside the first `scanf`, whose call was then never seen.
+                symbolic.scanned = symbolic.scanned.or(stdin);
+                return reader.apply(trace, site, arguments);
+            }
             Self::Scan(from) => {
                 from.offer_sample(symbolic, site, [first, second], stdin);
                 return Ok(false);

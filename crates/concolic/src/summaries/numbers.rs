@@ -75,14 +75,15 @@ impl Reader {
             (Self::Float { width }, _) => (float_length(text), 10, Notation::Float { width }),
         };
         let seen = &all[..all.len().min(blanks + length + 1)];
-        if !symbolic.is_shadowed(start.number, seen) {
+        let zero = if seen == b"0\0" { symbolic.scanned_zero() } else { None };
+        if zero.is_none() && !symbolic.is_shadowed(start.number, seen) {
             return trace.call_natively().map(|_| true);
         }
         let place = match text.first() {
             Some(&first) if length == 0 => symbolic.place_at(address, first),
             _ => symbolic.place_of_text(address, &text[..length]),
         };
-        let Some(place) = place else { return Ok(false) };
+        let Some(place) = place.or(zero) else { return Ok(false) };
         let places = place..place + length as Place;
         symbolic.pin(site, start);
         let texts: &[&[u8]] = if length == 0 { &[b"1"] } else { &[b"?", b"99999999999999999999", b"-1"] };

@@ -22,11 +22,16 @@ pub(crate) enum From {
 
 impl From {
     pub fn offer_sample(self, symbolic: &mut Symbolic, site: GuestAddress, arguments: [u64; 2], stdin: Option<u64>) {
-        let (place, format) = match self {
-            Self::Text => (symbolic.next_place(arguments[0]), arguments[1]),
-            Self::Stream => (symbolic.stream_place(arguments[0]), arguments[1]),
-            Self::StandardInput => (stdin.and_then(|stream| symbolic.stream_place(stream)), arguments[0]),
+        let (stream, format) = match self {
+            Self::Text => (None, arguments[1]),
+            Self::Stream => (Some(arguments[0]), arguments[1]),
+            Self::StandardInput => (stdin, arguments[0]),
         };
+        let place = match self {
+            Self::Text => symbolic.next_place(arguments[0]),
+            Self::Stream | Self::StandardInput => stream.and_then(|stream| symbolic.stream_place(stream)),
+        };
+        symbolic.scanned = stream;
         symbolic.transfers += 1;
         let Some(place) = place else { return };
         let text = sample(&symbolic.text(format, LONGEST_FORMAT));
@@ -38,6 +43,12 @@ impl From {
 }
 
 impl Symbolic<'_> {
+    /// The place of the `0` that `scanf` has just read. glibc converts a constant in its stead, which has no shadow.
+    pub(super) fn scanned_zero(&mut self) -> Option<Place> {
+        let place = self.stream_place(self.scanned?)?.checked_sub(1)?;
+        self.record.inputs.text_from(place).starts_with(b"0").then_some(place)
+    }
+
     fn next_place(&mut self, address: u64) -> Option<Place> {
         let byte = *self.bytes(address, 1).first()?;
         self.place_at(address, byte)
