@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use probity_model::{Case, LoadedModule};
 use probity_search::Settings;
+use probity_suite::Sandbox;
 
 use crate::board::Counts;
 use crate::crew::Event;
@@ -211,7 +212,7 @@ impl Campaign<'_, '_> {
     }
 
     fn learn_from_rehearsal(&mut self, tests: &[Case], took: Duration) -> Result<()> {
-        let Session { clock, estimate, pool, .. } = &mut *self.session;
+        let Session { clock, crew, estimate, pool, .. } = &mut *self.session;
         let (Some(cases), Some(budget)) = (self.rehearsing.take(), clock.budget) else { return Ok(()) };
         estimate.choosing = took.div_f64(cases as f64);
         estimate.tests_per_case = tests.len() as f64 / cases as f64;
@@ -223,15 +224,13 @@ impl Campaign<'_, '_> {
         let sample: Vec<_> = tests.iter().step_by(every).collect();
         let leash = estimate.leash();
         let stop = clock.stop_after(budget.mul_f64(SAMPLING_SHARE).max(3 * leash));
-        let (times, all) = timed(|| {
-            pool.map(&sample, &stop, |sandbox, case| {
-                let (seen, took) = timed(|| sandbox.observe_within(case, leash, false));
-                seen.map(|seen| seen.map(|_| took))
-            })
-        });
+        let observe = |sandbox: &mut Sandbox, case: &&Case| {
+            let (seen, took) = timed(|| sandbox.observe_within(case, leash, false));
+            seen.map(|seen| seen.map(|_| took))
+        };
+        let (times, all) = crew.frozen(|| timed(|| pool.map(&sample, &stop, observe)));
         let times: Vec<_> = times?.into_iter().flatten().collect();
         estimate.has_stragglers = times.contains(&None);
-        // The workers keep the cores busy meanwhile, which makes some runs wait. The median ignores those.
         let mut times: Vec<_> = times.into_iter().flatten().collect();
         times.sort();
         if !sample.is_empty() {

@@ -72,6 +72,14 @@ impl Crew {
         self.seats[seat] = None;
     }
 
+    /// Keeps the workers off the cores during `work`, so that they do not distort its timing.
+    pub fn frozen<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.seats.iter_mut().flatten().for_each(|link| link.freeze(true));
+        let result = work();
+        self.seats.iter_mut().flatten().for_each(|link| link.freeze(false));
+        result
+    }
+
     /// Starts the first worker, and waits until the program is about to read its input.
     pub fn start(&mut self, clock: &Clock) -> Result<Vec<LoadedModule>> {
         while self.deaths.len() < MOST_STARTS {

@@ -11,6 +11,8 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::WORKER_COMMAND;
 use crate::board::Board;
 use crate::protocol::{self, Order, Reply, Setup};
@@ -85,6 +87,12 @@ impl Link {
     /// Its end is then reported like any other, after everything that it has sent.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
+    }
+
+    /// Takes the worker off the CPU, or lets it go on. That time does not count as silence.
+    pub fn freeze(&mut self, frozen: bool) {
+        let _ = kill_process(Pid::from_child(&self.child), if frozen { Signal::STOP } else { Signal::CONT });
+        self.silence(true);
     }
 
     pub fn reap(&mut self) -> io::Result<ExitStatus> {
