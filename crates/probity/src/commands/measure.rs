@@ -37,7 +37,7 @@ pub fn run<T: DeserializeOwned>(
     let status = wrap::run_watched(&program, command, &job(results.folder()), Mode::Jit)?;
     let collected = results.collect().context("cannot read the results")?;
     if collected.missing > 0 {
-        tell(format_args!("probity: processes that were killed, still run or cannot be watched: {}", collected.missing));
+        tell(format_args!("probity: processes not counted (killed, running or unwatched): {}", collected.missing));
     }
     Ok((status, collected.results))
 }
