@@ -1,7 +1,7 @@
 //! What probes record is what the processor executed, even in a run that crashes.
 
 use iced_x86::FlowControl;
-use probity_binary::Binary;
+use probity_binary::{Binary, Cfg};
 use probity_coverage::{Coverage, ModuleCoverage};
 use probity_model::ModuleAddress;
 
@@ -23,6 +23,11 @@ fn step(shop: &Workshop, argument: u64) -> Outcome {
         if instruction.flow_control() == FlowControl::ConditionalBranch {
             recorder.mark_branch(address, steps[index + 1] != end);
         }
+    }
+    // A block counts as a whole, even if the program crashed in it.
+    let graph = Cfg::build(&binary, &binary.code_under_test());
+    if let Some(block) = graph.block_at(steps[steps.len() - 1]).map(|id| graph.block(id)) {
+        recorder.mark_block(block.start..block.end);
     }
     outcome
 }
