@@ -80,7 +80,7 @@ impl Symbolizer {
             match probe {
                 Probe::Block { end, .. } => hits.code.push(address..module.to_module(end)),
                 Probe::Branch { taken, .. } => hits.outcomes.push((address, taken)),
-                Probe::Select { .. } | Probe::Entry(_) | Probe::Source { .. } => {}
+                Probe::Select { .. } | Probe::Label { .. } | Probe::Entry(_) | Probe::Source { .. } => {}
             }
         }
         let mut coverage = Coverage::default();

@@ -6,6 +6,7 @@ use probity_model::op::{Binary, mask};
 use probity_model::{DecisionKind, GuestAddress};
 use probity_solver::Expr;
 
+use crate::bounds::Blocks;
 use crate::inputs::Meaning;
 use crate::record::{Goal, Record};
 use crate::shadow::{Cell, Shadow, Source};
@@ -45,6 +46,7 @@ pub(crate) struct Symbolic<'a> {
     pub shadow: Shadow,
     pub record: Record,
     pub tables: Tables,
+    pub blocks: Blocks,
     /// The fuel that the symbolic work has cost.
     pub cost: u64,
     /// How far the program has read the input.
@@ -144,7 +146,7 @@ impl Domain for Symbolic<'_> {
     type Stop = BadAccess;
 
     #[inline]
-    fn load(&mut self, _: GuestAddress, address: Traced, bytes: u8) -> Result<Traced, BadAccess> {
+    fn load(&mut self, site: GuestAddress, address: Traced, bytes: u8) -> Result<Traced, BadAccess> {
         let mut buffer = [0; 8];
         // A length that is known here makes each copy one instruction.
         match (GuestAddress(address.number), bytes) {
@@ -154,6 +156,7 @@ impl Domain for Symbolic<'_> {
             (at, _) => self.machine.read(at, &mut buffer[..1]),
         }?;
         let number = u64::from_le_bytes(buffer);
+        self.bound_access(site, address, bytes);
         if let Some(expr) = address.expr {
             if let Some(entry) = self.look_up(expr, bytes) {
                 return Ok(self.traced(entry, number));
@@ -174,6 +177,7 @@ impl Domain for Symbolic<'_> {
             (at, 4) => self.machine.write(at, &stored[..4]),
             (at, _) => self.machine.write(at, stored),
         }?;
+        self.bound_access(site, address, bytes);
         self.pin(site, address);
         match value.expr {
             Some(_) => self.store_shadow(address.number, stored, value),

@@ -4,6 +4,7 @@
 //! input it keeps an expression, and it records each decision that such a value made. The resulting path solves those
 //! decisions the other way, and needs no engine to do so.
 
+mod bounds;
 mod calls;
 mod domain;
 mod inputs;
@@ -16,4 +17,4 @@ mod tables;
 mod trace;
 mod tracer;
 
-pub use tracer::{Settings, Tracer};
+pub use tracer::{BlindSpots, Settings, Tracer};

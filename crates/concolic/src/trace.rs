@@ -36,8 +36,17 @@ impl<'a> Trace<'a> {
     /// Starts on a machine that has just begun the record's case.
     pub fn new(machine: &'a mut Machine, record: Record, fuel: u64) -> Self {
         let (state, shadow, tables) = (State::new(machine.cpu()), Shadow::new(), Tables::default());
-        let symbolic =
-            Symbolic { machine, shadow, record, tables, cost: START_COST, input_read: 0, scanned: None, transfers: 0 };
+        let symbolic = Symbolic {
+            machine,
+            shadow,
+            record,
+            tables,
+            blocks: Default::default(),
+            cost: START_COST,
+            input_read: 0,
+            scanned: None,
+            transfers: 0,
+        };
         let mut trace = Self { symbolic, state, fuel, native: 0, ends: Vec::new() };
         trace.apply_effects(GuestAddress(trace.state.rip));
         trace

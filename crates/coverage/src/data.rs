@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use probity_model::ModuleAddress;
 
-use crate::{HitCounts, Unmeasured};
+use crate::{HitCounts, Obstacle, Unmeasured};
 
 /// For each source file, its lines that have code, and whether each ran.
 pub type Lines = BTreeMap<Arc<str>, BTreeMap<u32, bool>>;
@@ -32,6 +32,8 @@ pub struct ModuleCoverage {
     pub unmeasured: Unmeasured,
     /// Empty unless hit counts were asked for. A suite has none.
     pub counts: HitCounts,
+    /// By conditional jump: why it went only one way. Only a suite has these.
+    pub obstacles: BTreeMap<ModuleAddress, Obstacle>,
 }
 
 /// The coverage of one function, with its cold parts.
@@ -122,6 +124,7 @@ impl ModuleCoverage {
         }
         self.merge_unmeasured(other.unmeasured);
         self.counts.merge(other.counts);
+        self.obstacles.extend(other.obstacles);
     }
 }
 

@@ -42,11 +42,26 @@ pub struct Defect {
     /// The input that shows it, as a path inside the suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// The call that must fail for it to show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<crate::Fault>,
     /// A sentence that says more than the kind.
     #[serde(default)]
     pub detail: String,
     /// Innermost first.
     #[serde(default)]
+    pub stack: Vec<Frame>,
+    /// Earlier events that explain it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Event>,
+}
+
+/// Something that happened to a heap block.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// What happened, such as `allocated` or `freed`.
+    pub what: String,
+    /// Innermost first.
     pub stack: Vec<Frame>,
 }
 
@@ -62,7 +77,7 @@ impl Defect {
     pub fn new(kind: DefectKind, stack: Vec<Frame>, detail: impl Into<String>) -> Self {
         let blamed = stack.iter().find(|frame| frame.under_test).or(stack.first());
         let place = blamed.map(|frame| frame.place.clone()).unwrap_or_default();
-        Self { kind, place, input: None, detail: detail.into(), stack }
+        Self { kind, place, input: None, fault: None, detail: detail.into(), stack, history: Vec::new() }
     }
 
     /// The kind with the source line, or with the address where there is no DWARF.

@@ -9,12 +9,14 @@
 //! function 0:3 1139 "main"
 //! blocks +0 -1c +2a
 //! branches +-1a@0:4
+//! obstacles 1a:12:infeasible
 //! end
 //! ```
 //!
 //! Names are JSON strings, and `+` marks what ran. A place is `FILE:LINE`, with the module's files numbered from 0,
 //! or `?`. Addresses are hexadecimal, and those of blocks and branches are relative to their function. A branch has a
-//! mark for jumping, then one for falling through. `end` shows that the file is whole.
+//! mark for jumping, then one for falling through. An obstacle is a branch, the blocks behind it and the
+//! reason. `end` shows that the file is whole.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
@@ -23,7 +25,7 @@ use std::sync::Arc;
 
 use probity_model::ModuleAddress;
 
-use crate::{Branch, Coverage, Function, ModuleCoverage, SourceLine};
+use crate::{Branch, Coverage, Function, ModuleCoverage, Obstacle, SourceLine};
 
 const MAGIC: &str = "probity-coverage";
 const VERSION: u32 = 1;
@@ -86,6 +88,11 @@ fn write_module(out: &mut Formatter<'_>, module: &ModuleCoverage) -> fmt::Result
         write_rows(out, "branches", &function.branches, |out, (site, branch)| {
             write!(out, "{}{}{}", mark(branch.taken), mark(branch.not_taken), relative(site))?;
             if branch.source.is_some() { write!(out, "@{}", place(&branch.source)) } else { Ok(()) }
+        })?;
+        let obstacles = function.branches.keys().filter_map(|site| module.obstacles.get_key_value(site));
+        write_rows(out, "obstacles", obstacles, |out, (site, obstacle)| {
+            write!(out, "{}:{}:", relative(site), obstacle.blocks_behind)?;
+            serde::Serialize::serialize(&obstacle.reason, out)
         })?;
     }
     Ok(())
@@ -198,6 +205,14 @@ impl Parser {
                     let (not_taken, site) = take_mark(item)?;
                     let source = parse_place(&self.files, place)?;
                     branches.insert(parse_address(entry, site)?, Branch { taken, not_taken, source });
+                }
+            }
+            "obstacles" => {
+                for item in rest.split(' ') {
+                    let [site, behind, reason] = Vec::from_iter(item.split(':'))[..] else { return None };
+                    let reason = serde_json::from_value(quote(reason)).ok()?;
+                    let obstacle = Obstacle { blocks_behind: behind.parse().ok()?, reason };
+                    module.obstacles.insert(parse_address(self.function?, site)?, obstacle);
                 }
             }
             _ => return None,

@@ -7,19 +7,23 @@ mod data;
 mod defect;
 mod details;
 mod error;
+mod fault;
 mod file;
 mod filter;
 mod format;
+mod frontier;
 pub mod source;
 mod store;
 mod totals;
 
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
-pub use defect::{Defect, DefectIdentity, Frame, Place};
+pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
+pub use fault::{Call, Fault};
 pub use file::FILE_NAME;
 pub use format::FormatError;
+pub use frontier::{Gap, Obstacle, Reason};
 pub use store::{
     DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
 };

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
 
 use libc::{REG_EFL, REG_ERR, REG_RIP, REG_TRAPNO, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 
-use crate::context::{FAULTED, Fault, INTERRUPTED, Shared, TRAP_FLAG, shared_pointer};
+use crate::context::{ALIGNMENT_CHECK, FAULTED, Fault, INTERRUPTED, Shared, TRAP_FLAG, shared_pointer};
 use crate::host::{self, Area};
 use crate::signals::{Action, bit};
 use crate::unchecked;
@@ -25,7 +25,7 @@ pub const FAULT_SET: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGFPE) | bit(SIGILL
 const STACK_SIZE: u64 = 128 << 10;
 const SA_RESTORER: u64 = 0x0400_0000;
 /// The trap and alignment-check flags, which the engine cannot run under.
-const TRAPPING_FLAGS: i64 = TRAP_FLAG as i64 | 0x4_0000;
+const TRAPPING_FLAGS: i64 = (TRAP_FLAG | ALIGNMENT_CHECK) as i64;
 
 /// The start and end of the code caches. One bit for each of their bytes follows them, set for an entry.
 static CODE: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];

@@ -20,8 +20,10 @@ pub const INTERRUPTED: u32 = u32::MAX - 1;
 pub const NOT_ENTERED: u32 = u32::MAX - 2;
 
 pub const TRAP_FLAG: u64 = 0x100;
-/// The flags that a program may set: the arithmetic ones and the direction.
-const USER_FLAGS: u64 = 0xcd5;
+/// Old tests for the kind of CPU set this flag. It lasts only until the next exit, and faults nothing.
+pub const ALIGNMENT_CHECK: u64 = 0x4_0000;
+/// The flags that a program keeps: the arithmetic ones, the direction, and the one that tells of CPUID.
+const USER_FLAGS: u64 = 0x20_0cd5;
 pub const INITIAL_MXCSR: u32 = 0x1f80;
 const ARCH_SET_GS: i32 = 0x1001;
 
@@ -233,6 +235,8 @@ impl Context {
                 ".irp n,8,9,10,11,12,13,14,15", "mov [rcx + {gpr} + 8 * \\n], r\\n", ".endr",
                 "mov rsp, [rcx + {host_rsp}]",
                 "pushfq", "pop qword ptr [rcx + {rflags}]", "cld",
+                "test dword ptr [rcx + {rflags}], {alignment_check}", "jz 22f", "push 0x202", "popfq",
+                "22:",
                 ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "vmovdqa [rcx + {ymm} + 32 * \\n], ymm\\n", ".endr",
                 "mov eax, [{mask}]", "test eax, eax", "jz 7f", "xor edx, edx", "xsave64 [rcx + {extended}]",
                 "7:",
@@ -241,6 +245,7 @@ impl Context {
                 "mov eax, [rcx + {mxcsr}]", "cmp eax, [rcx + {host_mxcsr}]", "je 8f", "ldmxcsr [rcx + {host_mxcsr}]",
                 "8:",
                 "pop rbp", "pop rbx",
+                alignment_check = const ALIGNMENT_CHECK,
                 ymm = const shared!(cpu.ymm),
                 gpr = const shared!(cpu.gpr),
                 rflags = const shared!(cpu.rflags),

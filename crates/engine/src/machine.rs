@@ -313,9 +313,7 @@ fn boot(
     if dispatcher.guest.context.cpu.rip != launch.entry {
         // A library's constructor that looks at the input finds it empty: the snapshot comes later.
         dispatcher.guest.has_input = true;
-        if let (_, Err(outcome)) =
-            dispatcher.execute(startup(tool), Until::Arrival(launch.entry), fuel)
-        {
+        if let (_, Err(outcome)) = dispatcher.execute(startup(tool), Until::Arrival(launch.entry), fuel) {
             return Err((ended_early(&dispatcher.guest, outcome), Some(dispatcher.guest.modules.into_scope())));
         }
         dispatcher.guest.has_input = false;

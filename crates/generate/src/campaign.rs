@@ -96,7 +96,8 @@ impl Campaign<'_, '_> {
         seat.workers += 1;
         seat.state = State::Working;
         let cases = self.session.corpus.cases.clone();
-        self.session.crew.send(index, &Order::Search { settings, runs, paths, cases })
+        let grammars = request.grammars.clone();
+        self.session.crew.send(index, &Order::Search { settings, grammars, runs, paths, cases })
     }
 
     fn send(&mut self, seat: usize, order: &Order) -> Result<()> {
@@ -135,6 +136,9 @@ impl Campaign<'_, '_> {
             Reply::Unfit(case) => session.corpus.remove(&case),
             Reply::Failed(sighting) => {
                 session.corpus.remove(&sighting.case);
+                self.hear(seat, Reply::Flawed(sighting))?;
+            }
+            Reply::Flawed(sighting) => {
                 if let Some(case) = session.suspects.add(sighting, &mut session.symbolizer) {
                     session.corpus.save(&case)?;
                 }

@@ -43,15 +43,19 @@ pub struct Choice {
     pub old_tests: usize,
     /// The blocks and branches that they reach.
     pub reached: Vec<Probe>,
+    /// A dump of what their source probes saw.
+    pub source_probes: Vec<u8>,
     pub modules: Vec<LoadedModule>,
 }
 
 /// Finds out which tests the program still passes.
 pub fn replay(session: &mut Session, tests: Vec<Test>) -> Result<Vec<OldTest>> {
     let clock = &session.clock;
-    let stop = clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE)));
+    let stop =
+        clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE).min(clock.left())));
     let passes = session.pool.map(&tests, &stop, |sandbox, test| {
-        Ok(test.expected.matches(&sandbox.run_patiently(&test.case, REPLAY_TIMEOUTS)?))
+        let run = sandbox.under(test.fault, |sandbox| sandbox.run_patiently(&test.case, REPLAY_TIMEOUTS))?;
+        Ok(test.expected.matches(&run))
     })?;
     let unchecked = passes.iter().filter(|passes| passes.is_none()).count();
     if unchecked > 0 {
@@ -95,11 +99,17 @@ pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice
         }
         if let Behaviour::Test(expected) = seen.behaviour() {
             let name = names.next(&busiest_function(session, &unique, &review.modules));
-            tests.push(Test { name, case, expected });
+            tests.push(Test { name, case, fault: None, expected });
         }
     }
     tests.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(Choice { tests, old_tests, reached: review.reached, modules: review.modules })
+    Ok(Choice {
+        tests,
+        old_tests,
+        reached: review.reached,
+        source_probes: review.source_probes,
+        modules: review.modules,
+    })
 }
 
 /// New cases that make tests natively. Where one does not, others take over what it reached.

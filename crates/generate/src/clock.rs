@@ -56,6 +56,11 @@ impl Clock {
         Ok(Self { start: Instant::now(), budget, interrupt })
     }
 
+    /// With all the time there is, and signals left as they are.
+    pub fn unlimited() -> Self {
+        Self { start: Instant::now(), budget: None, interrupt: Arc::default() }
+    }
+
     pub fn elapsed(&self) -> Duration {
         self.start.elapsed()
     }

@@ -22,6 +22,7 @@ const SHORTEST_STALL: Duration = Duration::from_secs(5);
 const MOST_ATTEMPTS: usize = 40;
 const MOST_STARTS: usize = 3;
 
+#[expect(clippy::large_enum_variant, reason = "events are handled one at a time, and never stored")]
 pub enum Event {
     Reply(Reply),
     /// The worker is gone, after this much searching.

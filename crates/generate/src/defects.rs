@@ -8,6 +8,7 @@
 //! | crashes, blocks or ends its worker | exits | a heisenbug |
 //! | runs out of fuel | exits | nothing: it is merely slow |
 //! | anything | passes a limit | nothing |
+//! | has a heap defect | anything | that defect, and no crash that follows it |
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use probity_model::{Case, DefectKind};
 use probity_suite::{Behaviour, End, KnownDefect, Sandbox};
 
 use crate::error::Result;
+use crate::heap_defects;
 use crate::names::Names;
 use crate::protocol::{Failure, Order, Reply};
 use crate::session::Session;
@@ -65,7 +67,11 @@ impl Defects {
         let (full, patience) = (session.target.limits.fuel(), session.counts.patience(session.target.limits.fuel()));
         for known in known {
             let fuel = if known.defect.kind == DefectKind::Hang { patience } else { full };
-            let Some(suspect) = examine(session, &known.case, fuel, 0, Duration::ZERO)? else {
+            let seen = match known.defect.kind.is_of_heap() {
+                true => heap_defects::examine_known(session, &known)?,
+                false => examine(session, &known.case, fuel, 0, Duration::ZERO)?,
+            };
+            let Some(suspect) = seen else {
                 unseen.push(known);
                 continue;
             };
@@ -126,6 +132,10 @@ impl Defects {
                     (Some(None), Some(known)) => retire(session, &known)?,
                     (Some(None), None) => {}
                     (None, Some(known)) => self.keep(known),
+                    (None, None) if trial.suspects[0].defect.kind.is_of_heap() => {
+                        let Suspect { case, defect, .. } = trial.suspects[0].clone();
+                        self.add(Found { case, defect, name: None });
+                    }
                     (None, None) => self.untried.push(trial.suspects[0].case.clone()),
                 }
             }
@@ -157,8 +167,9 @@ impl Defects {
         }
     }
 
+    /// The input of a leak is still fit to be a test, so it does not count.
     pub fn has_input(&self, case: &Case) -> bool {
-        self.found.values().any(|found| found.case == *case)
+        self.found.values().any(|found| found.case == *case && found.defect.kind != DefectKind::Leak)
     }
 
     fn keep(&mut self, known: KnownDefect) {
@@ -178,12 +189,14 @@ impl Defects {
     /// suspects for which there was no time.
     pub fn finish(mut self, session: &mut Session) -> Result<(Vec<KnownDefect>, Vec<Case>)> {
         self.try_last_cases(session)?;
+        self.blame_heap_errors(session)?;
         self.shrink_natively(session)?;
 
         let mut names = Names::avoiding(self.known.iter().map(|known| known.name.as_str()));
-        let name = |Found { case, defect, name }| {
-            let stem = defect.place.function.iter().fold(defect.kind.to_string(), |kind, name| kind + "-" + name);
-            KnownDefect { name: name.unwrap_or_else(|| names.next(&stem)), case, defect }
+        let name = |Found { case, defect, name }| KnownDefect {
+            name: name.unwrap_or_else(|| names.next(&stem(&defect))),
+            case,
+            defect,
         };
         Ok((self.found.into_values().map(name).collect(), self.untried))
     }
@@ -215,6 +228,16 @@ impl Defects {
         Ok(())
     }
 
+    /// Puts a heap error in the place of each crash that was seen only natively and that follows one.
+    fn blame_heap_errors(&mut self, session: &mut Session) -> Result<()> {
+        for found in std::mem::take(&mut self.found).into_values() {
+            let is_unplaced = found.defect.stack.is_empty() && found.defect.kind != DefectKind::Hang;
+            let error = if is_unplaced { heap_defects::first_error(session, &found.case)? } else { None };
+            self.add(Found { defect: error.unwrap_or(found.defect), ..found });
+        }
+        Ok(())
+    }
+
     /// Shrinks the new crashes that have no stack, which are those that the engine does not show.
     fn shrink_natively(&mut self, session: &mut Session) -> Result<()> {
         let is_crash = |defect: &Defect| !matches!(defect.kind, DefectKind::Hang | DefectKind::Heisenbug);
@@ -242,7 +265,13 @@ impl Trial {
     /// Puts a shrunk copy of the first suspect before it. The copy may turn out to be harmless natively.
     fn shrink(&mut self, session: &mut Session, patience: Duration) -> Result<()> {
         let first = &self.suspects[0];
-        let shrunk = examine(session, &first.case, first.fuel, SHRINKING_EFFORT, patience)?;
+        let shrunk = match first.failure {
+            failure @ Failure::Heap { .. } => {
+                let order = |effort| Order::ShrinkChecked { case: first.case.clone(), failure, effort };
+                ask(session, patience, |is_first| order(if is_first { SHRINKING_EFFORT } else { 0 }))?
+            }
+            _ => examine(session, &first.case, first.fuel, SHRINKING_EFFORT, patience)?,
+        };
         let is_better =
             |shrunk: &Suspect| shrunk.case != first.case && shrunk.defect.identity() == first.defect.identity();
         if let Some(shrunk) = shrunk.filter(is_better) {
@@ -255,6 +284,9 @@ impl Trial {
         let mut second_best = None;
         for suspect in &self.suspects {
             let Suspect { case, failure, defect, .. } = suspect;
+            if let Failure::Heap { .. } = failure {
+                return Ok(Some((case.clone(), defect.clone())));
+            }
             // A hang costs a whole timeout, and the engine has already seen it once.
             if suspect.is_hang() {
                 match sandbox.run(case)?.end {
@@ -282,14 +314,17 @@ impl Trial {
 }
 
 fn examine(session: &mut Session, case: &Case, fuel: u64, effort: u64, patience: Duration) -> Result<Option<Suspect>> {
-    let order = |first| Order::Examine { case: case.clone(), fuel, effort: if first { effort } else { 0 } };
+    ask(session, patience, |first| Order::Examine { case: case.clone(), fuel, effort: if first { effort } else { 0 } })
+}
+
+fn ask(session: &mut Session, patience: Duration, order: impl Fn(bool) -> Order) -> Result<Option<Suspect>> {
     let answer = |reply| if let Reply::Examined(sighting) = reply { Some(sighting) } else { None };
     let sighting = session.crew.call(&session.clock, patience, order, answer)?;
     Ok(sighting.map(|sighting| Suspect::new(sighting, &mut session.symbolizer)))
 }
 
 /// The defect that native runs alone show. Their signal tells the kind only roughly.
-fn native_defect(behaviour: &Behaviour) -> Option<Defect> {
+pub fn native_defect(behaviour: &Behaviour) -> Option<Defect> {
     let (kind, how) = match *behaviour {
         Behaviour::Crash(signal @ libc::SIGFPE) => (DefectKind::DivisionByZero, killed_by(signal)),
         Behaviour::Crash(signal @ (libc::SIGSEGV | libc::SIGBUS)) => (DefectKind::InvalidAccess, killed_by(signal)),
@@ -300,6 +335,12 @@ fn native_defect(behaviour: &Behaviour) -> Option<Defect> {
         Behaviour::Flaky(_) | Behaviour::Test(_) | Behaviour::Over(_) => return None,
     };
     Some(Defect::new(kind, Vec::new(), format!("{how}; seen only natively, so its place is unknown")))
+}
+
+/// What a defect's name starts with. One that needs a fault never starts like one that does not.
+pub fn stem(defect: &Defect) -> String {
+    let fault = defect.fault.map(|fault| format!("{}-fails-", fault.call)).unwrap_or_default();
+    defect.place.function.iter().fold(format!("{fault}{}", defect.kind), |kind, name| kind + "-" + name)
 }
 
 fn heisenbug(stack: Vec<probity_coverage::Frame>, detail: impl Into<String>) -> Defect {

@@ -6,6 +6,8 @@ use std::time::Duration;
 /// The shares of `--time` that are set aside for shrinking, and for confirming hangs beyond the first.
 const SHRINKING_SHARE: f64 = 0.025;
 const HANG_SHARE: f64 = 0.15;
+/// The share for explaining what is not covered.
+const EXPLAINING_SHARE: f64 = 0.01;
 /// Finishing never gets more than this share. Tests for which that leaves no time wait in the working corpus.
 const LARGEST_SHARE: f64 = 0.75;
 /// Measured times are taken to be this much too short.
@@ -37,6 +39,8 @@ pub struct Estimate {
     pub crashes: usize,
     /// Places at which it may hang.
     pub hangs: usize,
+    /// Set aside for faults, until their turn comes.
+    pub faulting: Duration,
 }
 
 impl Estimate {
@@ -44,7 +48,7 @@ impl Estimate {
     pub fn finishing(&self, budget: Duration) -> Duration {
         let crashes = self.observing.saturating_mul((self.crashes * self.jobs.min(2)) as u32);
         let all = Self::shrinking(budget) + crashes + self.confirming_hangs(budget) + self.making_tests();
-        all.min(budget.mul_f64(LARGEST_SHARE))
+        (all + budget.mul_f64(EXPLAINING_SHARE)).min(budget.mul_f64(LARGEST_SHARE))
     }
 
     pub fn shrinking(budget: Duration) -> Duration {
@@ -73,7 +77,12 @@ impl Estimate {
     /// Measuring the tests and writing the suite.
     pub fn after_observing(&self, new_tests: usize) -> Duration {
         let each = 2 * self.choosing + WRITING_ONE_TEST;
-        FIXED + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
+        FIXED + self.faulting + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
+    }
+
+    /// Writing the suite, and ending.
+    pub fn writing(tests: usize) -> Duration {
+        FIXED + WRITING_ONE_TEST.mul_f64(tests as f64 * CAUTION)
     }
 
     /// Far longer than a native run should take.

@@ -7,6 +7,7 @@
 //! 2. `campaign` relays finds between them, for as long as `estimate` allows.
 //! 3. `defects` confirms the failures natively.
 //! 4. `choice` makes the tests.
+//! 5. `faults` adds those in which a call fails.
 
 mod board;
 mod campaign;
@@ -17,12 +18,18 @@ mod crew;
 mod defects;
 mod error;
 mod estimate;
+mod faults;
+mod frontier;
+mod grammars;
+mod heap_defects;
 mod link;
 mod names;
 mod protocol;
 mod request;
 mod session;
+mod source_coverage;
 mod suspects;
+mod unstable;
 mod worker;
 
 use std::time::Duration;
@@ -30,6 +37,8 @@ use std::time::Duration;
 use probity_coverage::{Defect, Totals};
 
 pub use error::Error;
+pub use grammars::{GrammarCoverage, GrammarFiles};
+pub use heap_defects::replay_heap_defects;
 pub use probity_search::{Strategy, Technique};
 pub use request::Request;
 pub use session::generate;
@@ -102,6 +111,8 @@ pub struct Generated {
     pub failing_tests: Vec<String>,
     /// What the tests cover.
     pub totals: Totals,
+    /// What they cover of each grammar that was given.
+    pub grammars: Vec<GrammarCoverage>,
     /// Each with its input, as a path inside the suite.
     pub defects: Vec<Defect>,
     /// Whatever else the user should know, one sentence each.

@@ -28,18 +28,27 @@ pub enum Activity {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// Search from these cases until `runs` or `paths` are used up. Other orders are served between steps.
-    Search { settings: Settings, runs: u64, paths: u64, cases: Vec<Case> },
+    Search { settings: Settings, grammars: crate::GrammarFiles, runs: u64, paths: u64, cases: Vec<Case> },
     /// Another worker's find.
     Import(Case),
     /// End the search. Answered by [`Reply::Paused`].
     Pause,
     /// Find where a case fails, and spend up to `effort` fuel on shrinking it. Answered by [`Reply::Examined`].
     Examine { case: Case, fuel: u64, effort: u64 },
+    /// Find a case's heap defects. Answered by [`Reply::Checked`].
+    Check(Case),
+    /// Spend up to `effort` fuel on shrinking a case with this heap defect. Answered by [`Reply::Examined`].
+    ShrinkChecked { case: Case, failure: Failure, effort: u64 },
     /// Choose the fewest candidates that reach what `kept` does not, and spend up to `effort` fuel on shrinking them.
     /// Answered by [`Reply::Selected`].
     Select { kept: Vec<Case>, candidates: Vec<Case>, effort: u64 },
     /// Drop the tests that add nothing, last first, and measure the others. Answered by [`Reply::Reviewed`].
     Review(Vec<Entrant>),
+    /// Run cases with a call failing. Answered by [`Reply::Faulted`].
+    Fault(crate::worker::FaultPlan),
+    /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
+    /// [`Reply::Explained`].
+    Explain { tests: Vec<Case>, reached: Vec<Probe>, effort: u64 },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,11 +70,16 @@ pub enum Reply {
         notes: Vec<String>,
     },
     Examined(Option<Sighting>),
+    Checked(Vec<Sighting>),
+    /// The heap check found this in a case that may still make a test.
+    Flawed(Sighting),
     Selected {
         cases: Vec<Case>,
         took: Duration,
     },
     Reviewed(Review),
+    Faulted(crate::worker::FaultFindings),
+    Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }
 
 /// The program ended before it looked at its input.
@@ -86,9 +100,18 @@ pub struct Sighting {
     /// Innermost first, starting at a place that does not depend on where the fuel or the stack ran out.
     pub stack: Vec<GuestAddress>,
     pub modules: Vec<LoadedModule>,
+    /// For [`Failure::Heap`], in place of `stack`.
+    pub finding: Option<probity_tools::Finding>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl Sighting {
+    /// Whether it is a heap defect other than a leak.
+    pub fn is_heap_error(&self) -> bool {
+        matches!(self.failure, Failure::Heap { kind, .. } if kind != DefectKind::Leak)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Failure {
     Crash {
         kind: DefectKind,
@@ -98,6 +121,11 @@ pub enum Failure {
     Looping,
     /// Every thread waits for ever.
     Blocked,
+    /// The heap check found this, with this innermost frame in the code under test.
+    Heap {
+        kind: DefectKind,
+        site: Option<GuestAddress>,
+    },
 }
 
 /// A test that is put up for review.
@@ -114,6 +142,8 @@ pub struct Review {
     pub tests: Vec<Option<Reviewed>>,
     /// The blocks and branches that the remaining tests reach.
     pub reached: Vec<Probe>,
+    /// A dump of what their source probes saw.
+    pub source_probes: Vec<u8>,
     pub modules: Vec<LoadedModule>,
     pub notes: Vec<String>,
 }

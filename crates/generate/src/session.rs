@@ -32,6 +32,7 @@ pub struct Session<'a> {
     /// Of this search.
     pub counts: Counts,
     pub notes: Vec<String>,
+    grammars: probity_search::Grammars,
     progress: &'a mut dyn FnMut(&Status),
 }
 
@@ -59,6 +60,8 @@ pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<
     let earlier = existing.as_ref().map(SuiteFolder::read).transpose()?.flatten();
     let target = request.target(earlier.as_ref().map(|suite| &suite.target))?;
     let starting_cases = request.starting_cases()?;
+    let mut notes = Vec::new();
+    let grammars = request.grammars.load(&mut notes)?;
     let earlier = earlier.unwrap_or_default();
 
     let setup = Setup { target: target.clone(), modules: request.modules.clone(), poison: Vec::new() };
@@ -88,35 +91,48 @@ pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<
         old_tests: Vec::new(),
         estimate: Estimate { jobs, timeout, startup, old_tests: earlier.tests.len(), ..Estimate::default() },
         counts: Counts::default(),
-        notes: Vec::new(),
+        notes,
+        grammars,
         progress,
     };
     run(&mut session, &folder, earlier, &modules)
 }
 
-fn run(session: &mut Session, folder: &SuiteFolder, earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
+fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
     session.report(Phase::Starting);
+    let with_faults = crate::faults::Known::take_from(&mut earlier);
+    session.estimate.faulting = with_faults.time(session.request);
     session.old_tests = choice::replay(session, earlier.tests)?;
     let ending = campaign::search(session, modules, earlier.summary.runs)?;
 
     session.report(Phase::Confirming);
     let mut defects = Defects::confirm(session, earlier.defects)?;
     let choice = choice::make_tests(session, &mut defects)?;
-    let (defects, untried) = defects.finish(session)?;
+    let (mut defects, untried) = defects.finish(session)?;
+    let faulted = crate::faults::add(session, with_faults, &choice, &mut defects)?;
 
-    let coverage = session.symbolizer.coverage(&choice.modules, choice.reached)?;
+    let mut coverage =
+        session.symbolizer.coverage(&faulted.modules, choice.reached.iter().chain(&faulted.reached).copied())?;
+    crate::frontier::explain(session, &choice.tests, &choice.reached, &choice.modules, &mut coverage)?;
+    let source_probes = [choice.source_probes, faulted.source_probes].concat();
+    crate::source_coverage::add(&mut coverage, &source_probes, &faulted.modules, &mut session.notes);
     let totals = coverage.totals();
-    let summary = Summary {
+    let grammars =
+        crate::grammars::coverage(session.grammars, &Vec::from_iter(choice.tests.iter().map(|test| &test.case)));
+    let mut summary = Summary {
         runs: earlier.summary.runs.saturating_add(session.counts.runs),
         paths: earlier.summary.paths.saturating_add(session.counts.paths),
         more: [("coverage".to_owned(), serde_json::json!(totals))].into_iter().collect(),
     };
-    let suite = Suite { target: session.target.clone(), tests: choice.tests, defects, summary };
+    summary.more.extend((!grammars.is_empty()).then(|| ("grammars".to_owned(), serde_json::json!(grammars))));
+    let tests = choice.tests.into_iter().chain(faulted.tests).collect();
+    let suite = Suite { target: session.target.clone(), tests, defects, summary };
     folder.write(&suite, &[(probity_coverage::FILE_NAME, coverage.to_string().as_bytes())])?;
 
     session.corpus.compact(&untried)?;
 
     let mut notes = std::mem::take(&mut session.notes);
+    notes.extend(crate::unstable::explain(&suite, &session.clock));
     if !untried.is_empty() {
         notes.push(format!("suspected defects that there was no time to confirm: {}; run again", untried.len()));
     }
@@ -126,7 +142,7 @@ fn run(session: &mut Session, folder: &SuiteFolder, earlier: Suite, modules: &[L
         notes.push(format!("workers that died and were replaced: {deaths} (the last by {last})"));
     }
     notes.extend(std::mem::take(&mut session.crew.notes));
-    let failing = session.old_tests.iter().filter(|old| old.passes == Some(false));
+    let failing = session.old_tests.iter().chain(&faulted.old_tests).filter(|old| old.passes == Some(false));
     let failing_tests = failing.map(|old| old.test.name.clone()).collect();
     let with_input = |known: probity_suite::KnownDefect| probity_coverage::Defect {
         input: Some(format!("defects/{}", known.name)),
@@ -136,10 +152,11 @@ fn run(session: &mut Session, folder: &SuiteFolder, earlier: Suite, modules: &[L
         status: session.report(Phase::Recording),
         ending,
         tests: suite.tests.len(),
-        old_tests: choice.old_tests,
+        old_tests: choice.old_tests + faulted.staying,
         inexact_tests: suite.tests.iter().filter(|test| !test.expected.is_exact()).count(),
         failing_tests,
         totals,
+        grammars,
         defects: suite.defects.into_iter().map(with_input).collect(),
         notes,
     })

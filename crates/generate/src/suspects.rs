@@ -23,9 +23,13 @@ pub struct Suspect {
 
 impl Suspect {
     pub fn new(sighting: Sighting, symbolizer: &mut Symbolizer) -> Self {
-        let Sighting { case, failure, fuel, stack, modules } = sighting;
+        let Sighting { case, failure, fuel, stack, modules, finding } = sighting;
+        if let Some(finding) = finding {
+            return Self { case, failure, fuel, defect: finding.defect(symbolizer, &modules) };
+        }
         let (kind, detail) = match failure {
             Failure::Crash { kind, signal } => (kind, killed_by(signal)),
+            Failure::Heap { kind, .. } => (kind, String::new()),
             Failure::Looping => (DefectKind::Hang, "still running at the timeout".into()),
             Failure::Blocked => (DefectKind::Hang, "every thread waits for ever".into()),
         };

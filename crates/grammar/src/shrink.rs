@@ -75,6 +75,7 @@ impl Shrinker<'_, '_> {
             Expr::Repeat { .. } => self.drop_items(at),
             Expr::Rule(_) => self.hoist(at),
             Expr::Choice(_) | Expr::Tokens(_) | Expr::Field(_) => {
+                self.work += self.tree.range(at).len();
                 let shortest = self.editor.subtree(id, Aim::Shortest);
                 let is_shorter = |new: &Tree| new.bytes(0).count() < self.tree.bytes(at).count();
                 shortest

@@ -60,6 +60,8 @@ pub enum DecisionKind {
     },
     /// A division that did not fail; solving makes it fail.
     Division,
+    /// An access to a heap block; solving makes it leave the block.
+    Bounds,
     /// A read met the end of the input; solving gives longer inputs.
     EndOfInput,
     /// A choice inside a summarised library function; solving takes another.

@@ -61,8 +61,28 @@ pub enum DefectKind {
     Abort,
     /// A run that does not end within the timeout.
     Hang,
+    /// An access just outside a heap block.
+    HeapOverflow,
+    /// An access to a block that has been freed.
+    UseAfterFree,
+    /// A second release of a block.
+    DoubleFree,
+    /// A release of something that is not the start of a block.
+    InvalidFree,
+    /// A release by another family of functions than made the block, such as `delete` after `new[]`.
+    MismatchedFree,
+    /// A block to which nothing points when the program exits.
+    Leak,
     /// A failure that shows only under instrumentation, or only sometimes.
     Heisenbug,
+}
+
+impl DefectKind {
+    /// Whether it takes the heap check to see it.
+    pub fn is_of_heap(self) -> bool {
+        use DefectKind::*;
+        matches!(self, HeapOverflow | UseAfterFree | DoubleFree | InvalidFree | MismatchedFree | Leak)
+    }
 }
 
 impl fmt::Display for DefectKind {
@@ -87,6 +107,13 @@ pub enum Probe {
         site: GuestAddress,
         /// Whether its condition held.
         taken: bool,
+    },
+    /// One label of a `switch` that was compiled to a test of a bit in a mask.
+    Label {
+        /// The `bt`.
+        site: GuestAddress,
+        /// The bit.
+        label: u8,
     },
     /// Arrival by an indirect jump or call: a `switch` case, a callback, a landing pad.
     Entry(GuestAddress),

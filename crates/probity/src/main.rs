@@ -29,6 +29,7 @@ const UNUSABLE: u8 = 2;
 const CLOSED_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
+    probity_tools::host_if_asked();
     Cli::parse().command.run().unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::from(CLOSED_PIPE);

@@ -19,11 +19,17 @@ pub fn defect_heading(defect: &Defect) -> String {
 pub fn describe_defect(defect: &Defect) -> String {
     let detail = Some(printable(&defect.detail)).filter(|detail| !detail.is_empty());
     let input = defect.input.as_ref().map(|input| format!("input: {}", printable(input)));
-    let rows = detail.into_iter().chain(input).chain(stack_rows(&defect.stack));
+    let fault = defect.fault.map(|fault| format!("fault: {fault}"));
+    let history = defect
+        .history
+        .iter()
+        .flat_map(|event| std::iter::once(format!("{} at:", printable(&event.what))).chain(stack_rows(&event.stack)));
+    let rows = detail.into_iter().chain(input).chain(fault).chain(stack_rows(&defect.stack)).chain(history);
     rows.fold(defect_heading(defect) + "\n", |text, row| text + "    " + &row + "\n")
 }
 
-fn describe_place(place: &Place) -> String {
+/// A function with its line, or else with its address.
+pub fn describe_place(place: &Place) -> String {
     let function = place.function.as_deref().unwrap_or("??");
     printable(&match (&place.file, place.line, &place.module) {
         (Some(file), Some(line), _) => format!("{function} at {file}:{line}"),

@@ -29,6 +29,7 @@ pub fn report(coverage: &Coverage) -> Value {
         "totals": coverage.totals(),
         "modules": Value::from_iter(coverage.modules.iter().map(|(name, data)| module(name, data))),
         "files": Value::from_iter(files),
+        "frontier": crate::frontier::json(coverage),
     })
 }
 

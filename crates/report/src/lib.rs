@@ -1,6 +1,7 @@
 //! Coverage and defects, written out for people and for other tools.
 
 mod defect;
+mod frontier;
 mod json;
 mod lcov;
 mod paths;
@@ -10,7 +11,7 @@ mod text;
 
 use probity_coverage::Coverage;
 
-pub use defect::{defect_heading, describe_defect};
+pub use defect::{defect_heading, describe_defect, describe_place};
 pub use paths::PathPattern;
 pub use printable::printable;
 pub use text::summary;

@@ -47,6 +47,7 @@ impl Display for Report<'_> {
             write_table(out, &heading, files.iter().map(|(file, &totals)| (&file[folder.len()..], totals)))?;
         }
         write_uncovered(out, coverage, folder)?;
+        crate::frontier::write_text(out, coverage, folder)?;
         crate::source::write_text(out, &coverage.source, folder)?;
 
         writeln!(out, "Total: {}", summary(&coverage.totals()))?;

@@ -20,6 +20,7 @@ mod solving;
 pub use bench::{Allowance, Finding, Stats};
 pub use executor::{Block, CommandOption, Dictionary, Executor, OptionValue};
 pub use minimise::{Chosen, minimise};
+pub use mutation::grammar::{Grammars, command_lines};
 pub use search::{Progress, Search};
 pub use settings::{Settings, Strategy, Technique};
 pub use shrink::shrink;

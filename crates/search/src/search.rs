@@ -6,6 +6,7 @@ use probity_model::Case;
 
 use crate::bench::{Bench, Shared, Spent};
 use crate::mutation::Mutation;
+use crate::mutation::grammar::{Breeding, Grammars};
 use crate::shares::Shares;
 use crate::solving::Solving;
 use crate::{Allowance, Executor, Finding, Settings, Stats, Strategy, Technique};
@@ -36,6 +37,7 @@ enum Activity {
     Operands,
     Distance,
     Solving,
+    Grammar,
 }
 
 /// One worker's search.
@@ -50,21 +52,29 @@ struct Activities {
     /// Made after the first run, when the program's libraries are known.
     mutation: Option<Mutation>,
     solving: Solving,
+    breeding: Breeding,
 }
 
 impl Search {
     /// A search that has run nothing yet.
     pub fn new(settings: Settings) -> Self {
+        Self::with_grammars(settings, Grammars::default())
+    }
+
+    /// A search that also follows grammars.
+    pub fn with_grammars(settings: Settings, grammars: Grammars) -> Self {
         let solves = settings.strategy == Strategy::Hybrid && settings.uses(Technique::Solving);
         let offered = [
             (Activity::Havoc, 0.6, true),
             (Activity::Operands, 0.1, settings.uses(Technique::Operands)),
             (Activity::Distance, 0.08, settings.uses(Technique::Distance)),
             (Activity::Solving, 0.12, solves),
+            (Activity::Grammar, 0.9, !grammars.is_empty()),
         ];
         let chosen = offered.into_iter().filter(|offer| offer.2).map(|(activity, base, _)| (activity, base));
         let shares = Shares::new(chosen, settings.uses(Technique::Yield));
-        let activities = Activities { shares, mutation: None, solving: Solving::new(&settings) };
+        let breeding = Breeding::new(grammars, &settings);
+        let activities = Activities { shares, mutation: None, solving: Solving::new(&settings), breeding };
         Self { shared: Shared::new(settings), imports: VecDeque::new(), activities }
     }
 
@@ -129,6 +139,9 @@ impl Activities {
     }
 
     fn step(&mut self, bench: &mut Bench) -> Result<Progress, Spent> {
+        if self.breeding.open(bench, &mut self.solving)? {
+            return Ok(Progress::Working);
+        }
         if matches!(bench.shared.settings.strategy, Strategy::Pshc | Strategy::Dfs) {
             return self.solving.step(bench);
         }
@@ -142,6 +155,7 @@ impl Activities {
             Activity::Operands => mutation.replace_operands(bench),
             Activity::Distance => mutation.climb(bench),
             Activity::Solving => self.solving.step(bench).map(drop),
+            Activity::Grammar => self.breeding.step(mutation, bench),
         };
         for (parent, solved) in self.solving.take_lessons() {
             mutation.learn(&parent, &solved, bench.shared);

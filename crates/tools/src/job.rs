@@ -16,6 +16,16 @@ use crate::CoverageJob;
 pub enum Job {
     /// Adds to a coverage store.
     Coverage(CoverageJob),
+    /// Finds heap errors and leaks.
+    Check(crate::CheckJob),
+    /// Counts instructions.
+    Profile(crate::ProfileJob),
+    /// Simulates caches.
+    Cache(crate::CacheJob),
+    /// Writes a trace.
+    Trace(crate::TraceJob),
+    /// Makes one call fail.
+    Fault(crate::FaultJob),
 }
 
 impl Job {
@@ -28,6 +38,11 @@ impl Job {
     fn tool(self) -> Result<Box<dyn Tool>, Box<dyn std::error::Error>> {
         Ok(match self {
             Self::Coverage(job) => Box::new(job.tool()?),
+            Self::Check(job) => Box::new(job.tool()?),
+            Self::Profile(job) => Box::new(job.tool()),
+            Self::Cache(job) => Box::new(job.tool()),
+            Self::Fault(job) => Box::new(job.tool()),
+            Self::Trace(job) => Box::new(job.tool()),
         })
     }
 }

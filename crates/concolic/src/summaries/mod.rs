@@ -65,14 +65,19 @@ impl Summary {
                 return Ok(true);
             }
             Self::Allocate(factors) => {
-                let size = [first, second][..factors].iter().fold(1, |size: u64, &factor| size.saturating_mul(factor));
+                let size = if factors == 1 { arguments[0] } else { symbolic.product(arguments[0], arguments[1]) };
                 if let block @ 1.. = trace.call_natively()? {
-                    trace.symbolic.shadow.clear(block, size);
+                    trace.symbolic.shadow.clear(block, size.number);
+                    trace.symbolic.blocks.add(block, size);
                 }
                 return Ok(true);
             }
             Self::Reallocate => {
-                match trace.call_natively()? {
+                let block = trace.call_natively()?;
+                if block != 0 {
+                    trace.symbolic.blocks.add(block, arguments[1]);
+                }
+                match block {
                     block if block == 0 || block == first => {}
                     block if first == 0 => trace.symbolic.shadow.clear(block, second),
                     // Cells from past the old block's end disagree with the new block, or lie where it is unset.
@@ -81,10 +86,12 @@ impl Summary {
                 return Ok(true);
             }
             Self::Move => {
+                arguments[..2].iter().for_each(|&address| symbolic.bound_call(site, address, arguments[2]));
                 arguments.into_iter().for_each(|argument| symbolic.pin(site, argument));
                 symbolic.copy(first, second, third);
             }
             Self::Fill => {
+                symbolic.bound_call(site, arguments[0], arguments[2]);
                 arguments.into_iter().for_each(|argument| symbolic.pin(site, argument));
                 symbolic.shadow.clear(first, third);
             }

@@ -124,6 +124,9 @@ impl Cache {
     #[inline]
     pub fn follow_exit(&mut self, context: &mut Context, program: &mut Program, stepped: bool) -> Event {
         let exit = match context.exit {
+            FAULTED if (context.fault.signal, context.fault.code) == (libc::SIGBUS, libc::BUS_ADRALN) => {
+                return Event::Resume(CacheAddress(context.fault.at));
+            }
             FAULTED => return Event::Fault(context.fault),
             NOT_ENTERED => return Event::NotEntered,
             INTERRUPTED => {

@@ -6,6 +6,7 @@
 
 mod assembler;
 mod exits;
+mod labels;
 mod landings;
 mod liveness;
 mod probes;
@@ -26,6 +27,7 @@ pub use assembler::CacheAddress;
 use assembler::{Assembler, Hole};
 pub use exits::Event;
 use exits::{Exit, Origin};
+use labels::{LABELS_SIZE, Labels};
 use landings::{Landings, Lookup, TABLE_SIZE};
 pub use probes::{COMPARE_LOG, Counters};
 pub use translate::decode_block;
@@ -46,7 +48,7 @@ pub enum Watch {
 
 /// More than any one trace needs.
 const TRACE_ROOM: u64 = 1 << 20;
-/// Each cache's share of the engine's data: its tables, then its counters.
+/// Each cache's share of the engine's data: its tables, its counters and its labels.
 const DATA_SIZE: u32 = 10 << 20;
 pub const MOST_CACHES: usize = 5;
 const _: () = assert!(COMPARE_LOG.end as u64 + MOST_CACHES as u64 * DATA_SIZE as u64 <= ENGINE_DATA.end);
@@ -94,6 +96,7 @@ pub struct Cache {
     /// Whether any code adds to a tool's counter in a way that threads could spoil.
     counts_plainly: bool,
     pub counters: Counters,
+    pub labels: Labels,
 }
 
 impl Cache {
@@ -119,7 +122,8 @@ impl Cache {
             exits: Vec::new(),
             origins: Vec::new(),
             counts_plainly: false,
-            counters: Counters::new(data + Lookup::ALL.len() as u32 * TABLE_SIZE..data + DATA_SIZE),
+            counters: Counters::new(data + Lookup::ALL.len() as u32 * TABLE_SIZE..data + DATA_SIZE - LABELS_SIZE),
+            labels: Labels::new(data + DATA_SIZE - LABELS_SIZE..data + DATA_SIZE),
         }
     }
 

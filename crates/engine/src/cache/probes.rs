@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::assembler::{LOG_CURSOR, SPILL_OTHER, SPILL_RAX};
 use super::exits::{Exit, Spilled};
 use super::translate::Translator;
-use super::{Watch, liveness};
+use super::{Watch, labels, liveness};
 use crate::layout::ENGINE_DATA;
 
 /// Room for 131,072 [`Compare`] records.
@@ -64,6 +64,12 @@ impl Counters {
         *count = count.wrapping_add(1);
     }
 
+    pub fn raise(&mut self, probe: Probe) {
+        if let Some(counter) = self.address(probe) {
+            self.hit(counter);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.counts_mut().fill(0);
     }
@@ -108,6 +114,9 @@ impl Translator<'_, '_, '_> {
             if let [Some(first), Some(_)] = pair {
                 self.cache.assembler.mark_condition(first, instruction.condition_code());
             }
+        }
+        if labels::is_bit_test(instruction) && self.watches(Watch::Edges, site.0) {
+            self.gather_label(instruction);
         }
         let decides = || next.is_some_and(|next| next.condition_code() != ConditionCode::None);
         let compares = match instruction.mnemonic() {

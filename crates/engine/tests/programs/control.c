@@ -40,6 +40,11 @@ int main(void) {
     code[1] = (unsigned char)c;
     printf("%d\n", ((int (*)(void))code)());
 
+    /* As a JVM tells a 386 from a 486: sets the alignment-check flag, jumps, and clears it. */
+    memcpy(code + 17, "\x9c\x9c\x81\x0c\x24\0\0\x04\0\x9d\xeb\0\x9d\xb8\x07\0\0\0\xc3", 19);
+    for (int i = 0; i < 3; i++)
+        printf("%d\n", ((int (*)(void))(code + 17))());
+
     if (!setjmp(back))
         leave(c);
     static char stack[65536];

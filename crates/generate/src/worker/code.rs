@@ -71,6 +71,15 @@ impl Code {
         all
     }
 
+    /// The function outside the code under test that the block at this address ends by calling.
+    pub fn import_called(&self, at: GuestAddress) -> Option<&str> {
+        let file = self.file_at(at)?;
+        match file.cfg().block(file.cfg().block_at(file.module.to_module(at))?).exit {
+            Exit::Call { callee: Callee::Import(import), returns: true } => Some(file.cfg().import_name(import)),
+            _ => None,
+        }
+    }
+
     /// The bounds of the function under test that holds an address.
     pub fn function(&mut self, modules: &[LoadedModule], at: GuestAddress) -> Option<Range<GuestAddress>> {
         self.catch_up(modules);

@@ -2,9 +2,15 @@
 //! supervisor cannot give to its successor.
 
 mod code;
+mod fallible;
+mod faults;
+mod frontier;
+mod heap;
 mod runner;
 mod selection;
 mod sighting;
+mod source_probes;
+mod verdicts;
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
@@ -19,6 +25,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::board::{Board, Counts};
 use crate::protocol::{self, EarlyEnd, Order, Reply, Setup};
+pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
 use runner::Runner;
 
 /// Placing suspected hangs may take one part in this many of the search's work, beyond the first few.
@@ -33,7 +40,8 @@ pub fn serve() -> io::Result<()> {
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
 
     let Setup { target, modules, poison } = protocol::receive(&mut socket)?;
-    let machine = match Machine::start(&target, probity_binary::scope(modules)) {
+    let mut startup = probity_tools::Startup::default();
+    let machine = match Machine::start_with(&target, probity_binary::scope(modules), Some(&mut startup)) {
         Ok(machine) => machine,
         Err(StartError::Load(cause)) => return send(&mut socket, &Reply::CannotLoad(cause)),
         Err(StartError::EndedEarly { outcome, stderr, notes }) => {
@@ -41,7 +49,7 @@ pub fn serve() -> io::Result<()> {
         }
     };
     send(&mut socket, &Reply::Ready(machine.modules().to_vec()))?;
-    let runner = Runner::new(machine, &board, &target, poison);
+    let runner = Runner::new(machine, startup, &board, &target, poison);
     Worker { socket, board: &board, runner, task: None, orders: 0 }.work()
 }
 
@@ -102,8 +110,9 @@ impl Worker<'_> {
             task.state = State::Working;
         }
         match order {
-            Order::Search { settings, runs, paths, cases } => {
-                let mut search = Search::new(settings);
+            Order::Search { settings, grammars, runs, paths, cases } => {
+                // The supervisor has loaded these files, and has said what is wrong with them.
+                let mut search = Search::with_grammars(settings, grammars.load(&mut Vec::new()).unwrap_or_default());
                 cases.into_iter().for_each(|case| search.import(case));
                 let budget = Allowance { runs, paths };
                 self.task = Some(Task { search, budget, state: State::Working, spent_on_hangs: 0 });
@@ -124,11 +133,19 @@ impl Worker<'_> {
                 let sighting = sighting::examine(&mut self.runner, &case, fuel);
                 Some(Reply::Examined(sighting.map(|sighting| sighting::shrink(&mut self.runner, sighting, effort))))
             }
+            Order::Check(case) => Some(Reply::Checked(heap::examine(&mut self.runner, &case))),
+            Order::ShrinkChecked { case, failure, effort } => {
+                Some(Reply::Examined(heap::shrink(&mut self.runner, case, failure, effort)))
+            }
             Order::Select { kept, candidates, effort } => {
                 let start = Instant::now();
                 let cases = selection::select(&mut self.runner, &kept, candidates, effort);
                 Some(Reply::Selected { cases, took: start.elapsed() })
             }
+            Order::Explain { tests, reached, effort } => {
+                Some(Reply::Explained(frontier::explain(&mut self.runner, &tests, &reached, effort)))
+            }
+            Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),
             Order::Review(entrants) => Some(Reply::Reviewed(selection::review(&mut self.runner, &entrants))),
         }
     }
@@ -151,6 +168,14 @@ impl Task {
 
         let findings = self.search.take_findings().into_iter();
         let mut replies: Vec<_> = findings.map(|finding| self.describe(finding, runner, counts)).collect();
+        let mut flawed = heap::check_waiting(runner, counts.patience(runner.fuel));
+        for reply in &replies {
+            if let Reply::Kept(case) = reply {
+                runner.heap.want(case);
+            }
+        }
+        flawed.extend(heap::check_waiting(runner, runner.fuel));
+        replies.extend(flawed.into_iter().map(Reply::Flawed));
         if progress == Progress::Exhausted {
             self.state = State::Idle;
             replies.push(Reply::Idle { orders });

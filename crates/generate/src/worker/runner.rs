@@ -8,8 +8,12 @@ use probity_engine::{Machine, Watch};
 use probity_model::{Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
 use probity_model::{Solved, Target, TextCompare, Verdict};
 use probity_search::{Block, Dictionary, Executor};
+use probity_tools::{Finding, Startup};
 
 use super::code::Code;
+use super::heap::HeapRuns;
+use super::source_probes::SourceProbes;
+use super::verdicts::Verdicts;
 use crate::board::Board;
 use crate::protocol::Activity;
 
@@ -21,6 +25,7 @@ const SKIPPED: Run = Run { outcome: Outcome::OutOfMemory, cost: 0 };
 pub struct Runner<'a> {
     pub machine: Machine,
     pub code: Code,
+    pub heap: HeapRuns,
     pub symbolizer: probity_binary::Symbolizer,
     /// The fuel that stands for the timeout.
     pub fuel: u64,
@@ -28,22 +33,33 @@ pub struct Runner<'a> {
     pub spent: Rc<Cell<u64>>,
     /// Counters that [`Executor::counters`] shows as zero.
     pub hidden: Vec<u32>,
+    pub source_probes: SourceProbes,
+    pub tracer: Tracer,
+    pub verdicts: Verdicts,
     visible: Vec<u16>,
-    tracer: Tracer,
     board: &'a Board,
     poison: Vec<(Activity, Case)>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(machine: Machine, board: &'a Board, target: &Target, poison: Vec<(Activity, Case)>) -> Self {
+    pub fn new(
+        machine: Machine,
+        startup: Startup,
+        board: &'a Board,
+        target: &Target,
+        poison: Vec<(Activity, Case)>,
+    ) -> Self {
         Self {
             machine,
             code: Code::default(),
             symbolizer: Default::default(),
             fuel: target.limits.fuel(),
-            tracer: Tracer::new(target),
+            tracer: Tracer::new(target).with_startup_blocks(startup.blocks()),
+            heap: HeapRuns::new(startup),
             spent: Rc::default(),
             hidden: Vec::new(),
+            source_probes: SourceProbes::default(),
+            verdicts: Verdicts::default(),
             visible: Vec::new(),
             board,
             poison,
@@ -55,8 +71,38 @@ impl<'a> Runner<'a> {
             return SKIPPED;
         }
         self.board.post(Activity::Run, case);
-        let run = self.machine.run(case, watch, fuel);
+        let run = match watch {
+            Watch::Edges if self.source_probes.choosing => self.machine.run_with_labels(case, fuel),
+            _ => self.machine.run(case, watch, fuel),
+        };
         self.spent.set(self.spent.get() + run.cost + RUN_OVERHEAD);
+        if watch == Watch::Edges && matches!(run.outcome, Outcome::Exit(_)) {
+            self.source_probes.count(&mut self.machine);
+        }
+        run
+    }
+
+    /// Runs a case under the heap check. If that ends the worker, the case may still be run plainly, as after a trace.
+    pub fn run_checked(&mut self, case: &Case, fuel: u64) -> Option<(Outcome, Vec<Finding>)> {
+        if self.is_poison(Activity::Trace, case) {
+            return None;
+        }
+        let check = self.heap.check.as_mut().ok()?;
+        self.board.post(Activity::Trace, case);
+        let run = self.machine.run_with(case, check, fuel);
+        let findings = check.finish_run();
+        self.spent.set(self.spent.get() + self.heap.cost(run.cost));
+        Some((run.outcome, findings))
+    }
+
+    /// Runs a case under a tool other than the heap check.
+    pub fn run_with(&mut self, case: &Case, tool: &mut dyn probity_engine::tool::Tool, fuel: u64) -> Run {
+        if self.is_poison(Activity::Trace, case) {
+            return SKIPPED;
+        }
+        self.board.post(Activity::Trace, case);
+        let run = self.machine.run_with(case, tool, fuel);
+        self.spent.update(|spent| spent + run.cost + RUN_OVERHEAD);
         run
     }
 
@@ -83,7 +129,12 @@ impl<'a> Runner<'a> {
     pub fn notes(&self) -> Vec<String> {
         let names: Vec<_> = self.tracer.unmodelled().into_iter().map(|(mnemonic, _)| mnemonic).collect();
         let unmodelled = format!("the solver cannot see through these instructions: {}", names.join(", "));
-        self.machine.notes().into_iter().chain((!names.is_empty()).then_some(unmodelled)).collect()
+        self.machine
+            .notes()
+            .into_iter()
+            .chain(self.heap.check.as_ref().err().cloned())
+            .chain((!names.is_empty()).then_some(unmodelled))
+            .collect()
     }
 
     /// A case that cannot be run cannot be traced either.
@@ -95,6 +146,9 @@ impl<'a> Runner<'a> {
 impl Executor for Runner<'_> {
     fn run(&mut self, case: &Case, fuel: u64) -> Run {
         let run = self.run_watching(case, Watch::Edges, fuel);
+        if let Outcome::Exit(_) = run.outcome {
+            self.heap.sample(case, run.cost, self.spent.get());
+        }
         if !self.hidden.is_empty() {
             self.machine.counters(Watch::Edges).clone_into(&mut self.visible);
             self.hidden.iter().for_each(|&index| self.visible[index as usize] = 0);
@@ -128,7 +182,7 @@ impl Executor for Runner<'_> {
             return Path { decisions: Vec::new(), frames: Vec::new(), run, solver: Box::new(NoDecisions) };
         }
         self.board.post(Activity::Trace, case);
-        self.tracer.trace(&mut self.machine, case, fuel)
+        self.verdicts.listen(self.heap.watch(self.tracer.trace(&mut self.machine, case, fuel)))
     }
 
     fn block(&mut self, at: GuestAddress) -> Option<Block> {

@@ -10,6 +10,7 @@ use crate::protocol::{Entrant, Review, Reviewed};
 
 /// The fewest candidates that reach what the `kept` cases do not, shrunk with up to `effort` fuel.
 pub fn select(runner: &mut Runner, kept: &[Case], candidates: Vec<Case>, effort: u64) -> Vec<Case> {
+    runner.source_probes.choosing = true;
     let mut reached = Vec::new();
     for case in kept {
         let hits = edges(runner, case).unwrap_or_default();
@@ -21,12 +22,14 @@ pub fn select(runner: &mut Runner, kept: &[Case], candidates: Vec<Case>, effort:
     let (fuel, mut stop) = (runner.fuel, runner.stop_after(effort));
     let chosen = probity_search::minimise(runner, candidates, fuel, &mut stop);
     runner.hidden.clear();
+    runner.source_probes.choosing = false;
 
     // Where nothing is kept, even a program without a single branch gets a test.
     chosen.into_iter().filter(|chosen| kept.is_empty() || !chosen.unique.is_empty()).map(|chosen| chosen.case).collect()
 }
 
 pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
+    runner.source_probes.choosing = true;
     let mut hits: Vec<_> = entrants.iter().map(|entrant| edges(runner, &entrant.case)).collect();
     let mut takers = vec![0u32; runner.machine.probes(Watch::Edges).len()];
     hits.iter().flatten().flatten().for_each(|&hit| takers[hit as usize] += 1);
@@ -55,16 +58,26 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
         if status.is_some() {
             reached.resize(runner.machine.probes(Watch::Blocks).len(), false);
             runner.hits(Watch::Blocks).for_each(|hit| reached[hit as usize] = true);
+            runner.source_probes.keep(&runner.machine);
         }
         Reviewed { unique, status, stdout: runner.machine.stdout().to_vec(), stderr: runner.machine.stderr().to_vec() }
     };
     let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();
 
+    runner.source_probes.choosing = false;
+    let source_probes = runner.source_probes.take_dump();
+
     let machine = &runner.machine;
     let startup = if entrants.is_empty() { &[] } else { machine.startup_probes() };
     let after = machine.probes(Watch::Blocks).iter().zip(reached).filter(|&(_, hit)| hit).map(|(probe, _)| probe);
     let reached: BTreeSet<Probe> = startup.iter().chain(after).copied().collect();
-    Review { tests, reached: reached.into_iter().collect(), modules: machine.modules().to_vec(), notes: runner.notes() }
+    Review {
+        tests,
+        source_probes,
+        reached: reached.into_iter().collect(),
+        modules: machine.modules().to_vec(),
+        notes: runner.notes(),
+    }
 }
 
 /// The counters that a case raises, if it exits.
@@ -75,7 +88,7 @@ fn edges(runner: &mut Runner, case: &Case) -> Option<Vec<u32>> {
 
 fn place(probe: Probe) -> GuestAddress {
     match probe {
-        Probe::Branch { site, .. } | Probe::Select { site, .. } => site,
-        Probe::Entry(start) | Probe::Block { start, .. } => start,
+        Probe::Branch { site, .. } | Probe::Select { site, .. } | Probe::Label { site, .. } => site,
+        Probe::Entry(start) | Probe::Block { start, .. } | Probe::Source { unit: start, .. } => start,
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use probity_engine::Watch;
-use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe};
+use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Run};
 
 use super::runner::Runner;
 use crate::protocol::{Failure, Sighting};
@@ -16,11 +16,16 @@ const MOST_FRAMES: usize = 48;
 /// `None` if the case does not fail with this much fuel.
 pub fn examine(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Sighting> {
     let (failure, stack) = locate(runner, case, fuel)?;
-    Some(Sighting { case: case.clone(), failure, fuel, stack, modules: runner.machine.modules().to_vec() })
+    let modules = runner.machine.modules().to_vec();
+    let cause = matches!(failure, Failure::Crash { .. }).then(|| super::heap::cause_of_crash(runner, case)).flatten();
+    cause.or(Some(Sighting { case: case.clone(), failure, fuel, stack, modules, finding: None }))
 }
 
 /// A smaller case that fails in the same way at the same place.
 pub fn shrink(runner: &mut Runner, sighting: Sighting, effort: u64) -> Sighting {
+    if sighting.finding.is_some() {
+        return sighting;
+    }
     let (fuel, wanted) = (sighting.fuel, (sighting.failure, blamed(&sighting.stack, &sighting.modules)));
     let mut stop = runner.stop_after(effort);
     let mut holds = |case: &Case| {
@@ -33,6 +38,11 @@ pub fn shrink(runner: &mut Runner, sighting: Sighting, effort: u64) -> Sighting 
 
 fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
     let run = runner.run_watching(case, Watch::Edges, fuel);
+    place(runner, run, fuel)
+}
+
+/// How and where the run that has just ended failed.
+pub fn place(runner: &mut Runner, run: Run, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
     let is_out_of_fuel = run.outcome == Outcome::Hang && run.cost >= fuel / 2;
     let outcome = if is_out_of_fuel { runner.run_on(Watch::Blocks, fuel / 4).outcome } else { run.outcome };
     let (failure, mut stack) = match outcome {
@@ -60,7 +70,7 @@ fn is_under_test(at: GuestAddress, modules: &[LoadedModule]) -> bool {
     modules.iter().any(|module| module.is_under_test(at))
 }
 
-fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
+pub fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
     stack.iter().copied().find(|&at| is_under_test(at, modules))
 }
 

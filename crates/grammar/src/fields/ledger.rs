@@ -296,7 +296,7 @@ impl<'a> Ledger<'a> {
         let record = &self.records[index];
         let others = self.slots.iter().enumerate().skip(record.first_slot).filter(|(other, _)| *other != slot);
         let mut inside = others.map(|(_, other)| other).take_while(|other| (index..record.after).contains(&other.home));
-        inside.any(|other| !other.settled && !(sized && other.width > 0))
+        inside.any(|other| !(other.settled || sized && other.width > 0))
     }
 
     fn copy_of<'t>(&'t self, home: usize, name: RuleId, text: &'t [u8]) -> Result<Option<&'t [u8]>, Blocked> {
@@ -380,8 +380,10 @@ impl<'a> Ledger<'a> {
             let Value::Computed(computed) = number.value else { continue };
             let measure = self.measure(slot, computed, text, buffer)?;
             let product = measure.saturating_mul(computed.times);
-            let value = (product / computed.per).checked_add_signed(computed.plus);
-            fits &= product % computed.per == 0 && value.is_some_and(|value| value <= number.mask);
+            let quotient =
+                if computed.per.is_power_of_two() { product >> computed.per.ilog2() } else { product / computed.per };
+            let value = quotient.checked_add_signed(computed.plus);
+            fits &= quotient * computed.per == product && value.is_some_and(|value| value <= number.mask);
             packed = with_number(packed, number, value.unwrap_or(0));
         }
         Ok((packed, fits))

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::tables::{ACTION, HOLES, Item, MOST_UNROLLED, PUSHES, ROOM, SLOTS, Tables};
+use super::tables::{ACTION, HOLES, Item, MOST_UNROLLED, PUSHES, ROOM, Tables};
 use crate::Language;
 use crate::fields::{self, Ledger};
 use crate::language::odds::draw_char;
@@ -16,7 +16,7 @@ use crate::model::{Expr, ExprId};
 pub(super) struct Budget {
     /// Bytes and steps together.
     pub fuel: i64,
-    /// Symbols waiting, of which each level of nesting leaves at least one.
+    /// Symbols waiting. Each level of nesting leaves at least one item, and a symbol stands for a few items at most.
     pub height: usize,
 }
 
@@ -49,7 +49,9 @@ impl<'a> Machine<'a> {
         self.stack[0] = self.tables.node_symbol(id);
         let mut height = 1;
         loop {
-            height = self.follow_tables(height, &mut budget, text, rng);
+            if self.stack[..height].last().is_some_and(|symbol| symbol & ACTION == 0) {
+                height = self.follow_tables(height, &mut budget, text, rng);
+            }
             let Some(below) = height.checked_sub(1) else { return };
             let (symbol, closing) = (self.stack[below], budget.fuel <= 0 || below > budget.height);
             if self.stack.len() < height + 64 {
@@ -68,15 +70,16 @@ impl<'a> Machine<'a> {
     #[inline]
     fn follow_tables(&mut self, mut height: usize, budget: &mut Budget, text: &mut Vec<u8>, rng: &mut Rng) -> usize {
         let (stack, tables) = (&mut self.stack[..], &self.tables);
-        let (slots, entries, classes) = (&tables.slots[..], &tables.entries[..], &tables.classes[..]);
-        let (mut fuel, mut own_rng) = (budget.fuel, rng.clone());
+        let (tables, entries, classes) = (&tables.tables[..], &tables.entries[..], &tables.classes[..]);
+        let (mut fuel, most, mut own_rng) = (budget.fuel, budget.height, rng.clone());
         while let Some(top) = stack.get_mut(height.wrapping_sub(1)..).and_then(<[u32]>::first_chunk_mut::<PUSHES>) {
-            let table = 2 * top[0] as usize + usize::from(fuel <= 0 || height - 1 > budget.height);
-            let luck = own_rng.u64(..).to_le_bytes();
+            let closing = fuel <= 0 || height - 1 > most;
             // An action's symbol lies beyond all tables.
-            let entry = match slots.get(table * SLOTS + usize::from(luck[HOLES])) {
-                None | Some(0) => break,
-                Some(&entry) => &entries[entry as usize],
+            let Some(table) = tables.get(2 * top[0] as usize + usize::from(closing)) else { break };
+            let luck = own_rng.u64(..).to_le_bytes();
+            let Some(entry) = entries.get(table.first as usize + usize::from(table.slots[usize::from(luck[HOLES])]))
+            else {
+                break;
             };
             *top = entry.pushes;
             height = height - 1 + usize::from(entry.push_count);
@@ -122,7 +125,7 @@ impl<'a> Machine<'a> {
                     height += 1;
                 }
             },
-            Item::From(..) | Item::Cased(..) | Item::More(..) => {}
+            Item::From(..) | Item::Cased(..) | Item::More(..) | Item::Bytes(_) | Item::Fused(_) => {}
         }
         height
     }
@@ -136,9 +139,12 @@ impl<'a> Machine<'a> {
             text.truncate(start + count as usize);
             return height;
         }
+        if count <= MOST_UNROLLED {
+            self.stack[height..][..count as usize].fill(self.tables.node_symbol(item));
+            return height + count as usize;
+        }
         // Powers of two keep the stack low and the symbols few.
-        let (rest, top) =
-            if count > MOST_UNROLLED && count.is_power_of_two() { (count / 2, Some(count / 2)) } else { (count, None) };
+        let (rest, top) = if count.is_power_of_two() { (count / 2, Some(count / 2)) } else { (count, None) };
         for part in (0..u32::BITS - rest.leading_zeros()).map(|bit| rest & 1 << bit).filter(|&part| part > 0).chain(top)
         {
             self.stack[height] = self.tables.symbol(Item::Times(item, part));

@@ -4,6 +4,7 @@ mod grow;
 mod machine;
 pub(crate) mod plan;
 mod render;
+mod setbacks;
 mod speller;
 mod tables;
 pub(crate) mod walker;
@@ -95,7 +96,7 @@ impl<'a> Generator<'a> {
     /// Memory stays constant, except that a part whose length or checksum a field holds is kept until it ends.
     pub fn write_sized(&mut self, size: Size, out: &mut dyn Write) -> Result<u64, Error> {
         let walker = &mut self.walker;
-        let job =
+        let mut job =
             Job { builds_tree: false, size: Some(size), ..Job::new(walker.language.root, Aim::Until(size.bytes)) };
         let mut best: Result<Vec<u8>, Error> = Err(Error::Stuck(String::new()));
         for _ in 0..ATTEMPTS {
@@ -104,6 +105,10 @@ impl<'a> Generator<'a> {
                 outcome?;
                 out.write_all(&walker.text)?;
                 return Ok(walker.length());
+            }
+            // A part may have outgrown the field that holds its length.
+            if let (Some(_), Aim::Until(end)) = (walker.ledger.fault, job.aim) {
+                job.aim = Aim::Until(end / if end > 1 << 20 { 16 } else { 4 } * 3);
             }
             let miss = |text: &Vec<u8>| size.bytes.abs_diff(text.len() as u64);
             if best.as_ref().map_or(true, |best| outcome.is_ok() && miss(&walker.text) < miss(best)) {
@@ -123,7 +128,9 @@ impl<'a> Generator<'a> {
         let (walker, start) = (&mut self.walker, out.len());
         let root = walker.language.root;
         if self.is_plain {
-            walker.ledger.clear();
+            if walker.language.scopes.involves(root) {
+                walker.ledger.clear();
+            }
             walker.run_machine(root, self.budget, out);
             let Some(field) = walker.ledger.fault else { return Ok(()) };
             out.truncate(start);

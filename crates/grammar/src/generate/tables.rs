@@ -11,9 +11,9 @@ use crate::Language;
 use crate::interner::Numbering;
 use crate::language::cases;
 use crate::language::odds::usual_chars;
-use crate::model::{Alphabet, CharSet, Expr, ExprId, RuleId};
+use crate::model::{Alphabet, CharSet, Expr, ExprId, Field, RuleId, Value};
 
-pub(super) const SLOTS: usize = 256;
+const SLOTS: usize = 256;
 /// An entry's text has this room. The last byte is where unused holes are filled.
 pub(super) const ROOM: usize = 16;
 pub(super) const HOLES: usize = 6;
@@ -22,6 +22,11 @@ pub(super) const PUSHES: usize = 6;
 pub(super) const ACTION: u32 = 1 << 31;
 /// Longer counted repetitions are actions.
 pub(super) const MOST_UNROLLED: u32 = 8;
+/// How many symbols can become one, and how many symbols there may be before that stops.
+pub(super) const FUSED: usize = 3;
+const MOST_FOR_FUSING: usize = 256;
+/// The class of all bytes.
+const ANY_BYTE: u16 = 0;
 /// Bounds the work on an entry that gains no text.
 const MOST_EXPANSIONS: u8 = 48;
 /// How often a literal that ignores case is not written as it stands.
@@ -38,7 +43,11 @@ pub(super) enum Item {
     /// Up to so many more of a repetition's item, or with `None` any number.
     More(ExprId, Option<u32>),
     Times(ExprId, u32),
-    /// Any character of a large class.
+    /// Several symbols in a row, up to the first that is [`ACTION`] alone.
+    Fused([u32; FUSED]),
+    /// So many random bytes.
+    Bytes(usize),
+    /// Any character of a large class, or a number drawn with a liking for the ends of its range.
     Rare(ExprId),
     Open(RuleId),
     Close,
@@ -54,6 +63,15 @@ pub(super) struct Entry {
     pub hole_offsets: [u8; HOLES],
     pub length: u8,
     pub push_count: u8,
+}
+
+/// Slots are single bytes so that the tables in use stay in the fastest cache.
+#[derive(Clone)]
+pub(super) struct Table {
+    /// Its first entry, or a number beyond all entries if it is not built.
+    pub first: u32,
+    /// The entry for each random byte, counted from the first.
+    pub slots: [u8; SLOTS],
 }
 
 /// One way to expand an item.
@@ -102,9 +120,10 @@ pub(super) struct Tables<'a> {
     items: Numbering<Item>,
     /// The symbol of each expression, once it has one.
     node_symbols: Vec<Option<u32>>,
-    /// For each symbol its table, and then its table for finishing by the shortest way: entries by number.
-    pub slots: Vec<u32>,
-    /// Entry 0 stands in every slot of a table that is not built.
+    /// The class of each expression of one byte, once it has one.
+    node_classes: Vec<Option<u16>>,
+    /// For each symbol its table, and then its table for finishing by the shortest way.
+    pub tables: Vec<Table>,
     pub entries: Vec<Entry>,
     /// Each class as the byte for each random byte.
     pub classes: Vec<[u8; 256]>,
@@ -118,9 +137,10 @@ impl<'a> Tables<'a> {
             language,
             items: Numbering::default(),
             node_symbols: vec![None; language.grammar.nodes.len()],
-            slots: Vec::new(),
-            entries: vec![Entry::default()],
-            classes: vec![[0; 256]],
+            node_classes: vec![None; language.grammar.nodes.len()],
+            tables: Vec::new(),
+            entries: Vec::new(),
+            classes: vec![std::array::from_fn(|luck| luck as u8)],
             class_numbers: FxHashMap::default(),
             ways: FxHashMap::default(),
         }
@@ -140,32 +160,92 @@ impl<'a> Tables<'a> {
 
     pub fn symbol(&mut self, item: Item) -> u32 {
         let number = self.items.number(item);
-        self.slots.resize(self.items.len() * 2 * SLOTS, 0);
+        self.tables.resize(2 * self.items.len(), Table { first: u32::MAX, slots: [0; SLOTS] });
         if self.is_action(item) { number | ACTION } else { number }
     }
 
     /// The class that an expression of one byte draws from, while there are numbers left for classes.
     pub fn byte_class(&mut self, id: ExprId) -> Option<u16> {
-        self.class(self.language.single_bytes[id.index()].as_ref()?)
+        let set = self.language.single_bytes[id.index()].as_ref()?;
+        self.node_classes[id.index()] = self.node_classes[id.index()].or_else(|| self.class(set));
+        self.node_classes[id.index()]
     }
 
     #[cold]
     pub fn build(&mut self, symbol: u32, closing: bool) {
-        let mut slot = (2 * symbol as usize + usize::from(closing)) * SLOTS;
+        let (mut table, mut slot) = (Table { first: self.entries.len() as u32, slots: [0; SLOTS] }, 0);
         let entry = Entry { push_count: 1, hole_offsets: [ROOM as u8 - 1; HOLES], ..Entry::default() };
         let mut drafts =
             vec![Draft { entry, items: [self.item(symbol); PUSHES], holes: 0, slots: SLOTS, expansions: 0 }];
         let mut dither = Rng::with_seed(0);
         while let Some(mut draft) = drafts.pop() {
             if !self.expand(draft, closing, dither.f32(), &mut drafts) {
+                self.unfold(&mut draft, closing);
+                self.fuse(&mut draft);
                 for at in 0..usize::from(draft.entry.push_count) {
                     draft.entry.pushes[at] = self.symbol(draft.items[at]);
                 }
-                self.slots[slot..slot + draft.slots].fill(self.entries.len() as u32);
+                table.slots[slot..slot + draft.slots].fill((self.entries.len() as u32 - table.first) as u8);
                 self.entries.push(draft.entry);
                 slot += draft.slots;
             }
         }
+        self.tables[2 * symbol as usize + usize::from(closing)] = table;
+    }
+
+    /// Expands, in place, the items that would take a step only to come to an action.
+    fn unfold(&mut self, draft: &mut Draft, closing: bool) {
+        if !self.language.scopes.involves(self.language.root) {
+            return;
+        }
+        let mut rest = draft.items[..usize::from(draft.entry.push_count)].to_vec();
+        let mut done = Vec::new();
+        while let Some(item) = rest.pop() {
+            let mut unfolded = vec![item];
+            for _ in 0..MOST_EXPANSIONS {
+                let Some(first) = unfolded.last().copied().filter(|&first| !self.is_action(first)) else { break };
+                let [Way { text, hole: None, items, .. }] = self.ways(first, closing) else { break };
+                if !text.is_empty() {
+                    break;
+                }
+                unfolded.pop();
+                unfolded.extend(items.iter().rev());
+            }
+            let fits = done.len() + rest.len() + unfolded.len() <= PUSHES;
+            match unfolded.pop_if(|first| fits && self.is_action(*first)) {
+                Some(action) => {
+                    done.push(action);
+                    rest.extend(unfolded);
+                }
+                None => done.push(item),
+            }
+        }
+        done.reverse();
+        draft.items[..done.len()].copy_from_slice(&done);
+        draft.entry.push_count = done.len() as u8;
+    }
+
+    /// Makes one symbol of the first items, so that the next step can go on past a short one such as a closing quote.
+    fn fuse(&mut self, draft: &mut Draft) {
+        let items = &draft.items[..usize::from(draft.entry.push_count)];
+        let is_simple = |item: &&Item| !self.is_action(**item) && !matches!(item, Item::Fused(_));
+        let count = items.iter().rev().take(FUSED).take_while(is_simple).count();
+        let (kept, mut symbols) = (items.len() - count, [ACTION; FUSED]);
+        if count > 1 {
+            symbols.iter_mut().zip(items[kept..].iter().rev()).for_each(|(symbol, &item)| *symbol = self.symbol(item));
+            if self.items.len() < MOST_FOR_FUSING || self.items.find(Item::Fused(symbols)).is_some() {
+                (draft.items[kept], draft.entry.push_count) = (Item::Fused(symbols), kept as u8 + 1);
+            }
+        }
+    }
+
+    fn ways(&mut self, item: Item, closing: bool) -> &[Way] {
+        if !self.ways.contains_key(&(item, closing)) {
+            let mut ways = self.ways_of(item, closing);
+            ways.retain(|way| way.chance > 0.0);
+            self.ways.insert((item, closing), ways);
+        }
+        &self.ways[&(item, closing)]
     }
 
     /// Shares a draft's slots among the ways of its first item, if each gets some and has room.
@@ -174,13 +254,8 @@ impl<'a> Tables<'a> {
         if draft.expansions == MOST_EXPANSIONS || self.is_action(first) {
             return false;
         }
-        if !self.ways.contains_key(&(first, closing)) {
-            let mut ways = self.ways_of(first, closing);
-            ways.retain(|way| way.chance > 0.0);
-            self.ways.insert((first, closing), ways);
-        }
-        let (ways, before) = (&self.ways[&(first, closing)], out.len());
-        let least = if ways.len() == 1 || draft.expansions == 0 { 0.0 } else { 2.0 };
+        let (ways, before) = (self.ways(first, closing), out.len());
+        let least = if ways.len() == 1 || draft.slots == SLOTS { 0.0 } else { 2.0 };
         let (mut sum, mut given) = (0.0, 0);
         for (index, way) in ways.iter().enumerate() {
             let share = way.chance * draft.slots as f32;
@@ -209,7 +284,7 @@ impl<'a> Tables<'a> {
                 false
             }
             Item::Node(id) => match language.expr(id) {
-                Expr::Field(_) => true,
+                Expr::Field(field) => plain_field(id, field).is_none(),
                 Expr::Repeat { .. } => language.is_spread(id),
                 Expr::Choice(ways) => {
                     let is_rare = |chance: f32| chance > 0.0 && chance * (SLOTS as f32) < 2.0;
@@ -219,7 +294,7 @@ impl<'a> Tables<'a> {
             },
             Item::Times(_, count) => count > MOST_UNROLLED,
             Item::Rare(_) | Item::Open(_) | Item::Close => true,
-            Item::From(..) | Item::Cased(..) | Item::More(..) => false,
+            Item::From(..) | Item::Cased(..) | Item::More(..) | Item::Bytes(_) | Item::Fused(_) => false,
         }
     }
 
@@ -245,6 +320,7 @@ impl<'a> Tables<'a> {
                     body if language.scopes.is_recorded(rule) => only(&[Item::Open(rule), body, Item::Close]),
                     body => only(&[body]),
                 },
+                (_, Expr::Field(field)) => plain_field(id, field).unwrap_or_default(),
                 (_, Expr::Choice(_)) if closing => only(&[Item::Node(language.shortest.ways[id.index()])]),
                 (_, Expr::Choice(ways)) => {
                     ways.iter().map(|each| way(language.odds.chance(each.expr), &[Item::Node(each.expr)])).collect()
@@ -276,6 +352,13 @@ impl<'a> Tables<'a> {
                 let again = [Item::Node(item), Item::More(item, left.map(|left| left - 1))];
                 vec![way(1.0 - chance, &[]), way(chance, &again[..if left == Some(1) { 1 } else { 2 }])]
             }
+            Item::Bytes(count) => {
+                let items = Vec::from_iter((count > 1).then(|| Item::Bytes(count - 1)));
+                vec![Way { items, ..self.byte(ANY_BYTE, 1.0) }]
+            }
+            Item::Fused(symbols) => only(&Vec::from_iter(
+                symbols.iter().filter(|&&symbol| symbol != ACTION).map(|&symbol| self.item(symbol)),
+            )),
             Item::Times(item, 1) => only(&[Item::Node(item)]),
             Item::Times(item, count) => only(&[Item::Node(item), Item::Times(item, count - 1)]),
             Item::Rare(_) | Item::Open(_) | Item::Close => only(&[]),
@@ -312,5 +395,22 @@ impl<'a> Tables<'a> {
         self.classes.push(std::array::from_fn(|luck| bytes[luck * bytes.len() / 256] as u8));
         self.class_numbers.insert(set.clone(), class);
         Some(class)
+    }
+}
+
+/// The ways of a binary field that is a constant or can be anything.
+fn plain_field(id: ExprId, field: &Field) -> Option<Vec<Way>> {
+    let Field::Binary { bits, .. } = field else { return None };
+    let way = |chance, item| Way { chance, items: vec![item], ..Way::default() };
+    match bits[..] {
+        [(_, Value::Range(low, high))] if low == high => {
+            let mut text = Vec::new();
+            crate::fields::write(field, low, &mut text);
+            Some(vec![Way { chance: 1.0, text, ..Way::default() }])
+        }
+        [(width, Value::Range(0, high))] if high.trailing_ones() == width => {
+            Some(vec![way(0.875, Item::Bytes(width as usize / 8)), way(0.125, Item::Rare(id))])
+        }
+        _ => None,
     }
 }

@@ -7,16 +7,17 @@ use fastrand::Rng;
 
 use super::machine::{Budget, Machine};
 use super::plan::{Plan, Turn};
+use super::setbacks::Setbacks;
 use super::speller::{Speller, Spelling};
-use super::tables::OTHER_CASE;
+use super::tables::{FUSED, OTHER_CASE};
 use crate::fields::{self, Ledger, LedgerMark};
 use crate::language::odds::{draw_char, usual_chars};
 use crate::language::other_case;
 use crate::model::{Expr, ExprId};
 use crate::{Error, Language, Parser, Size, Tree};
 
-/// The most decisions taken back in one sentence, or between two writes of a long one.
-const MOST_SETBACKS: u32 = 400;
+/// The setbacks that a short sentence may have in all.
+const SPARE_SETBACKS: u64 = 4000;
 /// How many times the machine tries an expression whose fields do not fit.
 const FIELD_TRIES: usize = 100;
 /// Text is written out in pieces of about this size.
@@ -181,8 +182,8 @@ impl<'a> Walker<'a> {
         }
         self.reset(job);
         let fallible = !self.language.plain[job.root.index()];
-        let (mut setbacks, mut streak, mut last_setback) = (0, 0, 0);
-        let mut culprit = job.root;
+        let mut setbacks = Setbacks::default();
+        let (mut culprit, mut spare) = (job.root, SPARE_SETBACKS + 16 * self.language.shortest.length(job.root));
         loop {
             let done = match self.stack.pop() {
                 Some(task) => {
@@ -199,17 +200,17 @@ impl<'a> Walker<'a> {
                 return Err(self.stuck(field));
             }
             if !done {
-                streak = if self.popped.len() > last_setback + 32 { 1 } else { streak + 1 };
-                (setbacks, last_setback) = (setbacks + 1, if streak == 1 { self.popped.len() } else { last_setback });
-                let back = 1 + self.rng.usize(..=streak / 2);
-                if setbacks > MOST_SETBACKS + self.popped.len() as u32 / 8 || !self.go_back(back) {
+                // Each way out of a dead end may add parts with dead ends of their own, for ever.
+                spare -= u64::from(!job.size.is_some_and(|size| self.has_room(size.bytes)));
+                let back = setbacks.add(self.popped.len()).filter(|_| spare > 0);
+                if !back.is_some_and(|back| self.go_back(back)) {
                     return Err(self.stuck(culprit));
                 }
             } else if self.text.len() >= PIECE
                 && let Some(out) = out.as_mut()
                 && self.write_out(*out)?
             {
-                (setbacks, last_setback) = (0, 0);
+                setbacks = Setbacks::default();
             }
         }
     }
@@ -358,7 +359,8 @@ impl<'a> Walker<'a> {
                     .and_then(|(plan, part)| plan.parts[part].children.first().map(|&child| plan.parts[child].node));
                 let (way, aim) = match (planned, aim) {
                     (Some(way), _) => (way, aim),
-                    (_, Aim::Until(end)) if !rattled => self.grow_choice(id, end),
+                    _ if rattled => (self.rng.choice(Vec::from_iter(language.ways_on(id))).ok_or(id)?, aim),
+                    (_, Aim::Until(end)) => self.grow_choice(id, end),
                     _ if by_odds => (language.draw_way(id, &mut self.rng), aim),
                     _ => (language.shortest.ways[id.index()], aim),
                 };
@@ -416,7 +418,7 @@ impl<'a> Walker<'a> {
             }
             budget = Budget {
                 fuel: budget.fuel.min((size.bytes.saturating_sub(self.length()) / 4 + 1) as i64),
-                height: levels,
+                height: levels / FUSED,
             };
         }
         let mut text = std::mem::take(&mut self.text);
@@ -428,6 +430,9 @@ impl<'a> Walker<'a> {
     /// Appends a sentence from the machine. If its fields never fit, the ledger is left with the fault.
     #[inline]
     pub(super) fn run_machine(&mut self, id: ExprId, budget: Budget, text: &mut Vec<u8>) {
+        if !self.language.scopes.involves(id) {
+            return self.machine.run(id, budget, text, &mut self.ledger, &mut self.rng);
+        }
         let (length, mark) = (text.len(), self.ledger.mark());
         for _ in 0..FIELD_TRIES {
             text.truncate(length);

@@ -67,7 +67,7 @@ pub struct Language {
     /// Rules with an alternative that begins with the rule and one that ends with it, and whether there are any.
     pub(crate) two_sided: Vec<bool>,
     pub(crate) has_two_sided: bool,
-    /// Whether each expression is free of subtractions and tokens, so that generating it cannot fail half-way.
+    /// Whether each expression is free of subtractions, tokens and `EOF`, so that generating it cannot fail half-way.
     pub(crate) plain: Vec<bool>,
     /// The bytes of each expression that always is one byte, with no stated odds.
     pub(crate) single_bytes: Vec<Option<CharSet>>,
@@ -92,7 +92,8 @@ impl Language {
         order.iter().zip(0..).for_each(|(id, position)| positions[id.index()] = position);
         let (pivots, called) = pivots_and_called(&grammar, &order);
         let scopes = Scopes::new(&grammar, &graph, &owners);
-        let fallible = graph.leading_to(|id| matches!(grammar.expr(id), Expr::Except { .. } | Expr::Tokens(_)));
+        let fallible =
+            graph.leading_to(|id| matches!(grammar.expr(id), Expr::Except { .. } | Expr::Tokens(_) | Expr::End));
         let mut language = Self {
             root,
             positions,

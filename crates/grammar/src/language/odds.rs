@@ -15,6 +15,8 @@ const USUAL_SIZE: f32 = 80.0;
 const STEP_SIZE: f32 = 0.05;
 /// More sentences than this make an alternative no more likely.
 const MOST_VARIETY: f32 = 256.0;
+/// Runs of an item with fewer sentences, such as a space, are kept shorter.
+const FEW_ITEMS: f32 = 8.0;
 /// Bounded repetitions of up to this many further times take each count equally often.
 const EVEN_SPAN: u32 = 16;
 /// The most further times that a bounded repetition takes by chance.
@@ -66,13 +68,20 @@ impl Odds {
             match *language.expr(id) {
                 Expr::Choice(ref alternatives) => {
                     let stated = language.has_weights(id);
-                    let weights = alternatives.iter().map(|alternative| match alternative.expr {
-                        way if !language.shortest.has(way) => 0.0,
-                        _ if stated => alternative.weight.unwrap_or(1.0),
-                        way => {
-                            let deepens = language.recursive[way.index()] && way != language.shortest.ways[id.index()];
-                            let weight = 1.0 + variety[way.index()].max(1.0).log2() * 0.375;
-                            f64::from(if deepens { weight * damping * damping } else { weight })
+                    let runs =
+                        alternatives.iter().filter(|way| run_variety(language, way.expr, variety).is_some()).count()
+                            as f64;
+                    let weights = alternatives.iter().map(|alternative| {
+                        match (alternative.expr, run_variety(language, alternative.expr, variety)) {
+                            (way, _) if !language.shortest.has(way) => 0.0,
+                            _ if stated => alternative.weight.unwrap_or(1.0),
+                            (_, Some(items)) => (if items < FEW_ITEMS { 1.0 } else { 7.0 }) / runs,
+                            (way, None) => {
+                                let deepens =
+                                    language.recursive[way.index()] && way != language.shortest.ways[id.index()];
+                                let weight = 1.0 + variety[way.index()].max(1.0).log2() * 0.375;
+                                f64::from(if deepens { weight * damping * damping } else { weight })
+                            }
                         }
                     });
                     let total: f64 = weights.clone().sum();
@@ -84,8 +93,9 @@ impl Odds {
                     let simple = variety[item.index()] < MOST_VARIETY || language.growth.rank(item) == 0;
                     self.chances[item.index()] = match (max == Some(min.saturating_add(1)), simple) {
                         (true, true) => 0.5,
-                        (false, true) if variety[item.index()] < 8.0 => 0.5,
-                        (false, true) if language.grammar.lexer.is_none() || language.is_lexical(id) => 0.8,
+                        (false, true) if variety[item.index()] < FEW_ITEMS => 0.5,
+                        (false, true) if language.grammar.lexer.is_none() => 0.875,
+                        (false, true) if language.is_lexical(id) => 0.8,
                         (false, true) => 0.6,
                         (true, false) => 0.5 * damping.sqrt(),
                         (false, false) if language.recursive[item.index()] => 0.65 * damping,
@@ -128,6 +138,15 @@ impl Odds {
                 _ => language.shortest.length(id) as f32,
             }
     }
+}
+
+/// For an alternative such as `<letter> <letters>`, which is a repetition of finite items, the variety of those.
+fn run_variety(language: &Language, way: ExprId, variety: &[f32]) -> Option<f32> {
+    let Expr::Sequence(items) = language.expr(way) else { return None };
+    let leading = items.split_last().filter(|(last, _)| *language.expr(**last) == Expr::Rule(language.owner(way)));
+    let others = language.ending(way).or(leading.map(|(_, others)| others))?;
+    let is_flat = language.growth.rank(way) <= 2 && others.iter().all(|&item| language.growth.rank(item) == 0);
+    is_flat.then(|| others.iter().map(|item| variety[item.index()]).product())
 }
 
 /// About how many sentences each expression has, up to [`MOST_VARIETY`].

@@ -17,6 +17,9 @@ use crate::model::{ExprId, Lexer, ModeChange, ModeId, Outcome, TokenRule};
 /// The most threads that one step may visit. Only left recursion, which ANTLR refuses, gets there.
 const LARGEST_CLOSURE: usize = 1 << 18;
 
+/// Hopeless states are remembered at offsets so far apart.
+const STRIDE: usize = 64;
+
 /// The current mode and the stack below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Modes {
@@ -72,13 +75,11 @@ impl<'a> Scanner<'a> {
 
     /// Appends the parser's tokens. Fails with the offset of text that is no token.
     pub fn tokens(&mut self, text: &[u8], out: &mut Vec<Symbol>) -> Result<(), usize> {
-        let (mut modes, mut start, mut at) = (Modes::INITIAL, 0, 0);
+        let (mut modes, mut start, mut at, mut hopeless) = (Modes::INITIAL, 0, 0, FxHashSet::default());
         while at < text.len() {
-            let lexeme = self.lexeme(modes.current, &text[at..]);
-            let at_end = self.accepts_at_end(lexeme.open).map(|rule| (rule, text.len() - at));
-            let (rule, length) = at_end.or(lexeme.longest).ok_or(at)?;
+            let (rule, end) = self.longest(modes.current, text, at, &mut hopeless).ok_or(at)?;
             modes = self.change(modes, &rule.changes).ok_or(at)?;
-            at += length;
+            at = end;
             match rule.outcome {
                 Outcome::Token(kind) => out.push(Symbol { value: kind.0, start, end: at }),
                 Outcome::Hidden => {}
@@ -87,6 +88,36 @@ impl<'a> Scanner<'a> {
             start = at;
         }
         Ok(())
+    }
+
+    /// The rule and the end of the longest match at `at`.
+    ///
+    /// `hopeless` has states that led to no match from certain offsets. Without it, each of many comments that never
+    /// close would be read to the end of the text.
+    fn longest(
+        &mut self,
+        mode: ModeId,
+        text: &[u8],
+        mut at: usize,
+        hopeless: &mut FxHashSet<(usize, StateId)>,
+    ) -> Option<(&'a TokenRule, usize)> {
+        let (mut state, mut longest, mut passed) = (self.lexeme(mode, &[]).open, None, Vec::new());
+        while state != DEAD && at < text.len() {
+            let stop = (at + 1).next_multiple_of(STRIDE).min(text.len());
+            let stop = stop + text[stop..].iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
+            let lexeme = self.go_on(state, &text[at..stop]);
+            if let Some((rule, length)) = lexeme.longest {
+                longest = Some((rule, at + length));
+                passed.clear();
+            }
+            (state, at) = (lexeme.open, stop);
+            if state != DEAD && hopeless.contains(&(at, state)) {
+                state = DEAD;
+            }
+            passed.extend((state != DEAD).then_some((at, state)));
+        }
+        hopeless.extend(passed);
+        self.accepts_at_end(state).map(|rule| (rule, at)).or(longest)
     }
 
     /// Matches at the start of `text`.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Parser, Rejection, rejection};
+use super::{Parser, Part, Rejection, rejection};
 use crate::describe::quote;
 use crate::fields::{self, Ledger, LedgerMark, Scopes};
 use crate::interner::Numbering;
@@ -115,7 +115,9 @@ pub(crate) fn fill_in(parser: &mut Parser, text: &[u8], events: &[Event]) -> Res
             Event::Leaf(id, value, place) if parser.language.scopes.involves(id) => {
                 tree.push_terminal(id, value, &text[place])
             }
-            Event::Leaf(id, _, place) => parser.derive(id, text, place, 0, &mut tree)?,
+            Event::Leaf(entry, _, Range { start, end }) => {
+                parser.derive(Part { entry, text, start, end }, 0, &mut tree)?
+            }
         }
     }
     Ok(tree)

@@ -34,6 +34,21 @@ pub(crate) struct Symbol {
     pub end: usize,
 }
 
+/// A stretch of a text, and the expression that is to derive it.
+#[derive(Clone, Copy)]
+struct Part<'t> {
+    entry: ExprId,
+    text: &'t [u8],
+    start: usize,
+    end: usize,
+}
+
+impl<'t> Part<'t> {
+    fn whole(entry: ExprId, text: &'t [u8]) -> Self {
+        Self { entry, text, start: 0, end: text.len() }
+    }
+}
+
 /// Tells whether inputs are in a language. It learns as it goes, so use one for many inputs.
 pub struct Parser<'a> {
     language: &'a Language,
@@ -77,7 +92,7 @@ impl<'a> Parser<'a> {
         if self.language.scopes.involves(root) {
             return matcher::run(self, text).and_then(|sketch| matcher::fill_in(self, text, &sketch));
         }
-        self.derive(root, text, 0..text.len(), variant, &mut tree).map(|()| tree)
+        self.derive(Part::whole(root, text), variant, &mut tree).map(|()| tree)
     }
 
     /// Limits the work on one input, beyond what its length allows for.
@@ -88,7 +103,7 @@ impl<'a> Parser<'a> {
     /// A derivation of `text` from an expression without tokens or fields.
     pub(crate) fn parse_part(&mut self, entry: ExprId, text: &[u8]) -> Option<Tree> {
         let mut tree = Tree::default();
-        (self.derives(entry, text) && self.derive(entry, text, 0..text.len(), 0, &mut tree).is_ok()).then_some(tree)
+        (self.derives(entry, text) && self.derive(Part::whole(entry, text), 0, &mut tree).is_ok()).then_some(tree)
     }
 
     /// The characters or token types of a sentence without fields.
@@ -127,43 +142,30 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Appends a derivation of a part of `text` from `entry`.
-    fn derive(
-        &mut self,
-        entry: ExprId,
-        text: &[u8],
-        part: Range<usize>,
-        variant: u64,
-        tree: &mut Tree,
-    ) -> Result<(), Rejection> {
+    /// Appends a derivation of a part.
+    fn derive(&mut self, job: Part, variant: u64, tree: &mut Tree) -> Result<(), Rejection> {
         if self.language.has_two_sided {
             let (mut chart, reader) =
                 self.exact.take().unwrap_or_else(|| (Chart::new(self.language, Style::Exact), Reader::default()));
             chart.patience = EXACT_PATIENCE.min(self.chart.patience);
             let usual = (replace(&mut self.chart, chart), replace(&mut self.reader, reader));
-            let outcome = self.read(entry, text, part.clone(), variant, tree);
+            let outcome = self.read(job, variant, tree);
             self.exact = Some((replace(&mut self.chart, usual.0), replace(&mut self.reader, usual.1)));
             if !outcome.as_ref().is_err_and(|rejection| rejection.undecided) {
                 return outcome;
             }
         }
-        self.read(entry, text, part, variant, tree)
+        self.read(job, variant, tree)
     }
 
-    fn read(
-        &mut self,
-        entry: ExprId,
-        text: &[u8],
-        part: Range<usize>,
-        variant: u64,
-        tree: &mut Tree,
-    ) -> Result<(), Rejection> {
-        let (symbols, history) = self.follow(entry, text, part.clone(), true)?;
+    fn read(&mut self, job: Part, variant: u64, tree: &mut Tree) -> Result<(), Rejection> {
+        let Part { entry, text, start, end } = job;
+        let (symbols, history) = self.follow(entry, text, start..end, true)?;
         let decisions = self.reader.decisions(&mut self.chart, &history, &symbols, variant);
         self.chart.agenda.reasons = None;
         decisions
             .and_then(|decisions| reading::replay(self.language, entry, decisions, text, &symbols, tree))
-            .ok_or_else(|| Rejection::undecided(self.language.grammar.alphabet, text, part.start))
+            .ok_or_else(|| Rejection::undecided(self.language.grammar.alphabet, text, start))
     }
 
     /// Splits a part of `text` into symbols and matches them. With `keep`, gives the situation around each.

@@ -1,6 +1,6 @@
 //! Lengths, counts, checksums and copies.
 
-use probity_grammar::{Criterion, Error, Generator, Operator, Parser, cover, mutants, shrink};
+use probity_grammar::{Criterion, Error, Generator, Operator, Parser, Size, cover, mutants, shrink};
 
 use crate::support::{example, language, sentences, text};
 
@@ -93,6 +93,13 @@ fn shrinking_recomputes_fields() {
 fn a_value_that_never_fits_is_an_error() {
     let language = language("<s> ::= @u8(length(<d>)) <d>\n<d> ::= 'x'{300}");
     assert!(matches!(Generator::new(&language, 0).sentence(&mut Vec::new()), Err(Error::Stuck(_))));
+}
+
+#[test]
+fn a_size_beyond_a_length_field_falls_short() {
+    let (language, mut out) = (language("<s> ::= @u16be(length(<d>)) <d>\n<d> ::= 'xxxxxxxx'*"), Vec::new());
+    Generator::new(&language, 0).write_sized(Size::new(100_000), &mut out).unwrap();
+    assert!(out.len() > 40_000 && Parser::new(&language).recognise(&out).is_ok());
 }
 
 #[test]

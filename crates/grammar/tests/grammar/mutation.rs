@@ -34,6 +34,13 @@ fn mutants_of_random_grammars_are_sorted_as_the_reference_would() {
 }
 
 #[test]
+fn a_range_for_utf16_has_no_upper_edge() {
+    let all = mutants(&language("s = %x100-FFFF\n"), 0).unwrap();
+    assert!(all.iter().any(|mutant| mutant.operator == Operator::BelowRange));
+    assert!(all.iter().all(|mutant| mutant.operator != Operator::AboveRange));
+}
+
+#[test]
 fn ranges_inside_tokens_are_mutated() {
     let all = mutants(&language("grammar G; s: 'n' '=' N EOF; N: '#' [1-8]; WS: ' ' -> skip;"), 0).unwrap();
     let mutant = all.iter().find(|mutant| mutant.operator == Operator::AboveRange).unwrap();

@@ -108,6 +108,12 @@ fn a_non_greedy_loop_stops_at_the_first_end() {
 }
 
 #[test]
+fn comments_that_never_close_are_read_once() {
+    let language = language("grammar G; s: ('/' | '*' | 'é')* EOF; C: '/*' .*? '*/' -> skip;");
+    assert_eq!(Parser::new(&language).recognise("/*é".repeat(300_000).as_bytes()), Ok(()));
+}
+
+#[test]
 fn modes_more_and_type_are_followed() {
     check(&crate::sentences::tags(), &["a<b c>d", "<x \"a>b\">"], &["<b", "<\"a>", "<>"]);
 }

@@ -72,6 +72,14 @@ fn weights_set_the_odds_and_generation_still_ends() {
 }
 
 #[test]
+fn a_recursive_run_of_letters_is_not_damped_with_the_nesting() {
+    let language = language("<e> ::= '(' <e> <e> <e> <e> ')' | '<' <w> '>'\n<w> ::= '' | [a-z] <w>");
+    let all = sentences(&language, 1000).concat();
+    let count = |test: fn(&u8) -> bool| all.iter().filter(|byte| test(byte)).count();
+    assert!(count(u8::is_ascii_lowercase) > 3 * count(|&byte| byte == b'<'));
+}
+
+#[test]
 fn every_count_and_character_comes_up() {
     let all = sentences(&language("<s> ::= 'x'{9,12} [0-9]"), 3000);
     assert_eq!(BTreeSet::from_iter(&all[1000..]).len(), 40);
@@ -93,6 +101,15 @@ fn tokens_are_spelled_for_their_mode() {
     let (all, mut parser) = (sentences(&language, 200), Parser::new(&language));
     assert!(all.iter().all(|sentence| parser.recognise(sentence).is_ok()));
     assert!(sized(&language, Size::new(300_000)).len() >= 300_000);
+}
+
+#[test]
+fn nothing_follows_the_end_and_frequent_dead_ends_do_not_stop_a_long_sentence() {
+    let language =
+        language("grammar G; s: (f (TAB f)* (NL | EOF))+; f: TEXT | 'q'; TAB: '\\t'; NL: '\\n'; TEXT: [a-z\\t]+;");
+    let mut parser = Parser::new(&language);
+    assert!(sentences(&language, 100).iter().all(|sentence| parser.recognise(sentence).is_ok()));
+    assert!(sized(&language, Size::new(100_000)).len() > 95_000);
 }
 
 #[test]
@@ -123,6 +140,7 @@ fn a_size_is_met_by_structure_within_the_depth() {
 fn a_size_that_the_language_does_not_have_falls_short() {
     assert_eq!(sized(&language("<s> ::= 'a' | 'bc'"), Size::new(1 << 40)), b"bc");
     assert_eq!(sized(&language("<s> ::= (''*)* 'x'"), Size::new(1000)), b"x");
+    assert!(sized(&language("<e> ::= '(' <e> '+' <e> ')' | 'f(' <e> ')' | 'x'"), Size::new(1_000_000)).len() > 950_000);
     let brackets = language("<s> ::= '[' <s> ']' | ''");
     assert!(sized(&brackets, Size::new(100_000)).len() <= 128);
     assert!(sized(&brackets, Size { bytes: 100_000, depth: u32::MAX }).len() > 95_000);

@@ -11,8 +11,10 @@ mod measure;
 mod profile;
 mod report;
 mod rewrite;
+mod shake;
 mod test;
 mod trace;
+mod with_fault;
 mod wrap;
 
 use std::fmt::Display;
@@ -42,12 +44,16 @@ pub enum Command {
     Cache(cache::Args),
     /// Record a command's instructions, memory accesses, calls and system calls
     Trace(trace::Args),
+    /// Find what a Heisenbug depends on
+    Shake(shake::Args),
     /// Check a grammar; generate, recognise, cover and mutate its sentences
     Grammar(Box<grammar::Args>),
     /// Send HTTP requests from a grammar to a server
     Load(Box<load::Args>),
     #[command(name = probity_generate::WORKER_COMMAND, hide = true)]
     Worker,
+    #[command(name = probity_suite::FAULT_COMMAND, hide = true)]
+    WithFault(with_fault::Args),
 }
 
 impl Command {
@@ -56,6 +62,7 @@ impl Command {
         match self {
             Self::Gen(args) => generate::run(*args),
             Self::Worker => generate::serve(),
+            Self::WithFault(args) => with_fault::run(args),
             Self::Grammar(args) => grammar::run(*args),
             Self::Load(args) => load::run(*args),
             Self::Test(args) => test::run(args),
@@ -67,6 +74,7 @@ impl Command {
             Self::Profile(args) => profile::run(args),
             Self::Cache(args) => cache::run(args),
             Self::Trace(args) => trace::run(args),
+            Self::Shake(args) => shake::run(args),
         }
     }
 }

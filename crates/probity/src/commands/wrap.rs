@@ -1,11 +1,12 @@
 //! What the commands that wrap a COMMAND share: they end as it ended, and fail with the statuses of `env`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
 use probity_patch::Unsupported;
+use probity_tools::{Job, Mode, Refusal};
 
 const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
@@ -33,6 +34,18 @@ pub fn find_command(name: &OsStr) -> anyhow::Result<PathBuf> {
         Some(reason) => anyhow::bail!("cannot instrument {path:?}: {reason}"),
         None => Ok(path),
     }
+}
+
+/// Runs the command in the engine, under the job's tool, and waits for it. `program` is from [`find_command`].
+pub fn run_watched(program: &Path, command: &[OsString], job: &Job, mode: Mode) -> anyhow::Result<ExitStatus> {
+    let cannot_run = |program, cause| anyhow::Error::new(CannotRun { program, cause });
+    let mut host = job.command(program, command, mode).map_err(|refusal| match refusal {
+        Refusal::Unusable { path, source } => cannot_run(path, source),
+        other => other.into(),
+    })?;
+    let mut child = host.spawn().map_err(|cause| cannot_run(program.into(), cause))?;
+    probity_patch::forward_signals(child.id() as i32);
+    Ok(child.wait()?)
 }
 
 /// Ends as the command ended, by the same signal too, or says why it did not run.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod distance;
+pub(crate) mod grammar;
 mod mutator;
 mod operands;
 mod operators;

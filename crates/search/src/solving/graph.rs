@@ -63,7 +63,10 @@ impl Graph {
             let reached = match bench.executor.probes()[probe as usize] {
                 Probe::Branch { site, taken } => [Some(site), self.side(bench.executor, site, taken)],
                 Probe::Source { .. } => [None, None],
-                Probe::Select { site: at, .. } | Probe::Entry(at) | Probe::Block { start: at, .. } => [Some(at), None],
+                Probe::Select { site: at, .. }
+                | Probe::Label { site: at, .. }
+                | Probe::Entry(at)
+                | Probe::Block { start: at, .. } => [Some(at), None],
             };
             for at in reached.into_iter().flatten() {
                 if let Some(node) = self.node(bench.executor, at) {

@@ -184,7 +184,7 @@ fn prospect(candidate: &Candidate, untried: bool, graph: &mut Graph, bench: &mut
     let (executor, coverage) = (&mut *bench.executor, &bench.shared.coverage);
     let here = graph.node(executor, site);
     let (uncovered, from) = match (kind, here) {
-        (DecisionKind::Division, _) => return (true, 0),
+        (DecisionKind::Division | DecisionKind::Bounds, _) => return (true, 0),
         (DecisionKind::Select { taken }, _) => return (here.is_some() && !coverage.has_side(site, !taken), 0),
         (DecisionKind::Branch { taken, other }, Some(_)) => {
             (!coverage.has_side(site, !taken), graph.node(executor, other))

@@ -26,6 +26,12 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
     let kept = if *old_tests > 0 { format!(" ({} new)", tests - old_tests) } else { String::new() };
     lines.push(format!("Wrote {}{kept} and {} to {suite}", count(*tests, "test"), count(defects.len(), "defect")));
     lines.push(format!("  coverage:  {}", probity_report::summary(&generated.totals)));
+    for probity_generate::GrammarCoverage { of, covered, total, sentences } in &generated.grammars {
+        lines.push(format!(
+            "  grammar:   {covered}/{total} productions of the {of}, from {} in its language",
+            count(*sentences, "test")
+        ));
+    }
     let why = match generated.ending {
         Ending::Budget => "",
         Ending::Exhausted => "; nothing was left to try",
