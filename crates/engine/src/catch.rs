@@ -120,6 +120,8 @@ impl Drop for Faults {
 type Registers = [i64; 23];
 
 extern "C" fn on_signal(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    // SAFETY: this only clears a flag. The kernel leaves it as the program had it, and Rust's code is not made for it.
+    unsafe { std::arch::asm!("pushfq", "and dword ptr [rsp], {}", "popfq", const !ALIGNMENT_CHECK as i32) };
     // SAFETY: the interrupted code holds no reference to the fields that change here, but for the atomic flag.
     let shared = unsafe { &mut *shared_pointer() };
     let registers = &mut context.uc_mcontext.gregs;
