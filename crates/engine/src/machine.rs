@@ -124,14 +124,9 @@ impl Machine {
             self.dispatcher.guest.context.log_cursor = COMPARE_LOG.start.into();
             self.dispatcher.text_compares.clear();
         }
-        self.run_to_end(Watcher::Probes(watch), fuel)
-    }
-
-    /// A [`Watch::Edges`] run that also counts [`Probe::Label`]s.
-    pub fn run_with_labels(&mut self, case: &Case, fuel: u64) -> Run {
-        self.dispatcher.caches[Watch::Edges as usize].labels.clear();
-        let run = self.run(case, Watch::Edges, fuel);
-        let cache = &mut self.dispatcher.caches[Watch::Edges as usize];
+        self.dispatcher.caches[watch as usize].labels.clear();
+        let run = self.run_to_end(Watcher::Probes(watch), fuel);
+        let cache = &mut self.dispatcher.caches[watch as usize];
         cache.labels.count(&mut cache.counters);
         run
     }

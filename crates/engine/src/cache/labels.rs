@@ -1,7 +1,7 @@
 //! Tells which labels of a `switch` a run took, where the compiler made it a test of one bit in a mask.
 //!
-//! Such labels share one branch, though the source may treat them differently. Searching for each would flood the
-//! corpus, so they have no counters: each `bt` only gathers its indices in a word, which is read when tests are chosen.
+//! Such labels share one branch, though the source may treat them differently. A counter for each of 64 bits would
+//! swell the map, so each `bt` gathers its indices in a word, and only the labels that were taken get counters.
 
 use std::ops::Range;
 

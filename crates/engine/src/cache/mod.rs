@@ -36,7 +36,7 @@ use translate::{Extent, Translator};
 /// Which probes a sealed run carries. Each has its own code cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watch {
-    /// Counts branches, selects and entries. This is the one for searching.
+    /// Counts branches, selects, labels and entries. This is the one for searching.
     Edges,
     /// Logs the operands of comparisons and calls.
     Compares,

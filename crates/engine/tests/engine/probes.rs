@@ -76,11 +76,11 @@ fn a_tool_watches_sealed_runs_too() {
 }
 
 #[test]
-fn the_labels_of_a_bit_test_are_told_apart_when_asked() {
+fn the_labels_of_a_bit_test_are_told_apart() {
     let program = Program::compile("labels.c", &["-O2"]);
     let mut machine = program.start();
     for (input, expected) in [("e.x.", vec![3, 58]), ("+", vec![0]), ("x,", vec![])] {
-        machine.run_with_labels(&Case::from_input(input), program.fuel());
+        machine.run(&Case::from_input(input), Watch::Edges, program.fuel());
         let hit = machine.probes(Watch::Edges).iter().zip(machine.counters(Watch::Edges)).filter(|hit| *hit.1 > 0);
         let labels = hit.filter_map(|hit| if let Probe::Label { label, .. } = hit.0 { Some(*label) } else { None });
         assert_eq!(labels.collect::<Vec<_>>(), expected, "{input}");

@@ -71,10 +71,7 @@ impl<'a> Runner<'a> {
             return SKIPPED;
         }
         self.board.post(Activity::Run, case);
-        let run = match watch {
-            Watch::Edges if self.source_probes.choosing => self.machine.run_with_labels(case, fuel),
-            _ => self.machine.run(case, watch, fuel),
-        };
+        let run = self.machine.run(case, watch, fuel);
         self.spent.set(self.spent.get() + run.cost + RUN_OVERHEAD);
         if watch == Watch::Edges && matches!(run.outcome, Outcome::Exit(_)) {
             self.source_probes.count(&mut self.machine);
