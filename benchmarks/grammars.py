@@ -13,6 +13,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples/grammars"
@@ -64,7 +65,7 @@ def classes(probity: Path, scratch: Path) -> None:
     print(f"classes: javac parses all {len(sources)}")
 
 
-def against_nginx(scratch: Path, client) -> tuple[str, float, list[list[str]]]:
+def against_nginx(scratch: Path, client: Callable[[str], Sequence[object]]) -> tuple[str, float, list[list[str]]]:
     """Time the command that `client` gives for an address. Also returns the rows of the server's log."""
     home = Path(tempfile.mkdtemp(dir=scratch))
     with socket.socket() as reserved:

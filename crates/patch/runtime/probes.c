@@ -218,7 +218,7 @@ long install(const struct plan *plan, uint8_t *area, long folder, const char *fl
         return result;
     uint8_t *runtime = (uint8_t *)(state + 1);
     copy_bytes(runtime, probity_start, probity_size);
-    patch(state, runtime + (probity_hit - probity_start), runtime + probity_size, shadow);
+    patch(state, runtime + ((uintptr_t)probity_hit - (uintptr_t)probity_start), runtime + probity_size, shadow);
     if (state->flags[plan->sites] != FIRED)
         state->flags[plan->sites] = FIRED;
     return 0;

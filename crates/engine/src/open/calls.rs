@@ -7,13 +7,13 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 
 use libc::*;
-use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
+use probity_model::gpr::RAX;
 
 use super::children::Clone;
 use super::process::lock;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
-use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, is_thread_pointer};
+use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, enter_kernel, is_thread_pointer};
 use crate::tool::Ending;
 use crate::unchecked::Unchecked;
 
@@ -26,10 +26,8 @@ const CWD: u64 = AT_FDCWD as u64;
 impl Thread {
     /// Carries out the `syscall` instruction at `rip`. An error is the end of the thread.
     pub(super) fn system_call(&mut self, next: u64) -> Result<(), Stop> {
-        let cpu = &mut self.context.cpu;
-        let (this, number) = (cpu.rip, cpu.gpr[RAX] as i64);
-        let arguments = [RDI, RSI, RDX, R10, R8, R9].map(|register| cpu.gpr[register]);
-        (cpu.rip, cpu.gpr[RCX], cpu.gpr[R11]) = (next, next, cpu.rflags);
+        let this = self.context.cpu.rip;
+        let (number, arguments) = enter_kernel(&mut self.context.cpu, next);
         match self.dispatch(number, arguments) {
             Ok(result) => self.context.cpu.gpr[RAX] = result,
             Err(Stop::Errno(number)) => self.context.cpu.gpr[RAX] = -number as u64,

@@ -5,11 +5,12 @@
 
 use libc::*;
 use probity_model::Outcome;
-use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
+use probity_model::gpr::RAX;
 
 use super::identity::USER_ID;
 use super::polling::milliseconds;
 use super::{Answer, Sealed, Stop, errno};
+use crate::emulate::enter_kernel;
 
 /// Newer than the libc crate's table.
 const SYS_CACHESTAT: i64 = 451;
@@ -18,10 +19,8 @@ const CWD: u64 = AT_FDCWD as u64;
 impl Sealed {
     /// Carries out the `syscall` instruction at `rip`.
     pub fn system_call(&mut self, next: u64) -> Result<(), Outcome> {
-        let cpu = &mut self.context.cpu;
-        let (this, number) = (cpu.rip, cpu.gpr[RAX] as i64);
-        let arguments = [RDI, RSI, RDX, R10, R8, R9].map(|register| cpu.gpr[register]);
-        (cpu.rip, cpu.gpr[RCX], cpu.gpr[R11]) = (next, next, cpu.rflags);
+        let this = self.context.cpu.rip;
+        let (number, arguments) = enter_kernel(&mut self.context.cpu, next);
         match self.dispatch(number, arguments) {
             Ok(result) => self.context.cpu.gpr[RAX] = result,
             Err(Stop::Errno(number)) => self.context.cpu.gpr[RAX] = -number as u64,
