@@ -131,7 +131,7 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
         };
         let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
         let spare = session.clock.spare(session.estimate.after_choosing(session.estimate.new_tests()));
-        let patience = spare.max(session.clock.budget.map_or(Duration::ZERO, Estimate::shrinking) / 2);
+        let patience = spare.max(session.clock.budget.map_or(Duration::ZERO, Estimate::shrinking) / 4);
         let mut chosen = session.crew.call(&session.clock, patience, order, answer)?;
         chosen.retain(|case| !kept.contains(case));
 

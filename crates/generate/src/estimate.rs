@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 /// The shares of `--time` that are set aside for shrinking, and for confirming hangs beyond the first.
-const SHRINKING_SHARE: f64 = 0.025;
+/// Shrinking gives way when other steps run late, so its share is also the margin that saves the tests.
+const SHRINKING_SHARE: f64 = 0.05;
 const HANG_SHARE: f64 = 0.15;
 /// The share for explaining what is not covered.
 const EXPLAINING_SHARE: f64 = 0.01;
