@@ -43,7 +43,10 @@ pub enum Cause {
     Truncated { has: u64, needs: u64 },
     #[error("is a damaged ELF file: {0}")]
     Damaged(String),
-    #[error("is a shared library, not a program; name a program that uses it, and choose the library with --module")]
+    #[error(
+        "is a shared library, not a program; name a program that uses it, and choose the library with --module. \
+         gen also takes a library that exports LLVMFuzzerTestOneInput"
+    )]
     SharedLibrary,
     #[error("is an object file, not a program; link it first")]
     ObjectFile,

@@ -21,12 +21,15 @@ const RUNTIME_PREFIXES: [&str; 10] =
 const REPLACEABLE: [&str; 10] =
     ["main", "malloc", "calloc", "realloc", "free", "memalign", "_Znwm", "_Znam", "_ZdlPv", "_ZdlPvm"];
 
+const CLANG_PREFIXES: [&str; 4] = ["_ZN6fuzzer", "_ZN11__sanitizer", "_ZN7__ubsan", "__ubsan_handle_"];
+
 const RUST_FACADE: [&str; 4] = ["std", "core", "alloc", "__rustc"];
 const RUST_INTERNALS: &str = "addr2line adler adler2 compiler_builtins gimli hashbrown libc memchr miniz_oxide object \
     panic_abort panic_unwind rustc_demangle std_detect unwind";
 
 pub fn find(binary: &Binary) -> Vec<Span> {
     let mut runtime = rust_tail(binary);
+    runtime.extend(clang_head(binary));
     if let Some(tail) = c_tail(binary) {
         runtime.extend(reached_from(binary, &tail));
         runtime.extend(stray_parts(binary, &tail));
@@ -114,6 +117,20 @@ fn stray_parts(binary: &Binary, tail: &Span) -> Vec<Span> {
         owner.map_or_else(|| has_runtime_prefix(&symbol.name), |owner| tail.contains(&owner.address))
     });
     strays.filter_map(|symbol| binary.function_bounds(symbol.address)).collect()
+}
+
+/// libFuzzer and the sanitizers, which Clang links before the program's own objects.
+fn clang_head(binary: &Binary) -> Vec<Span> {
+    let is_theirs = |symbol: &&Symbol| CLANG_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
+    let theirs = binary.symbols().iter().filter(is_theirs).filter(|symbol| symbol.kind == SymbolKind::Function);
+    let mut spans: Vec<_> = theirs.filter_map(|symbol| binary.function_bounds(symbol.address)).collect();
+    let Some(end) = spans.last().map(|last| last.end) else { return spans };
+    // What lies between them is theirs too, unless this linker has put the program's own code there.
+    let own = [crate::HARNESS_FUNCTION, "main"].into_iter().find_map(|name| binary.symbols_named(name).next());
+    if own.is_some_and(|own| !(binary.entry()..end).contains(&own.address)) && binary.entry() < end {
+        spans.push(binary.entry()..end);
+    }
+    spans
 }
 
 /// Rust's precompiled library. Its generic functions that the program instantiated lie among the program's own, and

@@ -46,7 +46,7 @@ fn check_elf(binary: &Binary) -> Result<(), Cause> {
 }
 
 /// A position-independent executable has a library's file type. It differs in its interpreter or, if static, a flag.
-fn is_library(binary: &Binary) -> bool {
+pub(crate) fn is_library(binary: &Binary) -> bool {
     let flags = binary.dynamic(elf::DT_FLAGS_1).unwrap_or(0);
     binary.segments(elf::PT_INTERP).next().is_none() && flags & u64::from(elf::DF_1_PIE) == 0
 }

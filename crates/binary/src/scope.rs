@@ -31,12 +31,17 @@ pub fn scope(modules: Vec<String>) -> Scope {
     Box::new(move |path| {
         let is_executable = std::mem::take(&mut is_first);
         let chosen = match modules.as_slice() {
-            [] => is_executable || !is_runtime_library(path),
+            [] => !is_harness_driver(path) && (is_executable || !is_runtime_library(path)),
             names => names.iter().any(|name| module_is_named(path, name)),
         };
         // A file whose headers cannot be read cannot be loaded either, and the loader says so.
         chosen.then(|| Binary::open(path).ok()).flatten().map(|binary| binary.code_under_test()).unwrap_or_default()
     })
+}
+
+/// Whether the file is one of the two with which probity runs a fuzzing harness.
+fn is_harness_driver(path: &Path) -> bool {
+    path.ends_with("probity-harness") || path.ends_with("libprobity-harness.so")
 }
 
 /// Whether `--module NAME` means this file. `jq`, `libjq`, `libjq.so.1` and a path to it all name `libjq.so.1.0.4`.

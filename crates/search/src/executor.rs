@@ -53,6 +53,8 @@ pub struct Block {
 pub struct Dictionary {
     /// Strings in the read-only data of the code under test, in address order.
     pub strings: Vec<Vec<u8>>,
+    /// Words that the user gave.
+    pub words: Vec<Vec<u8>>,
     /// Options from `getopt` and `getopt_long` tables.
     pub options: Vec<CommandOption>,
 }

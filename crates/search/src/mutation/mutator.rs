@@ -67,7 +67,7 @@ impl Mutator {
         let record = |_| Record { tallies: vec![Tally::default(); operators.len()], lottery: Lottery::default() };
         let strings = if settings.uses(Technique::Strings) { &dictionary.strings[..] } else { &[] };
         Self {
-            tokens: Tokens::from_strings(strings),
+            tokens: Tokens::from_strings(strings).with_given(dictionary.words),
             options: dictionary.options,
             records: std::array::from_fn(record),
             operators,

@@ -21,6 +21,8 @@ pub(super) struct Tokens {
     /// The places of the strings, in the order of their bytes.
     sorted: Vec<usize>,
     swept: FxHashSet<usize>,
+    /// The user's dictionary.
+    given: Vec<Vec<u8>>,
     learnt: Vec<Vec<u8>>,
     known: FxHashSet<Vec<u8>>,
     /// Single bytes that the program compares its input with.
@@ -45,6 +47,10 @@ impl Tokens {
         tokens.sorted = (0..tokens.strings.len()).collect();
         tokens.sorted.sort_by_key(|&place| &tokens.strings[place]);
         tokens
+    }
+
+    pub fn with_given(self, given: Vec<Vec<u8>>) -> Self {
+        Self { given, ..self }
     }
 
     pub fn learn(&mut self, token: &[u8], rng: &mut Rng) {
@@ -75,7 +81,8 @@ impl Tokens {
     }
 
     pub fn string(&self, rng: &mut Rng) -> Option<&[u8]> {
-        pick(rng, &self.strings).map(Vec::as_slice)
+        let is_given = !self.given.is_empty() && (self.strings.is_empty() || rng.bool());
+        pick(rng, if is_given { &self.given } else { &self.strings }).map(Vec::as_slice)
     }
 
     /// A string that lies near this one in the program, and so is likely to be of its kind.
