@@ -54,6 +54,9 @@ pub struct Defect {
     /// Earlier events that explain it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Event>,
+    /// Why the user lives with it, if it has been accepted. The reason may be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
 }
 
 /// Something that happened to a heap block.
@@ -77,7 +80,16 @@ impl Defect {
     pub fn new(kind: DefectKind, stack: Vec<Frame>, detail: impl Into<String>) -> Self {
         let blamed = stack.iter().find(|frame| frame.under_test).or(stack.first());
         let place = blamed.map(|frame| frame.place.clone()).unwrap_or_default();
-        Self { kind, place, input: None, fault: None, detail: detail.into(), stack, history: Vec::new() }
+        Self {
+            kind,
+            place,
+            input: None,
+            fault: None,
+            detail: detail.into(),
+            stack,
+            history: Vec::new(),
+            accepted: None,
+        }
     }
 
     /// The kind with the source line, or with the address where there is no DWARF.

@@ -193,10 +193,13 @@ impl Defects {
         self.shrink_natively(session)?;
 
         let mut names = Names::avoiding(self.known.iter().map(|known| known.name.as_str()));
-        let name = |Found { case, defect, name }| KnownDefect {
-            name: name.unwrap_or_else(|| names.next(&stem(&defect))),
-            case,
-            defect,
+        let name = |Found { case, mut defect, name }| {
+            let is_same = |known: &&KnownDefect| {
+                known.defect.identity() == defect.identity()
+                    || (Some(&known.name) == name.as_ref() && known.defect.kind == defect.kind)
+            };
+            defect.accepted = self.known.iter().filter(is_same).find_map(|known| known.defect.accepted.clone());
+            KnownDefect { name: name.unwrap_or_else(|| names.next(&stem(&defect))), case, defect }
         };
         Ok((self.found.into_values().map(name).collect(), self.untried))
     }

@@ -49,6 +49,8 @@ pub struct Request {
     pub env: Vec<OsString>,
     /// Files and folders to copy into the scratch folder.
     pub files: Vec<PathBuf>,
+    /// Additions to the masks.
+    pub masks: Vec<String>,
     /// Folders of inputs to start from.
     pub inputs: Vec<PathBuf>,
     /// Grammars for the input and the command line.
@@ -103,7 +105,8 @@ impl Request {
         }
         let fresh = Target { env: FIXED_ENVIRONMENT.map(OsString::from).into(), ..Target::default() };
         let earlier = earlier.unwrap_or(&fresh);
-        Ok(Target {
+        let last_name = |module: &String| module.rsplit('/').next().unwrap_or(module).to_owned();
+        let mut target = Target {
             program,
             argv0,
             args: self.args.clone(),
@@ -115,7 +118,12 @@ impl Request {
                 memory: self.memory.unwrap_or(earlier.limits.memory),
                 ..earlier.limits
             },
-        })
+            masks: earlier.masks.clone(),
+            // A path would not hold on another machine.
+            modules: self.modules.iter().map(last_name).collect(),
+        };
+        target.add_masks(&self.masks);
+        Ok(target)
     }
 
     fn environment(&self, earlier: &[OsString]) -> Result<Vec<OsString>> {

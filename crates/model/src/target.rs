@@ -86,9 +86,22 @@ pub struct Target {
     pub generated_args: usize,
     /// Limits of one run.
     pub limits: Limits,
+    /// Regular expressions for the parts of its output that are not checked.
+    pub masks: Vec<String>,
+    /// The names of the modules under test; if none, all but the language runtimes.
+    pub modules: Vec<String>,
 }
 
 impl Target {
+    /// Adds, at the end, the masks that it does not have yet.
+    pub fn add_masks(&mut self, masks: &[String]) {
+        for mask in masks {
+            if !self.masks.contains(mask) {
+                self.masks.push(mask.clone());
+            }
+        }
+    }
+
     /// Whether the input is the file [`INPUT_NAME`]; standard input is then `/dev/null`.
     pub fn input_is_file(&self) -> bool {
         self.args.iter().any(|arg| find_mark(arg.as_bytes()).is_some())

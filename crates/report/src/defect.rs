@@ -20,11 +20,14 @@ pub fn describe_defect(defect: &Defect) -> String {
     let detail = Some(printable(&defect.detail)).filter(|detail| !detail.is_empty());
     let input = defect.input.as_ref().map(|input| format!("input: {}", printable(input)));
     let fault = defect.fault.map(|fault| format!("fault: {fault}"));
+    let accepted = defect.accepted.as_deref().map(|why| if why.is_empty() { "no reason given" } else { why });
+    let accepted = accepted.map(|why| format!("accepted: {}", printable(why)));
     let history = defect
         .history
         .iter()
         .flat_map(|event| std::iter::once(format!("{} at:", printable(&event.what))).chain(stack_rows(&event.stack)));
-    let rows = detail.into_iter().chain(input).chain(fault).chain(stack_rows(&defect.stack)).chain(history);
+    let rows =
+        detail.into_iter().chain(input).chain(fault).chain(accepted).chain(stack_rows(&defect.stack)).chain(history);
     rows.fold(defect_heading(defect) + "\n", |text, row| text + "    " + &row + "\n")
 }
 

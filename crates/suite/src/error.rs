@@ -31,6 +31,17 @@ pub enum Error {
         /// Why not.
         cause: io::Error,
     },
+    /// A run that was witnessed did this, and was ended before it took effect.
+    #[error("{0}")]
+    Trespass(String),
+    /// A mask is not a valid one.
+    #[error("cannot use the mask `{mask}`: {problem}")]
+    Mask {
+        /// The mask.
+        mask: String,
+        /// Why not.
+        problem: String,
+    },
     /// A file cannot be read or written.
     #[error("{}: {cause}", show_path(.path))]
     File {

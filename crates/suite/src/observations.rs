@@ -1,6 +1,6 @@
 //! Repeated runs of one case, and what follows from them.
 
-use crate::{End, Expectation, Limit, NativeRun};
+use crate::{End, Expectation, Limit, Masks, NativeRun};
 
 /// What the runs of one case have in common.
 #[derive(Clone, Debug)]
@@ -9,6 +9,8 @@ pub struct Observations {
     exits: Option<Expectation>,
     /// How each other run ended.
     failures: Vec<End>,
+    /// What the sandbox has applied to the native runs.
+    pub(crate) masks: Masks,
 }
 
 /// A run in the sealed engine that exited.
@@ -40,7 +42,7 @@ pub enum Behaviour {
 impl Observations {
     /// Starts from one native run.
     pub fn new(run: NativeRun) -> Self {
-        let mut seen = Self { exits: None, failures: Vec::new() };
+        let mut seen = Self { exits: None, failures: Vec::new(), masks: Masks::default() };
         seen.add(run);
         seen
     }
@@ -60,7 +62,8 @@ impl Observations {
     /// Adds a repeat with another clock, pid and randomness. It can only leave more unchecked.
     pub fn add_sealed(&mut self, run: &SealedRun) {
         if let Some(expected) = &mut self.exits {
-            expected.widen_streams(run.status, run.stdout, run.stderr);
+            let [stdout, stderr] = [run.stdout, run.stderr].map(|bytes| self.masks.apply(bytes.into()));
+            expected.widen_streams(run.status, &stdout, &stderr);
         }
     }
 

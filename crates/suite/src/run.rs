@@ -69,6 +69,10 @@ impl<Contents> Entry<Contents> {
         }
     }
 
+    pub(crate) fn contents_mut(&mut self) -> Option<&mut Contents> {
+        if let Self::File(contents) | Self::Link(contents) = self { Some(contents) } else { None }
+    }
+
     /// The word for this kind of entry, in messages and in a suite's files.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -40,7 +40,7 @@ impl Suspects {
             if let Tried::Failed(sighting) = tried {
                 // An edit may have moved its line.
                 let placed = Suspect::new(sighting, &mut session.symbolizer).defect;
-                known.defect = Defect { fault: known.defect.fault, ..placed };
+                known.defect = Defect { fault: known.defect.fault, accepted: known.defect.accepted.take(), ..placed };
             }
         }
         let mut suspects = Self { known, new: BTreeMap::new() };

@@ -1,13 +1,19 @@
 //! One module for each subcommand: its `Args`, and a `run` that gives the exit status.
 
+mod accept;
 mod cache;
 mod cc;
 mod check;
 mod cov;
+mod debug;
+mod doctor;
+mod export;
 mod generate;
 mod grammar;
 mod load;
+mod manual;
 mod measure;
+mod named;
 mod profile;
 mod report;
 mod rewrite;
@@ -21,6 +27,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+/// The suite that a command means if it is told of none.
+pub const DEFAULT_SUITE: &str = "probity-suite";
+
 /// The subcommands.
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,6 +37,12 @@ pub enum Command {
     Gen(Box<generate::Args>),
     /// Replay a suite natively, as regression tests
     Test(test::Args),
+    /// Rerun one test or defect under gdb
+    Debug(debug::Args),
+    /// Mark a known defect as accepted
+    Accept(accept::Args),
+    /// Write a suite as a shell script and a CTest file that run without probity
+    Export(export::Args),
     /// Measure the coverage of an unmodified command, or of a running process
     Cov(cov::Args),
     /// Find the heap errors and leaks of an unmodified command
@@ -50,6 +65,12 @@ pub enum Command {
     Grammar(Box<grammar::Args>),
     /// Send HTTP requests from a grammar to a server
     Load(Box<load::Args>),
+    /// Say what this kernel or container lacks, and what to do about it
+    Doctor(doctor::Args),
+    /// Print a script that completes commands and options in a shell
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man(manual::ManArgs),
     #[command(name = probity_generate::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = probity_suite::FAULT_COMMAND, hide = true)]
@@ -66,6 +87,12 @@ impl Command {
             Self::Grammar(args) => grammar::run(*args),
             Self::Load(args) => load::run(*args),
             Self::Test(args) => test::run(args),
+            Self::Debug(args) => debug::run(args),
+            Self::Accept(args) => accept::run(args),
+            Self::Export(args) => export::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => manual::completions(args),
+            Self::Man(args) => manual::man(args),
             Self::Cc(args) => cc::run(args),
             Self::Cov(args) => cov::run(args),
             Self::Check(args) => check::run(args),

@@ -7,14 +7,28 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use probity_binary::module_is_named;
+use probity_model::Target;
 use probity_suite::text::{shell_word, show, show_path};
-use probity_suite::{DefectState, KnownDefect, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay};
+use probity_suite::{
+    DefectState, KnownDefect, Masks, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  probity test                                    Replay probity-suite
+  probity test --program build/app --junit r.xml  Check another build, in CI
+  probity test --update                           Accept a change that was meant
+  probity test --mask '[0-9]+ ms' --update        Stop checking a duration
+
+Exit status: 0 if every test passed, 1 if one failed, 2 for an unusable suite or program.";
 
 /// The options of `probity test`.
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The suite's folder
-    #[arg(default_value = "probity-suite")]
+    #[arg(default_value = super::DEFAULT_SUITE)]
     suite: PathBuf,
 
     /// Test this build, not the one that the suite names
@@ -29,6 +43,10 @@ pub struct Args {
     #[arg(long)]
     update: bool,
 
+    /// Leave unchecked the output that this POSIX extended regular expression matches; --update stores it
+    #[arg(long, value_name = "REGEX", value_parser = parse_mask)]
+    mask: Vec<String>,
+
     /// Run only this test, or this known defect (defects/NAME); may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
@@ -42,8 +60,13 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = if args.update { SuiteFolder::edit(&args.suite) } else { SuiteFolder::open(&args.suite) }?;
     let mut stored = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
-    let chosen = choose(&stored, &args)?;
     let jobs = args.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
+    let has_new_masks = stored.add_masks(&args.mask)?;
+    use_program(&mut stored.target, args.program.as_deref())?;
+    if has_new_masks && args.update {
+        stored.close_masked_gaps(jobs.get())?;
+    }
+    let chosen = choose(&stored, &args)?;
     let mut replay = replay(&chosen, jobs.get(), args.update)?;
     if let Err(error) = probity_generate::replay_heap_defects(&chosen.target, &mut replay.defects) {
         super::tell(format_args!("probity: cannot run the heap check: {error}"));
@@ -58,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             _ => None,
         })
         .collect();
-    if !updates.is_empty() {
+    if !updates.is_empty() || (has_new_masks && args.update) {
         for test in &mut stored.tests {
             updates.get(&test.name).into_iter().for_each(|&expected| test.expected = expected.clone());
         }
@@ -76,19 +99,30 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-/// The suite as the options narrow and redirect it.
+pub(super) fn parse_mask(text: &str) -> probity_suite::Result<String> {
+    Masks::new(&[text.to_owned()]).map(|_| text.to_owned())
+}
+
+/// Puts the build that `--program` names in place of the suite's own, which must otherwise exist.
+pub(super) fn use_program(target: &mut Target, program: Option<&Path>) -> anyhow::Result<()> {
+    let here = std::env::current_dir()?;
+    let program = match program {
+        // The option is a path, so a file here goes before a command of the same name.
+        Some(program) if program.is_file() => find_program(&Path::new(".").join(program), &here),
+        Some(program) => find_program(program, &here),
+        None if target.program.is_absolute() && target.program.exists() => return Ok(()),
+        None => bail!("cannot find the suite's program, {}; name it with --program", show_path(&target.program)),
+    };
+    for module in target.modules.iter_mut().filter(|module| module_is_named(&target.program, module)) {
+        *module = program.to_string_lossy().into_owned();
+    }
+    target.program = program;
+    Ok(())
+}
+
+/// The suite as the options narrow it.
 fn choose(stored: &Suite, args: &Args) -> anyhow::Result<Suite> {
     let mut suite = stored.clone();
-    let here = std::env::current_dir()?;
-    match &args.program {
-        // The option is a path, so a file here goes before a command of the same name.
-        Some(program) if program.is_file() => suite.target.program = find_program(&Path::new(".").join(program), &here),
-        Some(program) => suite.target.program = find_program(program, &here),
-        None if !suite.target.program.is_absolute() || !suite.target.program.exists() => {
-            bail!("cannot find the suite's program, {}; name it with --program", show_path(&suite.target.program))
-        }
-        None => {}
-    }
     if !args.only.is_empty() {
         suite.tests.retain(|test| args.only.contains(&test.name));
         suite.defects.retain(|known| args.only.contains(&defect_name(known)));
@@ -121,7 +155,8 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
         let place = &known.defect.place;
         let source = place.file.as_ref().zip(place.line).map(|(file, line)| format!(" at {file}:{line}"));
         let place = source.or(place.function.as_ref().map(|function| format!(" in {function}"))).unwrap_or_default();
-        writeln!(out, "{} ({}{}): {state}", defect_name(known), known.defect.kind, show(place.as_bytes()))?;
+        let accepted = if known.defect.accepted.is_some() { ", accepted" } else { "" };
+        writeln!(out, "{} ({}{}{accepted}): {state}", defect_name(known), known.defect.kind, show(place.as_bytes()))?;
     }
 
     let count = |verdict| replay.tests.iter().filter(|result| result.verdict == verdict).count();
@@ -154,5 +189,6 @@ fn command(args: &Args) -> String {
     let is_like_option = args.suite.as_os_str().as_encoded_bytes().starts_with(b"-");
     let suite = shell_word(if is_like_option { Path::new(".").join(&args.suite) } else { args.suite.clone() });
     let program = args.program.as_ref().map(|program| format!(" --program={}", shell_word(program)));
-    format!("{probity} test {suite}{}", program.unwrap_or_default())
+    let masks = String::from_iter(args.mask.iter().map(|mask| format!(" --mask={}", shell_word(mask))));
+    format!("{probity} test {suite}{}{masks}", program.unwrap_or_default())
 }

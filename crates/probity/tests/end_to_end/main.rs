@@ -3,12 +3,15 @@
 mod continuing;
 mod coverage;
 mod defects;
+mod exporting;
 mod faults;
 mod frontier;
 mod grammars;
 mod guided;
+mod habits;
 mod heap;
 mod interruptions;
+mod manual;
 mod measuring;
 mod messages;
 mod project;

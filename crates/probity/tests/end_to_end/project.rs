@@ -77,6 +77,13 @@ impl Project {
         self.command(words).output().unwrap().into()
     }
 
+    /// Runs a shell command, with `probity` on its PATH.
+    pub fn shell(&self, line: &str) -> Ended {
+        let folder = Path::new(env!("CARGO_BIN_EXE_probity")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        Command::new("sh").args(["-c", line]).env("PATH", path).current_dir(&self.0).output().unwrap().into()
+    }
+
     /// Runs `gen` on `prog` with a counted budget.
     pub fn generate(&self, options: &str) -> Ended {
         self.probity(&format!("gen {COUNTED} {options} -- ./prog"))

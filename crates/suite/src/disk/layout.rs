@@ -10,7 +10,7 @@ use super::expected;
 use super::manifest::{MANIFEST, Manifest, SUMMARY, SummaryFile, Text, read_json, to_json};
 use super::names::{check_fixture_name, check_name, find_program};
 use super::tree::Tree;
-use crate::{Defect, Error, KnownDefect, Result, Suite, Summary, Test};
+use crate::{Defect, Error, KnownDefect, Masks, Result, Suite, Summary, Test};
 
 /// The folders for the input and the arguments of a case.
 type CaseFolders = [&'static str; 2];
@@ -164,6 +164,7 @@ fn read_target(tree: &Tree) -> Result<Target> {
     let manifest = Manifest::read(tree)?;
     let limits =
         manifest.limits().ok_or_else(|| Error::invalid(tree.root.join(MANIFEST), "the timeout is out of range"))?;
+    Masks::new(&manifest.masks).map_err(|error| Error::invalid(tree.root.join(MANIFEST), error))?;
     let read_fixture = |Text(name)| {
         check_fixture_name(name.as_ref())?;
         Ok(Fixture { contents: tree.read(inside(FIXTURES, &name))?, name: name.into() })
@@ -176,6 +177,8 @@ fn read_target(tree: &Tree) -> Result<Target> {
         fixtures: manifest.fixtures.into_iter().map(read_fixture).collect::<Result<_>>()?,
         generated_args: manifest.generated_args,
         limits,
+        masks: manifest.masks,
+        modules: manifest.modules,
     })
 }
 

@@ -41,6 +41,10 @@ pub struct Manifest {
     timeout_seconds: f64,
     memory_bytes: u64,
     output_bytes: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,6 +105,8 @@ impl Manifest {
             timeout_seconds: target.limits.timeout.as_secs_f64(),
             memory_bytes: target.limits.memory,
             output_bytes: target.limits.output,
+            masks: target.masks.clone(),
+            modules: target.modules.clone(),
         }
     }
 

@@ -156,10 +156,17 @@ impl SuiteFolder {
         self.tree.make_folder(layout::INPUTS).map(drop)
     }
 
-    /// Stores what the tests of a suite that was read from here now expect, all or nothing, and changes nothing else.
+    /// Stores the expected results, masks and acceptances of a suite that was read from here, all or nothing, and
+    /// changes nothing else.
     pub fn write_expectations(&self, suite: &Suite) -> Result<()> {
         self.start_writing()?;
-        journal::commit(&self.tree, &layout::result_files(suite).map(|(name, bytes)| (name, Some(bytes))).collect())
+        let mut changes: Changes = layout::result_files(suite).map(|(name, bytes)| (name, Some(bytes))).collect();
+        let mut manifest = Manifest::read(&self.tree)?;
+        if manifest.masks != suite.target.masks {
+            manifest.masks.clone_from(&suite.target.masks);
+            changes.insert(MANIFEST.into(), Some(manifest::to_json(&manifest)));
+        }
+        journal::commit(&self.tree, &changes)
     }
 
     /// The working corpus, which git ignores, and the cases that it already holds.

@@ -4,6 +4,7 @@
 //! and then spawns the program for each run. The server is this same executable, started afresh: it is
 //! small and has one thread, whatever the caller has.
 
+mod debugger;
 mod faults;
 mod pool;
 mod protocol;
@@ -25,12 +26,13 @@ use probity_model::{Case, Target};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
+pub use debugger::{Debugger, FirstStop};
 pub use faults::FAULT_COMMAND;
 pub use pool::{Pool, Stop};
-use protocol::{Order, Reply, Request, Setup};
+use protocol::{Order, Purpose, Reply, Request, Setup};
 
 use crate::disk::names::check_fixture_name;
-use crate::{Behaviour, End, Error, NativeRun, Observations, Result};
+use crate::{Behaviour, End, Error, Masks, NativeRun, Observations, Result};
 
 /// Runs of a case on the real clock. One more runs on a shifted clock.
 const REPEATS: usize = 2;
@@ -55,6 +57,8 @@ pub enum Backend {
 struct Shared {
     cancelled: AtomicBool,
     seen_to_vary: AtomicBool,
+    masks: Masks,
+    purpose: Purpose,
 }
 
 /// One job's sandbox.
@@ -87,7 +91,15 @@ impl Sandbox {
         }
         target.program.metadata().map_err(cannot_run)?;
         target.fixtures.iter().try_for_each(|fixture| check_fixture_name(&fixture.name))?;
-        Self::start(Arc::new(target.clone()), backend, Arc::default())
+        let shared = Shared { masks: Masks::new(&target.masks)?, ..Shared::default() };
+        Self::start(Arc::new(target.clone()), backend, Arc::new(shared))
+    }
+
+    /// The same kind of sandbox, in which a run that tries to act on anything outside its scratch folder gives
+    /// [`Error::Trespass`]. Runs are traced, and so slower.
+    pub fn witnessing(self) -> Result<Self> {
+        let shared = Shared { masks: self.shared.masks.clone(), purpose: Purpose::Witnessing, ..Shared::default() };
+        Self::start(self.target.clone(), self.backend, Arc::new(shared))
     }
 
     fn start(target: Arc<Target>, backend: Backend, shared: Arc<Shared>) -> Result<Self> {
@@ -115,6 +127,7 @@ impl Sandbox {
         let fixtures = target.fixtures.iter();
         Setup {
             backend: self.backend,
+            purpose: self.shared.purpose,
             program: target.program.as_os_str().as_bytes().to_vec(),
             fixed_args: bytes(&target.args),
             env: bytes(&target.env),
@@ -159,6 +172,7 @@ impl Sandbox {
 
     fn observe_with(&mut self, case: &Case, timeout: Duration, repeats: usize) -> Result<Observations> {
         let mut seen = Observations::new(self.order(case, timeout, false)?);
+        seen.masks = self.shared.masks.clone();
         for repeat in 1..REPEATS_WHEN_VARYING {
             let varies = self.shared.seen_to_vary.load(Relaxed);
             let is_enough = if seen.always_exits() { repeat >= repeats && !varies } else { repeat >= REPEATS };
@@ -193,7 +207,11 @@ impl Sandbox {
         let argv = argv.into_iter().map(OsString::into_vec).collect();
         let order = Order { argv, input: case.input.clone(), timeout, shift_clock, runs_probity: self.fault.is_some() };
         match self.exchange(order).map_err(Error::Server)? {
-            Reply::Ran(run) => Ok(run),
+            Reply::Ran(mut run) => {
+                self.shared.masks.apply_to_run(&mut run);
+                Ok(run)
+            }
+            Reply::Trespassed(deed) => Err(Error::Trespass(deed)),
             Reply::Cancelled => Err(Error::Stopped),
             Reply::CannotStart(errno) => Err(Error::CannotRun {
                 program: self.target.program.clone(),

@@ -14,10 +14,25 @@ use crate::NativeRun;
 /// Set in the environment of a process that is to be a server.
 pub const SERVER_VARIABLE: &str = "PROBITY_SANDBOX_SERVER";
 
+/// Set, to the path of a file, in the environment of a process that is to become the program under a debugger.
+pub const DEBUGGEE_VARIABLE: &str = "PROBITY_SANDBOX_DEBUGGEE";
+
+/// What a sandbox is for.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    #[default]
+    Running,
+    /// Each run is traced, and ends with [`Reply::Trespassed`] if it tries to act on anything outside.
+    Witnessing,
+    /// There is no server: the process becomes the program.
+    Debugging,
+}
+
 /// The first message. The answer is a `Result<(), String>`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub backend: Backend,
+    pub purpose: Purpose,
     pub program: Vec<u8>,
     pub fixed_args: Vec<Vec<u8>>,
     pub env: Vec<Vec<u8>>,
@@ -53,6 +68,8 @@ pub struct Order {
 pub enum Reply {
     Ran(NativeRun),
     Cancelled,
+    /// What the run tried to do outside.
+    Trespassed(String),
     /// `execve` failed with this error number.
     CannotStart(i32),
     Broken(String),

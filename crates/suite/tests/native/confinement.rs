@@ -15,9 +15,9 @@ use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 
 use crate::{Built, build, sandboxes, words};
 
-const REACH: &str = include_str!("programs/reach.c");
+pub const REACH: &str = include_str!("programs/reach.c");
 
-const CHANGES: &str = "write reopen map create mkdir unlink rename link symlink truncate chmod lchmod fchmod chown \
+pub const CHANGES: &str = "write reopen map create mkdir unlink rename link symlink truncate chmod lchmod fchmod chown \
                        lchown fchown utimensat futimens utimes utime";
 
 fn assert_refused(all: &mut [Sandbox], line: &str) {

@@ -4,6 +4,7 @@ mod confinement;
 mod limits;
 mod observing;
 mod running;
+mod witnessing;
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

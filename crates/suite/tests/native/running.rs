@@ -8,7 +8,7 @@ use probity_suite::{Backend, End, Entry, Error, Files, Sandbox, find_program};
 
 use crate::{build, gcc, sandboxes, stdout, words};
 
-fn shell() -> Target {
+pub fn shell() -> Target {
     let env = vec!["PATH=/usr/bin:/bin".into()];
     Target {
         program: find_program("sh".as_ref(), "/".as_ref()),
@@ -19,7 +19,7 @@ fn shell() -> Target {
     }
 }
 
-fn script(text: &str) -> Case {
+pub fn script(text: &str) -> Case {
     Case { args: vec![text.into()], ..Case::default() }
 }
 

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     /// The suite's folder
-    #[arg(short, long, value_name = "DIR", default_value = "probity-suite")]
+    #[arg(short, long, value_name = "DIR", default_value = super::DEFAULT_SUITE)]
     out: PathBuf,
     /// Also generate up to N arguments, which follow the given ones
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(..=MOST_ARGS))]
@@ -70,6 +70,9 @@ pub struct Args {
     /// Copy a file or folder into the scratch folder in which the program starts
     #[arg(long, value_name = "PATH", help_heading = "Each run")]
     file: Vec<PathBuf>,
+    /// Leave unchecked the output that this POSIX extended regular expression matches, such as a timestamp
+    #[arg(long, value_name = "REGEX", value_parser = super::test::parse_mask, help_heading = "Each run")]
+    mask: Vec<String>,
 
     /// Inputs to start from. None are needed
     #[arg(long, value_name = "DIR", help_heading = "Search")]
@@ -115,6 +118,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         memory: args.memory,
         env: args.env,
         files: args.file,
+        masks: args.mask,
         inputs: args.inputs,
         grammars: probity_generate::GrammarFiles { input: args.grammar, args: args.args_grammar, start: args.start },
         strategy: args.strategy,
@@ -122,12 +126,14 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         faults: args.faults,
         without: args.without,
     };
+    probity_suite::SuiteFolder::add_masks(&request.out, &request.masks, request.jobs())?;
     let mut progress = progress::Progress::new(&request);
     let generated = probity_generate::generate(&request, &mut |status| progress.show(status));
     drop(progress);
     let generated = generated?;
     io::stdout().write_all(summary::summary(&generated, &request.out).as_bytes())?;
-    Ok(ExitCode::from(u8::from(!generated.defects.is_empty() || !generated.failing_tests.is_empty())))
+    let has_defect = generated.defects.iter().any(|defect| defect.accepted.is_none());
+    Ok(ExitCode::from(u8::from(has_defect || !generated.failing_tests.is_empty())))
 }
 
 /// The hidden command that `gen` runs for each worker.

@@ -76,11 +76,7 @@ impl ShiftedClock {
 
     /// Changes a child that asked to be traced and has called `execve`, and lets it go.
     pub fn apply(&self, pid: i32) {
-        // SAFETY: the structure is all integers, and `waitid` fills it. A child that died is left for the watcher.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            libc::waitid(libc::P_PID, pid as u32, &mut info, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT);
-        }
+        sys::await_stop(pid);
         let trace = |request: u32, address, word| {
             // SAFETY: neither request touches this process's memory.
             unsafe { sys::keyed(libc::SYS_ptrace, [request.into(), pid as u64, address, word]) }

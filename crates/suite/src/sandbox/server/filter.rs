@@ -11,10 +11,11 @@ use libc::*;
 
 use super::sys::{KEY, check};
 use crate::Backend;
+use crate::sandbox::protocol::{Purpose, Setup};
 
 /// Calls that act only on the caller, or on files under the rules of the mounts or of Landlock.
 #[rustfmt::skip]
-const HARMLESS: &[c_long] = &[
+pub const HARMLESS: &[c_long] = &[
     // Files.
     SYS_read, SYS_write, SYS_close, SYS_close_range, SYS_creat, SYS_stat, SYS_fstat, SYS_lstat, SYS_newfstatat,
     SYS_statx, SYS_statfs, SYS_fstatfs, SYS_lseek, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev, SYS_preadv,
@@ -83,27 +84,27 @@ const ANSWERED: &[(&[c_long], c_int)] = &[
     (&[SYS_sync, SYS_syncfs], 0),
 ];
 
-const HARMLESS_IOCTLS: [u32; 4] = [FIONREAD as u32, FIONBIO as u32, FIOCLEX as u32, FIONCLEX as u32];
+pub const HARMLESS_IOCTLS: [u32; 4] = [FIONREAD as u32, FIONBIO as u32, FIOCLEX as u32, FIONCLEX as u32];
 
 /// `F_SETOWN`, `F_SETOWN_EX`, `F_SETLEASE` and `F_SET_RW_HINT`: they signal others, or outlast the run.
-const HARMFUL_FCNTLS: [u32; 4] = [8, 15, 1024, 1036];
+pub const HARMFUL_FCNTLS: [u32; 4] = [8, 15, 1024, 1036];
 
-const NEW_NAMESPACES: c_int =
+pub const NEW_NAMESPACES: c_int =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+pub const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 
 type Code = Vec<sock_filter>;
 
 /// Puts this process and its children under the filter. For Landlock, returns the referee's end of it.
-pub fn install(backend: Backend) -> io::Result<Option<OwnedFd>> {
+pub fn install(setup: &Setup) -> io::Result<Option<OwnedFd>> {
     let mut key = [0; 8];
     rustix::rand::getrandom(&mut key, rustix::rand::GetRandomFlags::empty())?;
     let key = u64::from_ne_bytes(key);
     KEY.store(key, Relaxed);
-    let mut code = program(backend, key);
+    let mut code = program(setup, key);
     let program = sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };
-    let listen = if backend == Backend::Landlock { SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
+    let listen = if has_referee(setup) { SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
     rustix::thread::set_no_new_privs(true)?;
     // SAFETY: `program` describes `code`, which outlives the call.
     let listener = check(unsafe {
@@ -113,15 +114,22 @@ pub fn install(backend: Backend) -> io::Result<Option<OwnedFd>> {
     Ok((listen != 0).then(|| unsafe { OwnedFd::from_raw_fd(listener as c_int) }))
 }
 
-fn program(backend: Backend, key: u64) -> Code {
+fn has_referee(setup: &Setup) -> bool {
+    setup.backend == Backend::Landlock && setup.purpose != Purpose::Debugging
+}
+
+fn program(setup: &Setup, key: u64) -> Code {
     let allow = || answer(SECCOMP_RET_ALLOW);
     let unless_keyed = |others: Code| {
         let high_half = [load(argument(4) + 4), when((key >> 32) as u32, allow())].concat();
         [load(argument(4)), when(key as u32, high_half), others].concat()
     };
     let ask = || unless_keyed(answer(SECCOMP_RET_USER_NOTIF));
-    let (change_a_file, act_on_a_process) = match backend {
-        Backend::Landlock => (ask(), choose(0, !0, &[0], allow(), ask())),
+    let only_on_itself = || choose(0, !0, &[0, std::process::id()], allow(), fail(EPERM));
+    let (change_a_file, act_on_a_process) = match setup.backend {
+        Backend::Landlock if has_referee(setup) => (ask(), choose(0, !0, &[0], allow(), ask())),
+        Backend::Landlock => (unless_keyed(fail(EPERM)), only_on_itself()),
+        Backend::Namespaces if setup.purpose == Purpose::Debugging => (allow(), only_on_itself()),
         // The only process in sight that is not the program's is the server.
         Backend::Namespaces => (allow(), choose(0, !0, &[1], fail(EPERM), allow())),
     };
@@ -130,7 +138,7 @@ fn program(backend: Backend, key: u64) -> Code {
         let truncating = [O_TRUNC as u32, (O_TRUNC | 3) as u32];
         choose(flags, (O_TRUNC | 3) as u32, &truncating, fail(EACCES), otherwise)
     };
-    let nameless = if backend == Backend::Landlock { ask() } else { allow() };
+    let nameless = if has_referee(setup) { ask() } else { allow() };
     let nameless = choose(2, O_TMPFILE as u32, &[O_TMPFILE as u32], nameless, allow());
     // A datagram socket can send to any address, even as one of a pair.
     let connected = choose(1, 0xf, &[SOCK_STREAM as u32, SOCK_SEQPACKET as u32], allow(), fail(EACCES));

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod clock;
+mod debuggee;
 mod filter;
 mod landlock;
 mod namespaces;
@@ -11,22 +12,26 @@ mod scratch;
 mod spawn;
 mod sys;
 mod watch;
+mod witness;
 
 use std::ffi::CString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::fs::Mode;
 
 use super::Backend;
-use super::protocol::{self, Order, Reply, Request, Setup};
+use super::protocol::{self, Order, Purpose, Reply, Request, Setup};
 use crate::{End, Limit, NativeRun};
 use referee::Referee;
-use scratch::Scratch;
+use scratch::{Scratch, Start};
 use spawn::Spawner;
 use sys::Doing;
+use watch::Outcome;
+use witness::Witness;
 
 /// Runs before `main`, so that any executable that links this crate, a test too, can be a server.
 #[used]
@@ -34,6 +39,11 @@ use sys::Doing;
 static BECOME_SERVER: extern "C" fn() = become_server;
 
 extern "C" fn become_server() {
+    if let Some(file) = std::env::var_os(protocol::DEBUGGEE_VARIABLE) {
+        let Err(error) = debuggee::become_program(file.as_ref());
+        let _ = writeln!(io::stderr(), "probity: cannot start the program in its sandbox: {error}");
+        sys::exit(127);
+    }
     if std::env::var_os(protocol::SERVER_VARIABLE).is_none() {
         return;
     }
@@ -63,45 +73,23 @@ struct Server {
     scratch: Scratch,
     spawner: Spawner,
     referee: Option<Referee>,
+    witness: Option<Witness>,
 }
 
 impl Server {
     fn start(setup: Setup) -> io::Result<Self> {
         sys::forget_inheritance()?;
-        rustix::process::umask(Mode::from_raw_mode(0o022));
-        let (scratch, rules) = match setup.backend {
-            Backend::Namespaces => {
-                let scratch = namespaces::enter(&setup)?;
-                // A read-only mount still lets a FIFO be written, which Landlock, if present, does not.
-                let rules = landlock::rules(scratch.writable()).ok();
-                (scratch, rules)
-            }
-            Backend::Landlock => {
-                let scratch = Scratch::on_host().doing("making a scratch folder")?;
-                let rules = landlock::rules(scratch.writable())?;
-                sys::drop_capabilities().doing("dropping capabilities")?;
-                // Orphans come to us, so none gets away.
-                rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-                (scratch, Some(rules))
-            }
-        };
+        let (scratch, rules) = confine(&setup, &std::env::temp_dir())?;
         processes::check_support()?;
-        std::env::set_current_dir(scratch.path())?;
+        let witness = (setup.purpose == Purpose::Witnessing).then(|| Witness::new(scratch.path())).transpose()?;
         let spawner = Spawner::new(&setup, rules)?;
-        let referee = filter::install(setup.backend).doing("seccomp")?;
+        let referee = filter::install(&setup).doing("seccomp")?;
         let referee = referee.map(|listener| Referee::new(listener, scratch.path()));
-        Ok(Self { setup, scratch, spawner, referee })
+        Ok(Self { setup, scratch, spawner, referee, witness })
     }
 
     fn run(&mut self, order: &Order, client: &UnixStream) -> io::Result<Reply> {
-        let mut files: Vec<_> = self.setup.fixtures.iter().map(|(name, bytes)| (&name[..], &bytes[..])).collect();
-        let stdin: OwnedFd = if self.setup.input_is_file {
-            files.push((probity_model::INPUT_NAME.as_bytes(), &order.input));
-            File::open("/dev/null")?.into()
-        } else {
-            scratch::nameless_file(&order.input)?.into()
-        };
-        let start = self.scratch.fill(&files).doing("filling the scratch folder")?;
+        let (stdin, start) = prepare(&self.setup, &self.scratch, order)?;
         let (stdout, stderr) = (io::pipe()?, io::pipe()?);
         let argv = order.argv.iter().map(|arg| CString::new(&arg[..])).collect::<Result<Vec<_>, _>>()?;
         let streams = [stdin, stdout.1.into(), stderr.1.into()];
@@ -110,11 +98,12 @@ impl Server {
             Ok(child) => child,
             Err(errno) => return Ok(Reply::CannotStart(errno)),
         };
-        let surroundings =
-            watch::Surroundings { client, referee: self.referee.as_ref(), scratch: &self.scratch, start: &start };
-        let Some((mut end, [stdout, stderr])) = watch::watch(child, [stdout.0, stderr.0], &limits, &surroundings)?
-        else {
-            return Ok(Reply::Cancelled);
+        let (referee, witness) = (self.referee.as_ref(), self.witness.as_ref());
+        let around = watch::Surroundings { client, referee, witness, scratch: &self.scratch, start: &start };
+        let (mut end, [stdout, stderr]) = match watch::watch(child, [stdout.0, stderr.0], &limits, &around)? {
+            (Outcome::Ended(end), output) => (end, output),
+            (Outcome::Cancelled, _) => return Ok(Reply::Cancelled),
+            (Outcome::Trespassed(deed), _) => return Ok(Reply::Trespassed(deed)),
         };
         let room = limits.output.saturating_sub((stdout.len() + stderr.len()) as u64);
         let changes = self.scratch.changes(&start, room).doing("reading the scratch folder")?;
@@ -124,4 +113,39 @@ impl Server {
         let (stdout, stderr) = (self.scratch.disguise(stdout), self.scratch.disguise(stderr));
         Ok(Reply::Ran(NativeRun { end, stdout, stderr, files: changes.unwrap_or_default() }))
     }
+}
+
+/// Enters the scratch folder, which with Landlock is made in `temporary`. Also gives the rules for each run.
+fn confine(setup: &Setup, temporary: &Path) -> io::Result<(Scratch, Option<OwnedFd>)> {
+    rustix::process::umask(Mode::from_raw_mode(0o022));
+    let (scratch, rules) = match setup.backend {
+        Backend::Namespaces => {
+            let scratch = namespaces::enter(setup)?;
+            // A read-only mount still lets a FIFO be written, which Landlock, if present, does not.
+            let rules = landlock::rules(scratch.writable()).ok();
+            (scratch, rules)
+        }
+        Backend::Landlock => {
+            let scratch = Scratch::on_host(temporary).doing("making a scratch folder")?;
+            let rules = landlock::rules(scratch.writable())?;
+            sys::drop_capabilities().doing("dropping capabilities")?;
+            // Orphans come to us, so none gets away.
+            rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+            (scratch, Some(rules))
+        }
+    };
+    std::env::set_current_dir(scratch.path())?;
+    Ok((scratch, rules))
+}
+
+/// Fills the scratch folder for a run, and gives its standard input.
+fn prepare<'a>(setup: &'a Setup, scratch: &Scratch, order: &'a Order) -> io::Result<(OwnedFd, Start<'a>)> {
+    let mut files: Vec<_> = setup.fixtures.iter().map(|(name, bytes)| (&name[..], &bytes[..])).collect();
+    let stdin = if setup.input_is_file {
+        files.push((probity_model::INPUT_NAME.as_bytes(), &order.input));
+        File::open("/dev/null")?
+    } else {
+        scratch::nameless_file(&order.input)?
+    };
+    Ok((stdin.into(), scratch.fill(&files).doing("filling the scratch folder")?))
 }

@@ -13,7 +13,7 @@ use rustix::process::{Signal, getegid, geteuid, set_parent_process_death_signal}
 
 use super::scratch::{MAX_NEW_FILES, Scratch, TemporaryFolder};
 use super::sys::{self, Doing, check};
-use crate::sandbox::protocol::Setup;
+use crate::sandbox::protocol::{Purpose, Setup};
 
 /// The harmless devices, which alone can be opened.
 pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -27,14 +27,19 @@ const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 /// Moves into new namespaces. Only their first process returns; when it ends, the kernel kills all the others.
 pub fn enter(setup: &Setup) -> io::Result<Scratch> {
-    unshare()?;
+    // A debugger must stay the program's parent, and know it by its pid.
+    let hides_processes = setup.purpose != Purpose::Debugging;
+    unshare(hides_processes)?;
     let read_only = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
     change_mounts("/", read_only, 0).doing("making the file system read-only")?;
     for device in DEVICES.into_iter().filter(|device| Path::new(device).exists()) {
         mount_bind(device, device).doing(device)?;
         change_mounts(device, 0, libc::MOUNT_ATTR_NODEV).doing(device)?;
     }
-    mount("proc", "/proc", "proc", INERT | MountFlags::NOEXEC | MountFlags::RDONLY, None).doing("mounting /proc")?;
+    if hides_processes {
+        mount("proc", "/proc", "proc", INERT | MountFlags::NOEXEC | MountFlags::RDONLY, None)
+            .doing("mounting /proc")?;
+    }
 
     let program = Path::new(OsStr::from_bytes(&setup.program));
     let real_program = program.canonicalize().doing("finding the program")?;
@@ -45,7 +50,9 @@ pub fn enter(setup: &Setup) -> io::Result<Scratch> {
 
     // The scratch folder gives way to a program that lives under its name.
     let is_taken = Path::new(SCRATCH_FOLDER).exists() && mentions(&needed, Path::new(SCRATCH_FOLDER));
-    let scratch = PathBuf::from(if is_taken { format!("{SCRATCH_FOLDER}.scratch") } else { SCRATCH_FOLDER.to_owned() });
+    // To a witness, the usual name must be outside, as it is where there is no sandbox.
+    let is_renamed = is_taken || setup.purpose == Purpose::Witnessing;
+    let scratch = PathBuf::from(format!("{SCRATCH_FOLDER}{}", if is_renamed { ".scratch" } else { "" }));
 
     let mut folders: Vec<_> = TEMPORARY_FOLDERS.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
     folders.sort();
@@ -62,14 +69,18 @@ pub fn enter(setup: &Setup) -> io::Result<Scratch> {
     Ok(Scratch::in_namespace(scratch, temporary))
 }
 
-fn unshare() -> io::Result<()> {
+fn unshare(hides_processes: bool) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+    let processes = if hides_processes { libc::CLONE_NEWPID } else { 0 };
+    let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | processes | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
     // SAFETY: the call takes no pointers, and leaves the table of descriptors alone.
     check(unsafe { libc::unshare(kinds) }).doing("unshare")?;
     fs::write("/proc/self/setgroups", "deny").doing("setgroups")?;
     fs::write("/proc/self/uid_map", format!("{ID} {user} 1")).doing("uid_map")?;
     fs::write("/proc/self/gid_map", format!("{ID} {group} 1")).doing("gid_map")?;
+    if !hides_processes {
+        return Ok(());
+    }
     // SAFETY: this process has one thread.
     if check(unsafe { libc::fork() }).doing("fork")? != 0 {
         // SAFETY: a null status is allowed. No signal can interrupt the wait, as all are blocked.

@@ -162,25 +162,31 @@ fn decode(memory: &File, number: c_long, [a, b, c, d, e, _]: [u64; 6]) -> io::Re
 
 /// Finds the file that a process means, without opening it for any access.
 fn open(memory: &File, pid: u32, place: &Place) -> io::Result<OwnedFd> {
-    let mut buffer = [0; PATH_MAX as usize];
-    let mut name: &[u8] = &[];
-    if place.path != 0 {
-        let read = memory.read_at(&mut buffer, place.path)?;
-        let end = memchr::memchr(0, &buffer[..read]).ok_or(io::Error::from_raw_os_error(ENAMETOOLONG))?;
-        if end == 0 && place.flags & AT_EMPTY_PATH as u64 == 0 {
-            return Err(io::Error::from_raw_os_error(ENOENT));
-        }
-        name = &buffer[..end];
+    let name = if place.path == 0 { Vec::new() } else { read_path(memory, place.path)? };
+    if place.path != 0 && name.is_empty() && place.flags & AT_EMPTY_PATH as u64 == 0 {
+        return Err(io::Error::from_raw_os_error(ENOENT));
     }
     let process = PathBuf::from(format!("/proc/{pid}"));
-    let mut path =
-        process.join(if place.fd as i32 == AT_FDCWD { "cwd".into() } else { format!("fd/{}", place.fd as i32) });
+    let mut path = starting_point(&process, place.fd);
     let mut flags = OFlags::PATH | OFlags::CLOEXEC;
     if !name.is_empty() {
-        let name = Path::new(OsStr::from_bytes(name));
+        let name = Path::new(OsStr::from_bytes(&name));
         // glibc changes a file without following links by way of /proc/self/fd.
         path = name.strip_prefix("/proc/self").map_or_else(|_| path.join(name), |rest| process.join(rest));
         flags.set(OFlags::NOFOLLOW, place.flags & AT_SYMLINK_NOFOLLOW as u64 != 0);
     }
     Ok(rustix::fs::open(path, flags, Mode::empty())?)
+}
+
+/// The path at an address in a process's memory.
+pub fn read_path(memory: &File, address: u64) -> io::Result<Vec<u8>> {
+    let mut buffer = [0; PATH_MAX as usize];
+    let read = memory.read_at(&mut buffer, address)?;
+    let end = memchr::memchr(0, &buffer[..read]).ok_or(io::Error::from_raw_os_error(ENAMETOOLONG))?;
+    Ok(buffer[..end].to_vec())
+}
+
+/// The link, in a process's folder of /proc, from which a call with this descriptor follows a relative path.
+pub fn starting_point(process: &Path, fd: u64) -> PathBuf {
+    process.join(if fd as i32 == AT_FDCWD { "cwd".into() } else { format!("fd/{}", fd as i32) })
 }

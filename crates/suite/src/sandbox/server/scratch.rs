@@ -72,8 +72,8 @@ impl Scratch {
         Self { path, temporary, is_on_host: false }
     }
 
-    pub fn on_host() -> io::Result<Self> {
-        let path = tempfile::Builder::new().prefix("probity-").tempdir()?.keep().canonicalize()?;
+    pub fn on_host(temporary: &Path) -> io::Result<Self> {
+        let path = tempfile::Builder::new().prefix("probity-").tempdir_in(temporary)?.keep().canonicalize()?;
         Ok(Self { path, temporary: Vec::new(), is_on_host: true })
     }
 

@@ -10,8 +10,9 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_de
 use super::clock::ShiftedClock;
 use super::processes::{self, MAX_TASKS};
 use super::sys::{self, Doing, check};
+use super::witness::Witness;
 use crate::Backend;
-use crate::sandbox::protocol::{Order, Setup};
+use crate::sandbox::protocol::{Order, Purpose, Setup};
 
 const CHILD_STACK_BYTES: usize = 64 << 10;
 
@@ -21,6 +22,7 @@ pub struct Spawner {
     landlock: Option<OwnedFd>,
     most_tasks: u64,
     clock: Option<ShiftedClock>,
+    is_witnessed: bool,
     stack: Vec<u128>,
 }
 
@@ -56,6 +58,7 @@ impl Spawner {
             landlock,
             most_tasks: others + 2 * MAX_TASKS as u64,
             clock: ShiftedClock::prepare(),
+            is_witnessed: setup.purpose == Purpose::Witnessing,
             stack: vec![0; CHILD_STACK_BYTES / 16],
         })
     }
@@ -70,7 +73,7 @@ impl Spawner {
         order: &Order,
     ) -> io::Result<Result<Child, i32>> {
         let pointers = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
-        let clock = self.clock.as_ref().filter(|_| order.shift_clock);
+        let clock = self.clock.as_ref().filter(|_| order.shift_clock && !self.is_witnessed);
         let (program, env) =
             if order.runs_probity { (c"/proc/self/exe", &[][..]) } else { (self.program.as_c_str(), &self.env[..]) };
         let mut launch = Launch {
@@ -89,7 +92,7 @@ impl Spawner {
                 (Resource::Cpu, limits.timeout.as_secs().min(1 << 30) * 2 + 10),
             ],
             landlock: self.landlock.as_ref(),
-            stop_at_start: clock.is_some(),
+            stop_at_start: clock.is_some() || self.is_witnessed,
             failure: None,
         };
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
@@ -107,6 +110,10 @@ impl Spawner {
         }
         if let Some(clock) = clock.filter(|_| launch.stop_at_start) {
             clock.apply(pid);
+        } else if self.is_witnessed {
+            let refused = || Err(io::Error::other("ptrace is not allowed here; see `probity doctor`"));
+            if launch.stop_at_start { Witness::follow(pid) } else { refused() }
+                .inspect_err(|_| processes::kill_all())?;
         }
         Ok(Ok(Child { pid, handle }))
     }
@@ -121,6 +128,16 @@ extern "C" fn child(launch: *mut c_void) -> c_int {
     let launch = unsafe { &mut *launch.cast::<Launch>() };
     launch.failure = Some(launch.confine_and_execute());
     sys::exit(127)
+}
+
+/// The last step of confinement, which only the process that becomes the program takes.
+pub fn give_up_rights(landlock: Option<&OwnedFd>) -> io::Result<()> {
+    sys::drop_capabilities()?;
+    if let Some(rules) = landlock {
+        // SAFETY: the call takes no pointers.
+        check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })?;
+    }
+    Ok(())
 }
 
 impl Launch<'_> {
@@ -144,12 +161,8 @@ impl Launch<'_> {
             self.stop_at_start =
                 unsafe { sys::keyed(libc::SYS_ptrace, [libc::PTRACE_TRACEME.into(), 0, 0, 0]) }.is_ok();
         }
-        sys::drop_capabilities()?;
+        give_up_rights(self.landlock)?;
         set_parent_process_death_signal(Some(Signal::KILL))?;
-        if let Some(rules) = self.landlock {
-            // SAFETY: the call takes no pointers.
-            check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })?;
-        }
         sys::block_signals(0)?;
         // SAFETY: both arrays end in a null pointer, and point to strings that outlive the call.
         unsafe { libc::execve(self.program.as_ptr(), self.argv.as_ptr(), self.env.as_ptr()) };

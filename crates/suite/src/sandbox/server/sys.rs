@@ -44,6 +44,15 @@ pub fn kill(pid: i32) {
     let _ = unsafe { keyed(libc::SYS_kill, [pid as u64, libc::SIGKILL as u64, 0, 0]) };
 }
 
+/// Waits until a traced child has stopped. One that died instead is left for the watcher.
+pub fn await_stop(pid: i32) {
+    // SAFETY: the structure is all integers, and `waitid` fills it.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_PID, pid as u32, &mut info, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT);
+    }
+}
+
 pub fn chmod(path: impl rustix::path::Arg, mode: u64) -> io::Result<()> {
     let path = path.into_c_str()?;
     // SAFETY: the path ends in NUL and outlives the call.

@@ -12,6 +12,7 @@ use super::processes::{self, Ended, MAX_TASKS};
 use super::referee::Referee;
 use super::scratch::{Scratch, Start};
 use super::spawn::Child;
+use super::witness::Witness;
 use crate::{End, Limit};
 
 /// The time between two looks at a run. Most runs end before the first.
@@ -26,8 +27,17 @@ const CODE_ALLOWANCE: u64 = 64 << 20;
 pub struct Surroundings<'a> {
     pub client: &'a UnixStream,
     pub referee: Option<&'a Referee>,
+    pub witness: Option<&'a Witness>,
     pub scratch: &'a Scratch,
     pub start: &'a Start<'a>,
+}
+
+pub enum Outcome {
+    Ended(End),
+    /// By the client, or because it went away.
+    Cancelled,
+    /// The witness saw the run try this.
+    Trespassed(String),
 }
 
 struct Watch<'a> {
@@ -41,20 +51,22 @@ struct Watch<'a> {
     started: Instant,
 }
 
-/// Returns how the run ended, with its standard output and error, or `None` if the client cancelled it or went away.
-/// Either way none of its processes is left.
+/// Returns how the run ended, with its standard output and error. None of its processes is left.
 pub fn watch(
     child: Child,
     pipes: [PipeReader; 2],
     limits: &Limits,
     around: &Surroundings,
-) -> io::Result<Option<(End, [Vec<u8>; 2])>> {
+) -> io::Result<(Outcome, [Vec<u8>; 2])> {
     let (pipes, started) = (pipes.map(Some), Instant::now());
     let mut watch =
         Watch { child, limits, around, pipes, output: Default::default(), charged: Duration::ZERO, started };
     let end = watch.until_end();
     processes::kill_all();
-    let Some(mut end) = end? else { return Ok(None) };
+    let mut end = match end? {
+        Outcome::Ended(end) => end,
+        other => return Ok((other, watch.output)),
+    };
     for (pipe, output) in watch.pipes.iter_mut().zip(&mut watch.output) {
         let Some(pipe) = pipe else { continue };
         // No writer is left, but the other end may still lie unread in a socket, so this must not wait for it to close.
@@ -64,31 +76,37 @@ pub fn watch(
     if matches!(end, End::Exit(_)) && watch.written() > limits.output {
         end = End::Over(Limit::Output);
     }
-    Ok(Some((end, watch.output)))
+    Ok((Outcome::Ended(end), watch.output))
 }
 
 impl Watch<'_> {
-    fn until_end(&mut self) -> io::Result<Option<End>> {
+    fn until_end(&mut self) -> io::Result<Outcome> {
         let mut next_look = self.started + TICK;
         let mut pause = TICK;
         loop {
-            let [client, ended, stdout, stderr, referee] = self.wait(next_look)?;
+            let [client, ended, stdout, stderr, referee, witness] = self.wait(next_look)?;
             if client {
-                return Ok(None);
+                return Ok(Outcome::Cancelled);
             }
             for stream in (0..2).filter(|&stream| [stdout, stderr][stream]) {
                 self.read(stream)?;
             }
             if self.written() > self.limits.output {
-                return Ok(Some(End::Over(Limit::Output)));
+                return Ok(Outcome::Ended(End::Over(Limit::Output)));
             }
             if let Some(referee) = self.around.referee.filter(|_| referee) {
                 referee.answer();
             }
+            if let Some(witness) = self.around.witness.filter(|_| witness) {
+                witness.take_notice();
+                if let Some(outcome) = self.reap()? {
+                    return Ok(outcome);
+                }
+            }
             let now = Instant::now();
             if ended || now >= next_look {
-                if let Some(end) = self.reap()?.or_else(|| self.look(pause)) {
-                    return Ok(Some(end));
+                if let Some(outcome) = self.reap()?.or_else(|| self.look(pause).map(Outcome::Ended)) {
+                    return Ok(outcome);
                 }
                 // Looking at many files or threads is slow, and must not become the main work.
                 pause = now.elapsed().clamp(TICK, 5 * TICK);
@@ -97,11 +115,12 @@ impl Watch<'_> {
         }
     }
 
-    /// Which of the client, the child, its two streams and the referee need attention.
-    fn wait(&self, until: Instant) -> io::Result<[bool; 5]> {
+    /// Which of the client, the child, its two streams, the referee and the witness need attention.
+    fn wait(&self, until: Instant) -> io::Result<[bool; 6]> {
         let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
         let (client, child) = (self.around.client.as_fd(), self.child.handle.as_fd());
-        let sources = [Some(client), Some(child), stdout, stderr, self.around.referee.map(AsFd::as_fd)];
+        let (referee, witness) = (self.around.referee.map(AsFd::as_fd), self.around.witness.map(AsFd::as_fd));
+        let sources = [Some(client), Some(child), stdout, stderr, referee, witness];
         // The client stands in for those that are absent.
         let mut fds = sources.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(client), PollFlags::IN));
         let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).map_err(io::Error::other)?;
@@ -122,12 +141,17 @@ impl Watch<'_> {
         self.output.iter().map(|output| output.len() as u64).sum()
     }
 
-    fn reap(&mut self) -> io::Result<Option<End>> {
+    fn reap(&mut self) -> io::Result<Option<Outcome>> {
         while let Some(ended) = processes::reap(libc::WNOHANG)? {
-            if ended.pid == self.child.pid {
-                return Ok(Some(self.judge(&ended)));
+            if let Some(witness) = self.around.witness.filter(|_| libc::WIFSTOPPED(ended.status)) {
+                if let Some(deed) = witness.resume(ended.pid, ended.status) {
+                    return Ok(Some(Outcome::Trespassed(deed)));
+                }
+            } else if ended.pid == self.child.pid {
+                return Ok(Some(Outcome::Ended(self.judge(&ended))));
+            } else {
+                self.charged += ended.cpu;
             }
-            self.charged += ended.cpu;
         }
         Ok(None)
     }

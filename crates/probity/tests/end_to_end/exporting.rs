@@ -1,0 +1,103 @@
+//! `probity export`, judged by dash, `prove` and `ctest`.
+
+use std::fs;
+
+use probity_model::{Case, Fixture, Target};
+use probity_suite::{Behaviour, Entry, Sandbox, Suite, SuiteFolder, Test};
+
+use crate::project::Project;
+
+const CLERK: &str = include_str!("programs/clerk.c");
+
+/// Each would make the file `pwned` if a shell, `sed` or CMake took it for code.
+const ODD_WORDS: [&[u8]; 7] =
+    [b"$(touch pwned)", b"'; touch pwned; '", b"\"`touch pwned`", b"a\n\n", b"\\0101\\c%s\xff", b"", b" * "];
+
+/// A suite for `clerk.c`, as `edit` leaves it.
+fn recorded(edit: impl FnOnce(&mut Suite)) -> Project {
+    let project = Project::new(CLERK, "");
+    project.write("precious", "kept");
+    let fixture = |name: &str| Fixture { name: name.into(), contents: b"rule\n".to_vec() };
+    let target = Target {
+        program: project.path("prog"),
+        argv0: "my clerk".into(),
+        args: vec!["-x".into()],
+        env: vec!["ODD=$(touch pwned)\n'".into()],
+        fixtures: vec![fixture("etc/rules"), fixture("etc/spare")],
+        masks: vec!["at [0-9]+".into(), "/e;w pwned".into()],
+        ..Target::default()
+    };
+    let precious = project.path("precious").into_os_string().into_encoded_bytes();
+    let mut sandbox = Sandbox::new(&target).unwrap();
+    let tests = [
+        ("arguments", "a", ODD_WORDS.map(Vec::from).to_vec()),
+        ("$(touch pwned) # SKIP\")", "f", vec![]),
+        ("time", "t", vec![]),
+        ("random", "r", vec![]),
+        ("where", "w", vec![]),
+        ("inside", "o", vec![b"etc/../made".to_vec()]),
+        ("outside", "o", vec![precious]),
+    ];
+    let tests = tests.map(|(name, input, args)| {
+        let case = Case { input: input.into(), args };
+        let Behaviour::Test(expected) = sandbox.observe(&case).unwrap().behaviour() else { panic!("{name}") };
+        Test { name: name.into(), case, fault: None, expected }
+    });
+    let mut suite = Suite { target, tests: tests.into(), ..Suite::default() };
+    edit(&mut suite);
+    SuiteFolder::create(&project.path("probity-suite")).unwrap().write(&suite, &[]).unwrap();
+    project
+}
+
+#[test]
+fn the_script_passes_and_leaves_out_what_reaches_outside() {
+    let project = recorded(|_| ());
+    let left_out = format!("left out: outside tried to change {}", project.path("precious").display());
+    project.probity("export -o out").exits(0).says(&left_out).says("Wrote 6 of 7 tests");
+    project.shell("mkdir 't m.p(' && mv out 'an $out'").exits(0);
+    for shell in ["dash", "bash"] {
+        let ran = project.shell(&format!("TMPDIR='t m.p(' {shell} 'an $out/run.sh'"));
+        ran.exits(0).says(&left_out).says("1..6\nok 1 - arguments\n");
+    }
+    project.shell("prove 'an $out/run.sh' :: prog").exits(0).says("Tests=6");
+    project.shell("ctest --test-dir 'an $out'").exits(0).says("0 tests failed out of 6");
+    project.shell("rmdir 't m.p(' && ! find . | grep '/pwned'").exits(0);
+    assert_eq!(fs::read(project.path("precious")).unwrap(), b"kept");
+}
+
+#[test]
+fn the_script_fails_each_change_that_probity_test_fails() {
+    let project = recorded(|_| ());
+    project.probity("export -o out").exits(0);
+    let files = "touch_pwned_SKIP";
+    let failing = ["arguments", files, files, files, files, files, "time", "random", "random", "where", "inside"];
+    for (change, test) in (1..).zip(failing) {
+        project.build(CLERK, &format!("-DCHANGE={change} -o changed"));
+        project.probity("test --program changed").exits(1);
+        project.shell(&format!("dash out/run.sh changed {test}")).exits(1).says(&format!("not ok 1 - {test}\n# "));
+    }
+    project.shell("prove out/run.sh :: changed").exits(1).says("Failed: 5");
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\nenable_testing()\n\
+         set(PROBITY_PROGRAM ${CMAKE_SOURCE_DIR}/changed)\ninclude(out/CTestTestfile.cmake)\n",
+    );
+    project.shell("cmake -B b && ctest --test-dir b --output-on-failure").exits(8).says("but got 137");
+    project.shell("out/run.sh nothing").exits(2).says("Bail out! cannot find the program");
+}
+
+#[test]
+fn a_suite_from_someone_else_is_not_trusted() {
+    for variable in ["LD_PRELOAD=./etc/rules", "LD_LIBRARY_PATH=/usr/lib:", "LD_AUDIT=/proc/self/cwd/input", "touch"] {
+        recorded(|suite| suite.target.env.push(variable.into())).probity("export -o out").exits(2).says(variable);
+    }
+    let project = recorded(|suite| drop(suite.tests[0].expected.files.insert(b"../x".to_vec(), Entry::Removed)));
+    project.probity("export -o out").exits(0).says("left out: arguments expects a file outside");
+
+    project.shell("ln -sf ../precious out/run.sh && echo mine >out/notes").exits(0);
+    project.probity("export -o out").exits(0);
+    project.shell("grep -x kept precious && grep -x mine out/notes").exits(0);
+    project.probity("export -o .").exits(2).says("neither empty nor an exported suite");
+    project.shell(r"cp prog probity-suite && sed -i 's|\.\./prog|./prog|' probity-suite/suite.json").exits(0);
+    project.probity("export -o out").exits(2).says("came with the suite");
+}

@@ -1,0 +1,240 @@
+#!/bin/sh
+# Runs a suite that `probity export` wrote, and prints TAP.
+#
+#   run.sh [PROGRAM [TEST...]]
+#
+# PROGRAM is the build to test; if it is empty or missing, the one that the suite was made for. There is no sandbox.
+# Exit status: 0 if every test passed, 1 if one failed, 2 if none could be run.
+#
+# This script is the same for every suite. All else is in data/, where a word is a line with escapes for `printf %b`.
+set -u
+LC_ALL=C
+export LC_ALL
+umask 022
+
+bail_out() {
+    printf 'Bail out! %s\n' "$1"
+    exit 2
+}
+
+# Sets $word to the bytes that a line stands for. The dot keeps line feeds at their end.
+decode() {
+    word=$1
+    case $1 in *\\*)
+        word=$(printf '%b.' "$1")
+        word=${word%.}
+        ;;
+    esac
+}
+
+read_word() {
+    IFS= read -r word <"$1" && decode "$word"
+}
+
+# Sets $program to an absolute path. A name with no slash is looked for in folder $2, and then on PATH.
+find_program() {
+    case $1 in
+    /*) program=$1 ;;
+    */*) program=$2/$1 ;;
+    *)
+        program=$2/$1
+        folders=$PATH:
+        while [ ! -f "$program" ] && [ -n "$folders" ]; do
+            case $folders in /*) program=${folders%%:*}/$1 ;; esac
+            folders=${folders#*:}
+        done
+        ;;
+    esac
+    [ -f "$program" ] || bail_out "cannot find the program $1; name it: run.sh PROGRAM"
+}
+
+remove() {
+    rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1" && rm -rf "$1"; }
+}
+
+# Fills the scratch folder. Its files are dated as they were when the results were recorded.
+prepare() {
+    mkdir -m 700 "$scratch" || return
+    stdin=/dev/null
+    input=$scratch/input
+    if [ ! -f "$data/input-is-file" ]; then
+        stdin=$work/stdin
+        input=$stdin
+    fi
+    cat "$test/input" >"$input" && TZ=UTC0 touch -t 200109090146.40 "$input" || return
+    [ -d "$data/fixtures" ] || return 0
+    cp -R "$data/fixtures/." "$scratch" && chmod -R u+w "$scratch" &&
+        TZ=UTC0 find "$scratch" -type f -exec touch -t 200109090146.40 {} +
+}
+
+# The program is started through a link on its PATH, which is how a shell can choose its argv[0].
+start() {
+    set -- "PATH=$search_path"
+    if [ -f "$data/probity-harness" ]; then
+        set -- "$@" "LD_PRELOAD=$work/libprobity-harness.so" "PROBITY_LIBRARY=$program"
+    fi
+    while IFS= read -r line; do
+        decode "$line"
+        set -- "$@" "$word"
+    done <"$test/command"
+    set -- env -i "$@"
+    if command -v timeout >/dev/null; then
+        set -- timeout -s KILL "$seconds" "$@"
+    fi
+    cd "$scratch" && exec "$@"
+}
+
+# Both streams are pipes, as they were when the results were recorded.
+run() (
+    ulimit -f "$blocks"
+    {
+        {
+            (start) <"$stdin" 2>&4 >&3 3>&- 4>&-
+            echo "$?" >"$work/status"
+        } 4>&1 2>/dev/null | cat >"$work/stderr"
+    } 3>&1 | cat >"$work/stdout"
+)
+
+# Prints how file $3, called $1, differs from $2. If there is no $2, nothing is checked.
+compare() {
+    if [ ! -f "$2" ] || cmp -s "$2" "$3"; then
+        return
+    fi
+    gaps=/dev/null
+    [ ! -f "$2.sed" ] || gaps=$2.sed
+    # The added line feed keeps sed from changing a last line that has none.
+    { cat "$2" && echo; } >"$work/expected"
+    { cat "$3" && echo; } | sed -E -f "$work/scratch.sed" -f "$data/masks.sed" -f "$gaps" >"$work/actual"
+    if ! cmp -s "$work/expected" "$work/actual"; then
+        printf '%s differs (- expected, + actual):\n' "$1"
+        diff -u "$work/expected" "$work/actual" | sed -e 1,2d -e 42q | cut -b 1-200
+    fi
+}
+
+is_kind() {
+    [ -L "$2" ] && { [ "$1" = link ]; return; }
+    case $1 in
+    file | fixture | input) [ -f "$2" ] ;;
+    folder) [ -d "$2" ] ;;
+    special) [ -e "$2" ] && [ ! -f "$2" ] && [ ! -d "$2" ] ;;
+    removed) [ ! -e "$2" ] ;;
+    *) false ;;
+    esac
+}
+
+# What an instrumented build writes is no part of a result.
+entries() {
+    (cd "$scratch" && find . ! -path . ! -path ./probity-cov ! -path './probity-cov/*' ! -path ./gmon.out \
+        ! -name '*.gcda' ! -name '*.profraw' "$@")
+}
+
+check_files() {
+    chmod -R u+rX "$scratch"
+    index=0
+    while IFS= read -r line; do
+        index=$((index + 1))
+        kind=${line%% *}
+        decode "${line#* }"
+        if ! is_kind "$kind" "$scratch/$word"; then
+            printf '%s in the scratch folder: expected %s\n' "$word" "$kind"
+            continue
+        fi
+        case $kind in
+        file) compare "$line" "$test/file-$index" "$scratch/$word" ;;
+        fixture) compare "$line" "$data/fixtures/$word" "$scratch/$word" ;;
+        input) compare input "$test/input" "$scratch/$word" ;;
+        link) readlink -n "$scratch/$word" >"$work/link" && compare "$line" "$test/file-$index" "$work/link" ;;
+        esac
+    done <"$test/files"
+    if [ -f "$test/entries" ] && read_word "$test/entries"; then
+        marks=$(entries -exec printf 'x%.0s' {} +)
+        if [ "${#marks}" != "$word" ]; then
+            echo "the scratch folder should have $word entries, but has these:"
+            entries | sed 20q
+        fi
+    fi
+}
+
+check() {
+    read -r status <"$work/status"
+    read_word "$test/status"
+    if [ "$word" = unchecked ]; then
+        [ "$status" -le 128 ] || echo "expected an exit, but got status $status"
+    else
+        [ "$status" = "$word" ] || echo "expected status $word, but got $status"
+    fi
+    compare stdout "$test/stdout" "$work/stdout"
+    compare stderr "$test/stderr" "$work/stderr"
+    check_files
+}
+
+case $0 in /*) here=$0 ;; *) here=$PWD/$0 ;; esac
+here=$(cd -P "${here%/*}/" && pwd) || bail_out "cannot find my own folder"
+data=$here/data
+if ! read_word "$data/format" || [ "$word" != "probity-export 1" ]; then
+    bail_out "$data is not of the format probity-export 1"
+fi
+if [ -n "${1-}" ]; then
+    find_program "$1" "$PWD"
+else
+    read_word "$data/program"
+    case $word in */*) find_program "$word" "$here" ;; *) find_program "$word" /dev/null ;; esac
+fi
+[ "$#" = 0 ] || shift
+if [ "$#" = 0 ]; then
+    sed 's/^/# left out: /' "$data/left-out"
+    # A test's name has no space or wildcard in it.
+    # shellcheck disable=SC2046
+    set -- $(cat "$data/list")
+fi
+for name; do
+    case $name in */* | .*) false ;; esac && [ -f "$data/tests/$name/command" ] && continue
+    bail_out "there is no test named $name"
+done
+
+# mkdir fails if the name is taken, by a link too.
+attempt=0
+until work=${TMPDIR:-/tmp}/probity-$$-$attempt && mkdir -m 700 -- "$work" 2>/dev/null; do
+    attempt=$((attempt + 1))
+    [ "$attempt" -lt 100 ] || bail_out "cannot make a folder in ${TMPDIR:-/tmp}"
+done
+work=$(CDPATH='' cd -P -- "$work" && pwd) || bail_out "cannot enter the temporary folder"
+trap 'remove "$work"' EXIT
+trap 'exit 2' HUP INT PIPE TERM
+scratch=$work/scratch
+printf '%s\n' "$scratch" | sed -e 's/[][\\.*^$+?(){}|/]/\\&/g' -e 's|.*|s/&/\\/tmp\\/probity/g|' >"$work/scratch.sed"
+
+executable=$program
+if [ -f "$data/probity-harness" ]; then
+    executable=$work/probity-harness
+    cp "$data/probity-harness" "$data/libprobity-harness.so" "$work" && chmod 700 "$executable"
+fi
+[ -x "$executable" ] || bail_out "$executable is not executable"
+read_word "$data/argv0"
+{ mkdir "$work/bin" && ln -s "$executable" "$work/bin/$word"; } || bail_out "cannot link to the program"
+read_word "$data/path" && search_path=$word
+read -r seconds blocks <"$data/limits"
+
+if [ "$#" = 0 ]; then
+    echo "1..0 # SKIP the suite has no test that can run without probity"
+    exit 0
+fi
+echo "1..$#"
+number=0
+failed=0
+for name; do
+    number=$((number + 1))
+    test=$data/tests/$name
+    prepare || bail_out "cannot fill the scratch folder"
+    run
+    check >"$work/report" 2>&1
+    if [ -s "$work/report" ]; then
+        failed=1
+        echo "not ok $number - $name"
+        tr -c '\n -~' '[?*]' <"$work/report" | sed 's/^/# /'
+    else
+        echo "ok $number - $name"
+    fi
+    remove "$scratch"
+done
+exit "$failed"

@@ -1,0 +1,219 @@
+//! Sees whether a run tries to act on anything outside its scratch folder.
+//!
+//! The sandbox refuses such calls without a word, and lets a program write to a private /tmp. A test that is to run
+//! with no sandbox must do neither. So the run is traced, and each call is judged before the kernel sees it.
+
+use std::ffi::{OsStr, c_long};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Component, Path, PathBuf};
+
+use libc::*;
+
+use super::namespaces::DEVICES;
+use super::sys::{self, Doing, check};
+use super::{filter, processes, referee};
+use crate::text::show_path;
+
+/// The kernel's own limit on links in one path.
+const MOST_LINKS: usize = 40;
+
+/// Refused by the filter, but harmless where they work. For `clone3`, `clone` is judged in its place.
+const ALSO_HARMLESS: [c_long; 4] = [SYS_clone3, SYS_fallocate, SYS_sync, SYS_syncfs];
+const TERMINAL_QUESTIONS: [u32; 4] = [TCGETS as u32, TCGETS2 as u32, TIOCGWINSZ as u32, TIOCGPGRP as u32];
+
+pub struct Witness {
+    /// Readable when a traced thread has stopped.
+    stops: OwnedFd,
+    scratch: PathBuf,
+}
+
+/// A file that a call changes: a folder's descriptor, the address of a path (0 for the descriptor's own file), and
+/// whether a link at the end is followed.
+type Place = (u64, u64, bool);
+
+impl AsFd for Witness {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stops.as_fd()
+    }
+}
+
+fn trace(request: u32, pid: i32, address: u64, data: u64) -> io::Result<c_long> {
+    // SAFETY: the one request here that writes to this process is given a buffer of the size that it is told.
+    unsafe { sys::keyed(SYS_ptrace, [request.into(), pid as u64, address, data]) }
+}
+
+impl Witness {
+    pub fn new(scratch: &Path) -> io::Result<Self> {
+        let signals = 1u64 << (SIGCHLD - 1);
+        // SAFETY: the kernel's signal set is eight bytes, and the call returns a new descriptor.
+        let stops = unsafe {
+            let fd = check(syscall(SYS_signalfd4, -1, &raw const signals, 8usize, SFD_CLOEXEC | SFD_NONBLOCK))?;
+            OwnedFd::from_raw_fd(fd as c_int)
+        };
+        Ok(Self { stops, scratch: scratch.to_owned() })
+    }
+
+    /// Takes over a child that asked to be traced and has called `execve`.
+    pub fn follow(pid: i32) -> io::Result<()> {
+        sys::await_stop(pid);
+        let children = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+        let options = children | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
+        trace(PTRACE_SETOPTIONS, pid, 0, options as u64)
+            .and_then(|_| trace(PTRACE_SYSCALL, pid, 0, 0))
+            .doing("ptrace")?;
+        Ok(())
+    }
+
+    /// Call this before waiting for the threads that have stopped.
+    pub fn take_notice(&self) {
+        let _ = rustix::io::read(&self.stops, &mut [0; size_of::<signalfd_siginfo>()]);
+    }
+
+    /// Lets a stopped thread go on, or says what it was about to do outside.
+    pub fn resume(&self, pid: i32, status: i32) -> Option<String> {
+        let signal = match WSTOPSIG(status) {
+            stop if stop == SIGTRAP | 0x80 => match self.judge_call(pid) {
+                None => 0,
+                trespass => return trespass,
+            },
+            // A new thread's first stop, and the events that were asked for.
+            SIGSTOP => 0,
+            _ if status >> 16 != 0 => 0,
+            signal => signal,
+        };
+        // It fails only if the thread has been killed.
+        let _ = trace(PTRACE_SYSCALL, pid, 0, signal as u64);
+        None
+    }
+
+    #[expect(non_upper_case_globals, reason = "libc names the calls so")]
+    fn judge_call(&self, pid: i32) -> Option<String> {
+        // SAFETY: the structure is all integers.
+        let mut info: ptrace_syscall_info = unsafe { std::mem::zeroed() };
+        trace(PTRACE_GET_SYSCALL_INFO, pid, size_of_val(&info) as u64, &raw mut info as u64).ok()?;
+        if info.op != PTRACE_SYSCALL_INFO_ENTRY {
+            return None;
+        }
+        // SAFETY: at an entry, this is the member that the kernel filled.
+        let (number, args @ [a, b, c, ..]) = unsafe { (info.u.entry.nr as c_long, info.u.entry.args) };
+        let refused = || format!("made system call {number}, which the sandbox refuses");
+        let only_if = |is_harmless: bool| (!is_harmless).then(refused);
+        let is_device = |mode: u64| [S_IFCHR, S_IFBLK].contains(&(mode as u32 & S_IFMT));
+        match number {
+            _ if info.arch != filter::AUDIT_ARCH_X86_64 => Some("made a 32-bit system call".into()),
+            SYS_open => self.judge_opening(pid, (AT_FDCWD as u64, a, true), b),
+            SYS_openat => self.judge_opening(pid, (a, b, true), c),
+            SYS_mknod | SYS_mknodat if is_device(if number == SYS_mknod { b } else { c }) => {
+                Some("tried to make a device".into())
+            }
+            SYS_socket => Some("tried to open a socket".into()),
+            SYS_socketpair => only_if([SOCK_STREAM, SOCK_SEQPACKET].contains(&(b as c_int & 0xf))),
+            SYS_fcntl => only_if(!filter::HARMFUL_FCNTLS.contains(&(b as u32))),
+            SYS_clone => only_if(a as c_int & (filter::NEW_NAMESPACES | CLONE_UNTRACED) == 0),
+            SYS_setpriority => only_if((a as c_int, b as c_int) == (0, 0)),
+            SYS_ioctl if [filter::HARMLESS_IOCTLS, TERMINAL_QUESTIONS].as_flattened().contains(&(b as u32)) => None,
+            _ if filter::ACT_ON_A_PROCESS.contains(&number) => {
+                // With no sandbox, the caller's group holds whatever started it.
+                let is_own = if a as i32 == 0 { number != SYS_kill } else { processes::is_descendant(a as i32) };
+                (!is_own).then(|| "tried to act on another process".into())
+            }
+            _ => match changed_by(number, args)[..] {
+                [] => only_if(filter::HARMLESS.contains(&number) || ALSO_HARMLESS.contains(&number)),
+                ref places => places.iter().find_map(|&place| self.outside(pid, place)).map(|path| changing(&path)),
+            },
+        }
+    }
+
+    fn judge_opening(&self, pid: i32, place: Place, flags: u64) -> Option<String> {
+        let flags = flags as c_int;
+        let path = self.outside(pid, place).filter(|path| !DEVICES.iter().any(|device| path == Path::new(device)))?;
+        if flags & O_TMPFILE == O_TMPFILE {
+            // A file with no name leaves nothing behind.
+            None
+        } else if flags & (O_ACCMODE | O_CREAT | O_TRUNC) != 0 {
+            Some(changing(&path))
+        } else {
+            // Merely opening a device or a FIFO can act on it.
+            let kind = path.metadata().ok()?.file_type();
+            let is_special = kind.is_char_device() || kind.is_block_device() || kind.is_fifo();
+            is_special.then(|| format!("tried to open {}", show_path(&path)))
+        }
+    }
+
+    /// Where a path leads, unless that is the scratch folder or one of the run's own streams.
+    fn outside(&self, pid: i32, (fd, address, follows): Place) -> Option<PathBuf> {
+        let process = PathBuf::from(format!("/proc/{pid}"));
+        let Ok(memory) = File::open(process.join("mem")) else { return Some("a file that cannot be told".into()) };
+        // A path that cannot be read fails the call.
+        let name = if address == 0 { Vec::new() } else { referee::read_path(&memory, address).ok()? };
+        let path = referee::starting_point(&process, fd).join(OsStr::from_bytes(&name));
+        let path = resolve(&path, &process, follows || name.is_empty())?;
+        (!path.starts_with(&self.scratch)).then_some(path)
+    }
+}
+
+fn changing(path: &Path) -> String {
+    format!("tried to change {}", show_path(path))
+}
+
+/// The path with its links followed as `process` would follow them. It need not exist. `None` if it leads to no
+/// folder's entry: to a pipe, a file in memory, a closed descriptor or a loop of links.
+fn resolve(path: &Path, process: &Path, follows_last: bool) -> Option<PathBuf> {
+    let parts = |path: &Path| Vec::from_iter(path.components().rev().map(|part| PathBuf::from(part.as_os_str())));
+    let (mut resolved, mut rest, mut links) = (PathBuf::new(), parts(path), 0);
+    while let Some(part) = rest.pop() {
+        if part.components().eq([Component::ParentDir]) {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        if resolved == Path::new("/proc/self") || resolved == Path::new("/proc/thread-self") {
+            resolved = process.to_owned();
+        } else if follows_last || !rest.is_empty() {
+            let is_descriptor = resolved.parent() == Some(&process.join("fd"));
+            let target = match fs::read_link(&resolved) {
+                Err(_) if is_descriptor => return None,
+                Err(_) => continue,
+                Ok(target) => target,
+            };
+            links += 1;
+            let is_nameless = target.is_relative() || target.as_os_str().as_bytes().starts_with(b"/memfd:");
+            if links > MOST_LINKS || (is_descriptor && is_nameless) {
+                return None;
+            }
+            resolved.pop();
+            rest.extend(parts(&target));
+        }
+    }
+    Some(resolved)
+}
+
+/// The files that a call other than `open` changes.
+#[expect(non_upper_case_globals, reason = "libc names the calls so")]
+fn changed_by(number: c_long, [a, b, c, d, e, _]: [u64; 6]) -> Vec<Place> {
+    let here = AT_FDCWD as u64;
+    let unless_flagged = |flags: u64| flags & AT_SYMLINK_NOFOLLOW as u64 == 0;
+    match number {
+        SYS_creat | SYS_truncate | SYS_chmod | SYS_chown | SYS_utime | SYS_utimes | SYS_setxattr | SYS_removexattr => {
+            vec![(here, a, true)]
+        }
+        SYS_mkdir | SYS_rmdir | SYS_unlink | SYS_mknod | SYS_lchown | SYS_lsetxattr | SYS_lremovexattr => {
+            vec![(here, a, false)]
+        }
+        SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr | SYS_ioctl => vec![(a, 0, true)],
+        SYS_mkdirat | SYS_unlinkat | SYS_mknodat => vec![(a, b, false)],
+        SYS_fchmodat | SYS_futimesat => vec![(a, b, true)],
+        SYS_fchmodat2 | SYS_utimensat => vec![(a, b, unless_flagged(d))],
+        SYS_fchownat => vec![(a, b, unless_flagged(e))],
+        SYS_symlink => vec![(here, b, false)],
+        SYS_symlinkat => vec![(b, c, false)],
+        SYS_rename | SYS_link => vec![(here, a, false), (here, b, false)],
+        SYS_renameat | SYS_renameat2 => vec![(a, b, false), (c, d, false)],
+        SYS_linkat => vec![(a, b, e & AT_SYMLINK_FOLLOW as u64 != 0), (c, d, false)],
+        _ => Vec::new(),
+    }
+}
