@@ -53,7 +53,7 @@ pub fn replay(session: &mut Session, tests: Vec<Test>) -> Result<Vec<OldTest>> {
     let clock = &session.clock;
     let stop =
         clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE).min(clock.left())));
-    let passes = session.pool.map(&tests, &stop, |sandbox, test| {
+    let passes = session.pool.map_on_time(&tests, &stop, |sandbox, test| {
         let run = sandbox.under(test.fault, |sandbox| sandbox.run_patiently(&test.case, REPLAY_TIMEOUTS))?;
         Ok(test.expected.matches(&run))
     })?;
@@ -162,13 +162,13 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
     Ok(accepted)
 }
 
-/// Runs cases natively within `time`. Falling behind costs repeats before it costs tests, and a case that is far
+/// Runs cases natively within `time`. Falling behind costs more sandboxes and fewer repeats before it costs tests, and a case that is far
 /// slower natively than in the engine, as one that sleeps, waits until the others are done.
 fn record(session: &mut Session, cases: &[Case], time: Duration) -> Result<Vec<Option<Observations>>> {
     let (start, stop) = (Instant::now(), session.clock.stop_recording_after(time));
     let leash = session.estimate.leash();
     let numbered: Vec<_> = cases.iter().enumerate().collect();
-    let seen = session.pool.map(&numbered, &stop, |sandbox, &(done, case)| {
+    let seen = session.pool.map_on_time(&numbered, &stop, |sandbox, &(done, case)| {
         let used = start.elapsed().div_duration_f64(time);
         let is_behind = done >= THOROUGH_TESTS && used > PACE * done as f64 / cases.len() as f64;
         sandbox.observe_within(case, leash, is_behind)
