@@ -16,7 +16,8 @@ impl Exclusions {
         if !text.contains("LCOV_EXCL_") {
             return exclusions;
         }
-        for (line, number) in text.lines().zip(1..) {
+        // To a compiler, a carriage return alone ends a line too.
+        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
             for mark in line.split("LCOV_EXCL_").skip(1) {
                 let (ranges, mark) = match mark.strip_prefix("BR_") {
                     Some(mark) => (&mut exclusions.branches, mark),

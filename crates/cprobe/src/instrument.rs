@@ -12,7 +12,10 @@ use crate::exclusions::Exclusions;
 use crate::lex::{File, lex};
 use crate::parse::{Output, STACK_BYTES, parse};
 use crate::runtime::{Runtime, Target};
-use crate::{Error, Options};
+use crate::{Error, Options, stores};
+
+/// The most bytes of preprocessed text that get probes. SQLite, all in one file, has a fortieth of it.
+pub const LONGEST: usize = 128 << 20;
 
 /// An instrumented unit.
 pub struct Instrumented {
@@ -25,7 +28,7 @@ pub struct Instrumented {
 
 /// `errors` is what the compiler said of an earlier attempt; the functions that it names get no probes.
 pub fn instrument(source: &[u8], options: &Options, errors: &[u8]) -> Result<Instrumented, Error> {
-    if u32::try_from(source.len()).is_err() {
+    if source.len() > LONGEST {
         return Err(Error::TooLarge);
     }
     std::thread::scope(|scope| {
@@ -45,7 +48,11 @@ fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Ins
     });
     let warnings = warnings.collect();
 
-    let notes = take_notes(&mut output, &lexed.files);
+    // Clang takes any assembly to touch all memory, which would cost more than the short form saves.
+    let near = options.optimised && target.has_store && !target.is_clang;
+    // GCC puts the file's name before each piece of assembly, without escapes.
+    let near = near && !lexed.files.iter().flat_map(|file| &file.name).any(|byte| b"\"\\\n".contains(byte));
+    let notes = take_notes(&mut output, &lexed.files, near);
     let encoded = notes.encode();
     let name = hash(&encoded);
     let array = format!("__probity_{name}");
@@ -98,7 +105,7 @@ impl Sources<'_> {
 }
 
 /// Decides which places get probes, puts those in, and says what they mean.
-fn take_notes(output: &mut Output, files: &[File]) -> Notes {
+fn take_notes(output: &mut Output, files: &[File], near: bool) -> Notes {
     let mut sources = Sources { named: files, numbers: Default::default(), noted: Vec::new(), exclusions: Vec::new() };
     let live = output.flow.live();
     let mut needed = vec![false; live.len()];
@@ -112,7 +119,9 @@ fn take_notes(output: &mut Output, files: &[File]) -> Notes {
         true
     });
 
-    let mut plan = std::mem::take(&mut output.flow).plan(&live, &needed, &mut output.probes, &mut output.edits);
+    let mut plan = std::mem::take(&mut output.flow).plan(&live, &needed, output.probes);
+    output.probes += plan.probes.len() as u32;
+    stores::fill(&plan.probes, &output.tops, near, &mut output.edits);
     let never = plan.add(Point::Any(Vec::new()));
     let name = |name: &&[u8]| NotedFunction { name: String::from_utf8_lossy(name).into(), items: Vec::new() };
     let mut functions: Vec<_> = output.functions.iter().map(name).collect();

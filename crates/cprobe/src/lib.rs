@@ -9,8 +9,10 @@ mod exclusions;
 mod flow;
 mod instrument;
 mod lex;
+mod library;
 mod parse;
 mod runtime;
+mod stores;
 
 use std::io;
 use std::path::PathBuf;
@@ -27,7 +29,7 @@ pub enum Error {
     ResponseFiles(usize),
     #[error("there is no C source to show")]
     NothingToEmit,
-    #[error("the preprocessed source is 4 GiB or more")]
+    #[error("it is longer than {} MiB after preprocessing", instrument::LONGEST >> 20)]
     TooLarge,
     #[error("the compiler does not take `-E` and `-include` as GCC does")]
     NotPreprocessed,
@@ -42,6 +44,7 @@ struct Options {
     checks: bool,
     /// Any statement may be the last, so none is implied by another.
     exact: bool,
+    optimised: bool,
     /// OpenMP or OpenACC directives are in force.
     parallel: bool,
     link_time_optimised: bool,

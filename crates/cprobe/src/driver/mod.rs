@@ -67,7 +67,8 @@ pub fn compile(
     let options = Options {
         mcdc: request.mcdc,
         checks: request.checks,
-        exact: request.exact || !arguments.is_optimised(),
+        exact: request.exact || request.checks || !arguments.is_optimised(),
+        optimised: arguments.is_optimised(),
         parallel: arguments.options().any(|word| word.starts_with(b"-fopenmp") || word == b"-fopenacc"),
         link_time_optimised: arguments.options().any(|word| word.starts_with(b"-flto")),
     };

@@ -5,6 +5,7 @@
 //! untouched source compiled for its messages and its status.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use crate::instrument::{Instrumented, instrument};
 use crate::runtime::{FILE_NAME, TARGET_HEADER};
 use crate::{Error, Options};
 
+const HEADER_NAME: &str = "probity-target.h";
 /// All that bears on how a source is read and judged.
 const READING: [Role; 3] = [Role::Other, Role::Inclusion, Role::Strictness];
 /// What probes would provoke. The check of the untouched source covers them all.
@@ -53,7 +55,7 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<OsString> {
 impl Job<'_> {
     /// The source as the compiler reads it, with the target's header in it.
     fn preprocess(&self, source: &Argument) -> Result<Output, Error> {
-        let header = self.compiler.temporary("target.h")?;
+        let header = self.compiler.temporary(HEADER_NAME)?;
         fs::write(&header, TARGET_HEADER)?;
         let mut options = self.arguments.words(&[Role::Other, Role::Inclusion]);
         // It would drop the line markers.
@@ -61,10 +63,12 @@ impl Job<'_> {
         let ours = vec!["-E".into(), "-w".into(), "-include".into(), header.clone().into()];
         let mut output = self.compiler.quietly(&[ours, options, source.words.clone()].concat(), Stdio::piped())?;
         // The header's name changes with every run, and a build should not.
-        let (name, text) = (header.as_os_str().as_encoded_bytes(), &mut output.stdout);
+        let (ending, text) = (format!("/{HEADER_NAME}\""), &mut output.stdout);
         let find = |text: &[u8], part: &[u8]| text.windows(part.len()).position(|window| window == part);
-        while let Some(at) = find(text, b"__probity_end").and_then(|end| find(&text[..end], name)) {
-            text.splice(at..at + name.len(), FILE_NAME.bytes());
+        while let Some(at) = find(text, b"__probity_end").and_then(|end| find(&text[..end], ending.as_bytes())) {
+            let line = text[..at].iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
+            let start = line + find(&text[line..at], b"\"").unwrap_or(0);
+            text.splice(start..at + ending.len(), format!("\"{FILE_NAME}\"").into_bytes());
         }
         Ok(output)
     }
@@ -90,7 +94,13 @@ impl Job<'_> {
         if !preprocessed.status.success() {
             return self.compiler.show(&plain);
         }
-        let mut instrumented = instrument(&preprocessed.stdout, &self.options, b"")?;
+        let mut instrumented = match instrument(&preprocessed.stdout, &self.options, b"") {
+            Err(reason @ Error::TooLarge) => {
+                self.warn_unchanged(source, reason);
+                return self.compiler.show(&plain);
+            }
+            result => result?,
+        };
         self.is_clang = instrumented.target.is_clang;
         let lenient = if self.is_clang { words(["-Qunused-arguments"]) } else { Vec::new() };
 
@@ -130,7 +140,7 @@ impl Job<'_> {
             if status.success() {
                 let messages = String::from_utf8_lossy(&compiled.stderr);
                 let error = messages.lines().find(|line| line.contains("rror")).unwrap_or("the compiler failed");
-                (self.warn)(&format!("{} is compiled unchanged and not measured: {error}", source.path.display()));
+                self.warn_unchanged(source, error);
             }
             return Ok(status);
         }
@@ -139,6 +149,10 @@ impl Job<'_> {
             (self.warn)("only x86-64 programs write to a store; this one must call `probity_dump`");
         }
         Ok(compiled.status)
+    }
+
+    fn warn_unchanged(&mut self, source: &Argument, reason: impl Display) {
+        (self.warn)(&format!("{} is compiled unchanged and not measured: {reason}", source.path.display()));
     }
 
     fn compile(

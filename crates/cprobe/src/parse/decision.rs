@@ -20,6 +20,8 @@ use crate::flow::{NodeId, Site};
 
 /// Every decision of up to 12 conditions has fewer.
 const MOST_WAYS: u64 = 512;
+/// A condition of more tokens is not compared with the others, so that nested decisions take linear time.
+const LONGEST_TWIN: usize = 1000;
 
 /// Conditions and the operators between them.
 #[derive(Default)]
@@ -154,8 +156,9 @@ impl Parser<'_, '_> {
         let is_pure = whole.before.side_effects == self.counters.side_effects;
         let mut firsts = FxHashMap::default();
         let conditions = (0..).zip(&logical.conditions).map(|(index, (tokens, constant))| {
-            let spelling: Vec<_> = self.lexed.tokens[tokens.clone()].iter().map(|token| token.text).collect();
-            let twin = if is_pure { *firsts.entry(spelling).or_insert(index) } else { index };
+            let spelling = || Vec::from_iter(self.lexed.tokens[tokens.clone()].iter().map(|token| token.text));
+            let is_compared = is_pure && tokens.len() <= LONGEST_TWIN;
+            let twin = if is_compared { *firsts.entry(spelling()).or_insert(index) } else { index };
             Condition { text: self.quote(tokens.clone()), constant: *constant, twin, ..Condition::default() }
         });
         let recording = if by_ways { Recording::Ways(first) } else { Recording::Rows(first) };

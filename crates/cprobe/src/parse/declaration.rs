@@ -338,7 +338,10 @@ impl<'a> Parser<'a, '_> {
             if declarator.parameters.is_some() && (self.is("{") || self.starts_type(0)) {
                 return self.function_definition(declarator).map(|()| false);
             }
-            acts |= declarator.traits.variable_length;
+            if declarator.traits.variable_length {
+                acts = true;
+                self.may_fault();
+            }
             if self.eat("=") {
                 if specifiers.is_static || !self.function.is_open {
                     self.skip_initialiser()?;

@@ -117,6 +117,9 @@ impl Parser<'_, '_> {
             let can_repeat = parser.can_repeat(&target);
             parser.next += 1;
             let source = parser.argument()?;
+            if matches!(operator, b"/=" | b"%=") {
+                parser.may_fault();
+            }
             parser.check_assignment(&operator[..operator.len() - 1], &target, can_repeat, &source);
             parser.counters.side_effects += 1;
             Ok(parser.grown(&target, Value::Variable))
@@ -139,11 +142,17 @@ impl Parser<'_, '_> {
             self.probe_in_place(&condition, outcomes);
             condition
         };
+        let (current, calls) = (self.function.current, self.out.flow.calls.len());
+        let is_choice = !self.function.may_skip && self.out.flow.choices.last().is_none_or(|last| last.0 != current);
+        self.out.flow.choices.extend(is_choice.then_some((current, outcomes)));
         self.next += 1;
         let yes = if self.is(":") { None } else { Some(self.arm(truth == Some(false), Self::full_expression)?) };
         self.expect(":")?;
         let no =
             self.arm(truth == Some(true), |parser| parser.nested(Self::conditional).map(|no| parser.finish(no)))?;
+        if is_choice {
+            self.follow_choice(calls);
+        }
         self.counters.compiler_queries = condition.before.compiler_queries;
         let yes = yes.map_or(condition.value, |yes| yes.value);
         let value = match condition.value.truth() {
@@ -170,12 +179,16 @@ impl Parser<'_, '_> {
         condition
     }
 
+    /// Parses an operand that is not always evaluated.
     pub(super) fn arm(
         &mut self,
         dead: bool,
         parse: impl FnOnce(&mut Self) -> Parsed<Expression>,
     ) -> Parsed<Expression> {
-        if dead { self.untouched(parse) } else { parse(self) }
+        let may_skip = std::mem::replace(&mut self.function.may_skip, true);
+        let arm = if dead { self.untouched(parse) } else { parse(self) };
+        self.function.may_skip = may_skip;
+        arm
     }
 
     fn binary(&mut self, weakest: u8) -> Parsed<Expression> {
@@ -191,6 +204,9 @@ impl Parser<'_, '_> {
                 left = self.finish(left);
                 let right = self.binary(strength + 1)?;
                 let right = self.finish(right);
+                if matches!(operator, b"/" | b"%") {
+                    self.may_fault();
+                }
                 self.check_arithmetic(operator, &left, &right);
                 left = self.grown(&left, left.value.apply(operator, right.value));
                 left.vector |= right.vector;

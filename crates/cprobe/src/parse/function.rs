@@ -9,6 +9,9 @@ use super::{Parsed, Parser, Unmeasured};
 use crate::flow::{Entry, NodeId, Site};
 use crate::lex::Kind;
 
+/// How deeply functions may be defined in one another. Each is read once more for each one around it.
+const DEEPEST: u32 = 16;
+
 /// The function that is being parsed.
 #[derive(Default)]
 pub struct Context<'a> {
@@ -16,6 +19,8 @@ pub struct Context<'a> {
     pub is_open: bool,
     pub name: &'a [u8],
     pub index: usize,
+    /// 1 for a function that is not inside another.
+    pub depth: u32,
     /// Where control is.
     pub current: NodeId,
     pub exit: NodeId,
@@ -29,6 +34,8 @@ pub struct Context<'a> {
     pub variables: String,
     pub has_variable_arrays: bool,
     pub arm: u32,
+    /// Whether the current node may run without evaluating the expression that is being parsed.
+    pub may_skip: bool,
 }
 
 impl<'a> Parser<'a, '_> {
@@ -94,6 +101,8 @@ impl<'a> Parser<'a, '_> {
         let tokens = &self.lexed.tokens[start..end];
         let obstacle = if declarator.traits.naked {
             Some("it is naked")
+        } else if self.function.depth == DEEPEST {
+            Some("it lies inside too many other functions")
         } else if self.options.parallel && tokens.iter().any(|token| token.parallel) {
             Some("it holds OpenMP or OpenACC directives")
         } else if tokens.iter().any(|token| self.refused.contains(&token.at)) {
@@ -108,8 +117,9 @@ impl<'a> Parser<'a, '_> {
         let mark = self.mark();
         let has_variable_arrays = tokens_hold_array(&self.lexed.tokens[name..start]);
         let (name_token, index) = (self.token_at(name), self.out.functions.len());
+        let depth = self.function.depth + 1;
         let context =
-            Context { is_open: true, name: name_token.text, index, has_variable_arrays, ..Context::default() };
+            Context { is_open: true, name: name_token.text, index, depth, has_variable_arrays, ..Context::default() };
         let outer = std::mem::replace(&mut self.function, context);
         self.out.functions.push(name_token.text);
         self.next = start;
@@ -130,6 +140,7 @@ impl<'a> Parser<'a, '_> {
     fn function_body(&mut self, name: usize) -> Parsed<()> {
         let start = self.token().start;
         let top = self.out.edits.lead(start, "{");
+        self.out.tops.push(top);
         let site = Site::Statement(self.out.edits.lead(start, ""));
         let entry = self.node(Entry::FromAnywhere, Some(site));
         self.find_part(entry, self.token_at(name).at, Part::Function);

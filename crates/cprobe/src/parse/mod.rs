@@ -18,7 +18,7 @@ use std::ops::Range;
 use probity_coverage::source::{At, Part, What};
 
 use crate::Options;
-use crate::edits::Edits;
+use crate::edits::{Edits, Slot};
 use crate::flow::{Call, Entry, Flow, Node, NodeId, Site};
 use crate::lex::{Kind, Lexed, Token};
 use crate::runtime::Target;
@@ -58,6 +58,8 @@ pub struct Output<'a> {
     pub edits: Edits,
     pub flow: Flow<'a>,
     pub functions: Vec<&'a [u8]>,
+    /// Where each function can take more declarations, and statements after them.
+    pub tops: Vec<Slot>,
     pub findings: Vec<Finding>,
     pub unmeasured: Vec<Unmeasured>,
     /// The probes that decisions have taken.
@@ -68,7 +70,7 @@ pub struct Output<'a> {
 
 /// A state to which the output can be rolled back.
 struct Mark {
-    counts: [usize; 8],
+    counts: [usize; 9],
     probes: u32,
     current: NodeId,
     jumps: [usize; 2],
@@ -218,7 +220,7 @@ impl<'a, 'b> Parser<'a, 'b> {
 
     fn mark(&self) -> Mark {
         let Output { edits, flow, functions, findings, .. } = &self.out;
-        let Flow { nodes, edges, loop_entries, calls, exits } = flow;
+        let Flow { nodes, edges, loop_entries, calls, choices, exits } = flow;
         let counts = [
             edits.count(),
             nodes.len(),
@@ -228,13 +230,14 @@ impl<'a, 'b> Parser<'a, 'b> {
             exits.len(),
             functions.len(),
             findings.len(),
+            choices.len(),
         ];
         let jumps = [self.function.breaks.len(), self.function.continues.len()];
         Mark { counts, probes: self.out.probes, current: self.function.current, jumps }
     }
 
     fn roll_back(&mut self, mark: &Mark) {
-        let Output { edits, flow, functions, findings, .. } = &mut self.out;
+        let Output { edits, flow, functions, tops, findings, .. } = &mut self.out;
         edits.truncate(mark.counts[0]);
         flow.nodes.truncate(mark.counts[1]);
         flow.edges.truncate(mark.counts[2]);
@@ -242,7 +245,9 @@ impl<'a, 'b> Parser<'a, 'b> {
         flow.calls.truncate(mark.counts[4]);
         flow.exits.truncate(mark.counts[5]);
         functions.truncate(mark.counts[6]);
+        tops.truncate(mark.counts[6]);
         findings.truncate(mark.counts[7]);
+        flow.choices.truncate(mark.counts[8]);
         self.function.breaks.truncate(mark.jumps[0]);
         self.function.continues.truncate(mark.jumps[1]);
         (self.out.probes, self.function.current) = (mark.probes, mark.current);
@@ -258,7 +263,15 @@ impl<'a, 'b> Parser<'a, 'b> {
 
     fn node(&mut self, entry: Entry, site: Option<Site>) -> NodeId {
         let dead = entry == Entry::EdgesOnly;
-        self.out.flow.nodes.push(Node { entry, site, given: None, stops: false, dead });
+        self.out.flow.nodes.push(Node {
+            function: self.function.index,
+            entry,
+            site,
+            given: None,
+            stops: false,
+            faults: false,
+            dead,
+        });
         self.out.flow.nodes.len() as NodeId - 1
     }
 
@@ -281,8 +294,18 @@ impl<'a, 'b> Parser<'a, 'b> {
         node
     }
 
+    fn may_fault(&mut self) {
+        self.node_mut(self.function.current).faults = true;
+    }
+
     fn call(&mut self, callee: Option<&'a [u8]>) {
-        self.out.flow.calls.push(Call { from: self.function.current, caller: self.function.name, callee });
+        let (from, caller) = (self.function.current, self.function.name);
+        self.out.flow.calls.push(Call { from, caller, callee, follows_choice: false });
+    }
+
+    /// Notes that the calls from this one on come after the current node's choice.
+    fn follow_choice(&mut self, first_call: usize) {
+        self.out.flow.calls[first_call..].iter_mut().for_each(|call| call.follows_choice = true);
     }
 
     fn find(&mut self, node: NodeId, at: At, what: What) {

@@ -7,13 +7,6 @@ use super::{Parsed, Parser};
 use crate::flow::Entry;
 use crate::lex::Kind;
 
-/// Library functions that always return, also with `__builtin_` before them.
-const RETURNING: &str = "memcpy memmove memset memcmp memchr strlen strcmp strncmp strcpy strncpy strcat strchr strrchr \
-    strstr strspn strcspn strpbrk strcoll strtod strtol strtoul snprintf sprintf vsnprintf fabs floor ceil sqrt pow fmod \
-    frexp ldexp va_start va_end va_arg va_copy alloca prefetch expect expect_with_probability assume_aligned clz clzl clzll \
-    ctz ctzl ctzll popcount popcountl popcountll bswap16 bswap32 bswap64 add_overflow sub_overflow mul_overflow isnan \
-    isinf isinf_sign isfinite signbit huge_val huge_valf inf inff nan nanf";
-
 impl Parser<'_, '_> {
     pub(super) fn unary(&mut self) -> Parsed<Expression> {
         let start = self.begin();
@@ -40,7 +33,10 @@ impl Parser<'_, '_> {
         let operand = self.finish(operand);
         let mut result = Expression { vector: operand.vector, ..self.grown(&start, Value::Variable) };
         match operator {
-            b"*" => result.access_checks = self.check_pointer(&operand, result.tokens.clone()),
+            b"*" => {
+                self.may_fault();
+                result.access_checks = self.check_pointer(&operand, result.tokens.clone());
+            }
             b"&" => operand.access_checks.iter().for_each(|&slot| self.out.edits.text(slot).clear()),
             b"++" | b"--" => self.counters.side_effects += 1,
             _ => result.value = operand.value.blurred(),
@@ -93,20 +89,28 @@ impl Parser<'_, '_> {
         while let operator @ (b"[" | b"(" | b"." | b"->" | b"++" | b"--") = self.text() {
             base = self.finish(base);
             let can_repeat = self.can_repeat(&base);
+            if matches!(operator, b"[" | b"(" | b"->") {
+                self.may_fault();
+            }
             self.next += 1;
             let mut result = self.grown(&base, Value::Variable);
             match operator {
                 b"[" => {
                     let index = self.full_expression()?;
                     self.expect("]")?;
-                    result.access_checks = self.check_subscript(&base, can_repeat, &index);
-                    result.access_checks.append(&mut base.access_checks);
+                    result.access_checks = std::mem::take(&mut base.access_checks);
+                    result.access_checks.extend(self.check_subscript(&base, can_repeat, &index));
                 }
                 b"(" => {
                     self.check_pointer(&base, base.tokens.clone());
+                    let choices = self.out.flow.choices.len();
                     self.arguments()?;
+                    let calls = self.out.flow.calls.len();
                     self.counters.compiler_queries = base.before.compiler_queries;
                     result.never_returns = self.note_call(&base);
+                    if self.out.flow.choices.len() > choices {
+                        self.follow_choice(calls);
+                    }
                 }
                 b"." | b"->" => {
                     let Some(member) = self.word() else { return self.unexpected() };
@@ -150,12 +154,7 @@ impl Parser<'_, '_> {
             self.call(None);
             return false;
         };
-        let plain = name.strip_prefix(b"__builtin_").unwrap_or(name);
-        let is_atomic = name.starts_with(b"__atomic_") || name.starts_with(b"__sync_");
-        if !traits.always_returns
-            && !is_atomic
-            && !RETURNING.as_bytes().split(|&byte| byte == b' ').any(|known| known == plain)
-        {
+        if !traits.always_returns {
             self.call(Some(name));
         }
         traits.never_returns || matches!(name, b"__builtin_unreachable" | b"__builtin_trap" | b"__builtin_abort")
@@ -240,7 +239,7 @@ impl Parser<'_, '_> {
             }
             self.serial += 1;
             self.function.arm = self.serial;
-            let arm = self.argument()?;
+            let arm = self.arm(false, Self::argument)?;
             (value, vector) = (value.with(arm.value), vector || arm.vector);
         }
         self.function.arm = outer;

@@ -29,7 +29,7 @@ impl Parser<'_, '_> {
         })
     }
 
-    /// A statement inside another. It gets braces, so that probes can go before it.
+    /// A statement inside another. It gets braces, so that probes can go before and after it.
     fn substatement(&mut self, outcome: Option<NodeId>) -> Parsed<()> {
         let start = self.token().lead;
         self.out.edits.lead(start, "{");
@@ -38,6 +38,8 @@ impl Parser<'_, '_> {
             self.function.current = outcome;
         }
         self.nested(|parser| parser.scoped(Self::block_item))?;
+        let end = Site::Statement(self.out.edits.close(self.end(), ""));
+        self.join(&[self.function.current], Some(end));
         self.out.edits.close(self.end(), "}");
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! Probes change nothing that a program does, whatever it is written in.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use crate::support::{Folder, assert_lines, compilers};
 
 #[test]
@@ -84,5 +87,30 @@ fn damaged_and_deep_text_never_panics() {
         let mut warnings = String::new();
         probity_cprobe::compile(&request, Some(&mut Vec::new()), &mut |warning| warnings += warning).unwrap();
         assert_eq!(warnings.contains("nests more than"), index < 2);
+    }
+}
+
+#[test]
+fn a_source_gives_the_same_however_it_was_saved_and_named() {
+    let source = "#define LARGE(x) \\\n    (x > 2)\nint main(int n, char **v) {\n    if (LARGE(n)) n = 1; // why
+    if (n == 7) return 1; // LCOV_EXCL_LINE\n    if (n == 8) return 2;\n    return n ? 0 : 3;\n}\n";
+    let measure = |name: &[u8], text: &[u8]| {
+        let folder = Folder::with(&[]);
+        let path = folder.path("").join(OsStr::from_bytes(name));
+        std::fs::write(&path, text).unwrap();
+        let command = vec!["gcc".into(), "-O1".into(), path.into(), "-o".into(), folder.path("a").into()];
+        let request = probity_cprobe::Request { command, mcdc: true, ..Default::default() };
+        probity_cprobe::compile(&request, None, &mut |warning| panic!("{warning}")).unwrap();
+        folder.output("./a");
+        let file = folder.take_coverage().files.into_values().next().unwrap();
+        (file.lines(), file.parts, file.decisions)
+    };
+    let clean = measure(b"a.c", source.as_bytes());
+    assert_eq!(Vec::from_iter(clean.0.keys().copied()), [3, 4, 6, 7]);
+    for (from, to) in [("\n", "\r\n"), ("\n", "\r"), ("#", "\u{feff}#"), ("    ", "\t"), ("}\n", "}"), ("why", "où")] {
+        assert_eq!(measure(b"a.c", source.replace(from, to).as_bytes()), clean, "{to:?}");
+    }
+    for name in [&b"a b.c"[..], b"\xe9\xff.c", b"\"\\3.c"] {
+        assert_eq!(measure(name, source.as_bytes()), clean, "{name:?}");
     }
 }

@@ -1,11 +1,20 @@
 //! Seeded random programs, which hold the choice of probes and the recording of decisions to plainer judges.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use fastrand::Rng;
 
 use crate::support::Folder;
+
+/// Each has a `?:` that is evaluated first, later or not always.
+const CHOICES: [&str; 5] = [
+    "RAN, coin() ? maybe_leave() : (void)idle;\n",
+    "RAN, maybe_leave(), idle = coin() ? 1 : 2;\n",
+    "RAN, idle = coin() && (coin() ? 1 : idle);\n",
+    "RAN, pass(coin() ? 1 : 2, 0);\n",
+    "RAN, pass(coin() ? 1 : 2, pass(0, 0));\n",
+];
 
 /// One statement a line, each of which also notes in `ran` that it started.
 fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String {
@@ -17,9 +26,10 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String 
         0 if in_loop => "if (coin()) break;\n".into(),
         1 if in_loop => "if (coin()) continue;\n".into(),
         2 => ["if (coin()) return;\n", "if (coin()) goto out;\n"][rng.usize(..2)].into(),
+        3 if rng.bool() => CHOICES[rng.usize(..CHOICES.len())].into(),
         3 => "RAN, maybe_leave();\n".into(),
         4 if callee > 0 => format!("RAN, f{}();\n", rng.usize(..callee)),
-        ..7 => "RAN;\n".into(),
+        ..7 => ["RAN;\n", "idle++;\n", "RAN, *cells[coin() & coin()] = 1;\n"][rng.usize(..3)].into(),
         7 | 8 => format!("if (RAN, coin()) {{\n{first}}}\n"),
         9 => format!("if (coin() && coin() || coin()) {{\n{first}}} else {{\n{second}}}\n"),
         10 => format!("while (coin()) {{\n{body}}}\n"),
@@ -31,16 +41,20 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String 
 
 fn program(rng: &mut Rng, functions: usize) -> String {
     let mut text = String::from(
-        "#include <setjmp.h>\n#include <stdio.h>\n#define RAN (ran[__LINE__] = 1)
+        "#include <setjmp.h>\n#include <signal.h>\n#include <stdio.h>\n#define RAN (ran[__LINE__] = 1)
         static char ran[99999]; static unsigned state = 1; static jmp_buf back;
+        static volatile int idle, *volatile cells[2] = {&idle, &idle};
+        static void recover(int number) { longjmp(back, number); }
         static int coin(void) { state = state * 1103515245 + 12345; return state >> 20 & 1; }
-        static void maybe_leave(void) { if (coin() & coin()) longjmp(back, 1); }\n",
+        static void maybe_leave(void) { if (coin() & coin()) longjmp(back, 1); }
+        static int pass(int a, int b) { maybe_leave(); return a + b; }\n",
     );
     for index in 0..functions {
         let body: String = (0..4).map(|_| statement(rng, 0, false, index)).collect();
         writeln!(text, "void f{index}(void) {{\n{body}out:\nRAN;\n}}").unwrap();
     }
-    text += "int main(void) {\n";
+    text += "int main(int faults, char **v) {
+        if (faults > 1) cells[1] = 0, sigaction(SIGSEGV, &(struct sigaction){{recover}, .sa_flags = SA_NODEFER}, 0);\n";
     (0..functions).for_each(|index| writeln!(text, "if (!setjmp(back)) f{index}();").unwrap());
     text + "for (int line = 0; line < 99999; line++) if (ran[line]) printf(\"%d\\n\", line);\n}\n"
 }
@@ -58,7 +72,7 @@ fn implied_places_agree_with_the_program_with_exact_probes_and_with_gcov() {
     assert_eq!(measure("--mcdc gcc -Og").1.parts, exact.parts);
 
     let lines = exact.lines();
-    let noting = source.lines().zip(1..).skip(3).filter(|(text, _)| text.contains("RAN"));
+    let noting = source.lines().zip(1..).skip(4).filter(|(text, _)| text.contains("RAN"));
     let covered = noting.filter(|(_, number)| lines[number]).map(|(_, number)| format!("{number}\n"));
     assert_eq!(String::from_iter(covered), ran);
 
@@ -73,6 +87,22 @@ fn implied_places_agree_with_the_program_with_exact_probes_and_with_gcov() {
     let both: BTreeMap<_, _> = judged.filter(|(number, _)| lines.contains_key(number)).collect();
     let differing = both.iter().filter(|&(number, ran)| lines[number] != *ran).count();
     assert!(both.len() > 500 && differing * 50 <= both.len(), "{differing} of {}", both.len());
+}
+
+#[test]
+fn a_fault_never_makes_more_seem_to_have_run() {
+    let folder = Folder::with(&[("a.c", &program(&mut Rng::with_seed(4), 60))]);
+    let reached = |options: &str| {
+        folder.cc(&format!("{options} ./a.c -o ./a"));
+        folder.output("./a with-faults");
+        BTreeSet::from_iter(folder.take_file("a.c").parts.into_iter().filter(|(_, reached)| *reached))
+    };
+    let exact = reached("gcc -O0");
+    for options in ["gcc -Og", "--mcdc gcc -Og"] {
+        let implied = reached(options);
+        assert_eq!(implied.difference(&exact).next(), None, "{options}");
+        assert!(implied.len() * 10 > exact.len() * 8, "{options}: {} of {}", implied.len(), exact.len());
+    }
 }
 
 enum Tree {

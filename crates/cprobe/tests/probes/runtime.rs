@@ -47,6 +47,21 @@ fn exact_probes_place_a_crash() {
 }
 
 #[test]
+fn no_probe_is_lost_wherever_it_lies_among_the_others() {
+    // Each function has seven probes, so that their first ones come to every offset in 256.
+    let function = |index| format!("void f{index}(void) {{\n{}}}\n", "other(); // yes\n".repeat(7));
+    let calls: String = (0..256).map(|index| format!("f{index}(); // yes\n")).collect();
+    let source =
+        format!("void other(void);\n{}int main(void) {{\n{calls}}}", String::from_iter((0..256).map(function)));
+    let folder = Folder::with(&[("a.c", &source), ("b.c", "void other(void) {}")]);
+    for dialect in ["att", "intel"] {
+        folder.cc(&format!("gcc -Og -masm={dialect} ./a.c ./b.c -o ./a"));
+        folder.output("./a");
+        assert_lines(&folder.take_file("a.c"), &source);
+    }
+}
+
+#[test]
 fn any_linker_command_will_do() {
     let folder =
         Folder::with(&[("a.c", "int b(void); int main(void) { return b(); }"), ("b.c", "int b(void) { return 0; }")]);

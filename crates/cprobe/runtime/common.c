@@ -1,5 +1,5 @@
 /* The runtime that every target gets. It is spliced into preprocessed C, so it has no directives;
-   words between at signs are filled in. */
+   the words in capitals are filled in. */
 
 struct __probity_unit {
     const char *notes;
@@ -9,18 +9,19 @@ struct __probity_unit {
 };
 
 /* Not static, because an inline function with external linkage may name nothing that is. */
-__attribute__((weak, visibility("hidden"), aligned(@ALIGNMENT@))) volatile _Bool @ARRAY@[@ROOM@] = {0};
+__attribute__((weak, visibility("hidden"), aligned(FILL_ALIGNMENT))) volatile _Bool FILL_ARRAY[FILL_ROOM] = {0};
 
-__attribute__((used, retain, section("@UNITS_SECTION@"), aligned(sizeof(void *))))
-static const struct __probity_unit __probity_unit = {@NOTES@, @NOTES_LENGTH@, @ARRAY@, @COUNT@};
+__attribute__((used, retain, section("FILL_UNITS_SECTION"), aligned(sizeof(void *))))
+static const struct __probity_unit __probity_unit = {FILL_NOTES, FILL_NOTES_LENGTH, FILL_ARRAY, FILL_COUNT};
 
-extern __attribute__((visibility("hidden"))) const struct __probity_unit __start_@UNITS_SECTION@[], __stop_@UNITS_SECTION@[];
+extern __attribute__((visibility("hidden"))) const struct __probity_unit __start_FILL_UNITS_SECTION[],
+    __stop_FILL_UNITS_SECTION[];
 
 /* Hands over the notes and probes of all units in this program or library. */
-@SHARED:probity_dump@
+FILL_SHARED
 void probity_dump(void (*put)(const void *, __typeof__(sizeof 0), void *), void *context) {
     const struct __probity_unit *unit;
-    for (unit = __start_@UNITS_SECTION@; unit != __stop_@UNITS_SECTION@; unit++) {
+    for (unit = __start_FILL_UNITS_SECTION; unit != __stop_FILL_UNITS_SECTION; unit++) {
         put(unit->notes, unit->notes_length, context);
         put("P", 1, context);
         put((const void *)unit->probes, unit->count, context);

@@ -8,13 +8,14 @@ use crate::edits::literal;
 use crate::lex::Token;
 
 /// The header that is included before each source.
-pub const TARGET_HEADER: &str = include_str!("target.h");
+pub const TARGET_HEADER: &str = include_str!("../runtime/target.h");
 /// The file to which the runtime's lines are put down.
 pub const FILE_NAME: &str = "<probity>";
 
-const COMMON: &str = include_str!("common.c");
-const LINUX: &str = include_str!("linux.c");
-const BARE: &str = include_str!("bare.c");
+const COMMON: &str = include_str!("../runtime/common.c");
+const LINUX: &str = include_str!("../runtime/linux.c");
+const BARE: &str = include_str!("../runtime/bare.c");
+const ATTACH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/attach"));
 const PAGE: usize = 4096;
 const COMPLAINT: &str =
     "probity: cannot write to the store, so this run's coverage is lost; set PROBITY_COV to another\n";
@@ -60,8 +61,11 @@ impl Runtime<'_> {
     pub fn text(&self) -> String {
         let mut text = format!("\n# 1 \"{FILE_NAME}\" 3\n");
         for template in [COMMON, if self.target.has_store { LINUX } else { BARE }] {
-            for (index, piece) in template.split('@').enumerate() {
-                text += &if index % 2 == 0 { piece.into() } else { self.fill(piece) };
+            let mut pieces = template.split("FILL_");
+            text.extend(pieces.next());
+            for piece in pieces {
+                let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_uppercase() || letter == '_');
+                text.extend([&self.fill(&piece[..piece.len() - rest.len()]), rest]);
             }
         }
         text
@@ -72,33 +76,40 @@ impl Runtime<'_> {
         match word {
             "ALIGNMENT" => alignment.to_string(),
             "ARRAY" => self.array.into(),
-            "COMPLAINT" => literal(COMPLAINT.as_bytes()),
+            "ATTACH" => literal(attach().as_bytes()),
             "COUNT" => self.probes.to_string(),
-            "DEFAULT_STORE" => DEFAULT_STORE.into(),
             "NAME" => self.name.into(),
             "NOTES" => literal(self.notes),
             "NOTES_LENGTH" => self.notes.len().to_string(),
-            "PATH_ROOM" => PAGE.to_string(),
             "ROOM" => (self.probes + 1).next_multiple_of(alignment).to_string(),
-            "SCRATCH_FOLDER" => SCRATCH_FOLDER.into(),
-            "STORE_VARIABLE" => STORE_VARIABLE.into(),
-            "UNITS" => UNITS.into(),
+            "SHARED" => self.shared(),
             "UNITS_SECTION" => UNITS_SECTION.into(),
-            "VERSION" => literal(layout::VERSION.as_bytes()),
-            "VERSION_FILE" => layout::VERSION_FILE.into(),
-            _ => self.shared(word.trim_start_matches("SHARED:")),
+            _ => unreachable!("the templates have no word {word}"),
         }
     }
 
-    /// The attributes of a function of which a program keeps one copy. Left unoptimised, it compiles at once.
-    fn shared(&self, function: &str) -> String {
+    /// The attributes of `probity_dump`, of which a program keeps one copy. Left unoptimised, it compiles at once.
+    fn shared(&self) -> String {
         // Link-time optimisation drops the copies itself, and a bare target's linker script may not know the section.
         let once = self.target.has_store && !self.link_time_optimised;
-        let section = if once { format!(", section(\".gnu.linkonce.t.{function}\")") } else { String::new() };
+        let section = if once { ", section(\".gnu.linkonce.t.probity_dump\")" } else { "" };
         let plain = if self.target.is_clang { "optnone" } else { "optimize(\"O0\")" };
         format!(
             "__attribute__((weak, visibility(\"hidden\"), noinline, no_instrument_function, \
              no_profile_instrument_function, {plain}{section}))"
         )
     }
+}
+
+/// Assembly that defines `__probity_attach`, in a group of which the linker keeps one.
+fn attach() -> String {
+    let (variable, units) = (format!("{STORE_VARIABLE}="), format!("{UNITS}/"));
+    // In the order of `enum word` in attach.c.
+    let words = [&variable, SCRATCH_FOLDER, DEFAULT_STORE, &units, layout::VERSION_FILE, layout::VERSION, COMPLAINT];
+    let bytes = literal(&[ATTACH, words.join("\0").as_bytes()].concat());
+    let name = "__probity_attach";
+    format!(
+        ".ifndef {name}\n.pushsection .text.{name},\"axG\",@progbits,{name},comdat\n.weak {name}\n.hidden {name}\n\
+         .type {name},@function\n{name}:.asciz {bytes}\n.size {name},.-{name}\n.popsection\n.endif"
+    )
 }
