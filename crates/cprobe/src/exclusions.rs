@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::lex::lines;
+
 /// The lines of one file that are left out.
 #[derive(Default)]
 pub struct Exclusions {
@@ -10,14 +12,12 @@ pub struct Exclusions {
 }
 
 impl Exclusions {
-    pub fn read(text: &[u8]) -> Self {
+    pub fn read(text: &str) -> Self {
         let mut exclusions = Self::default();
-        let text = String::from_utf8_lossy(text);
         if !text.contains("LCOV_EXCL_") {
             return exclusions;
         }
-        // To a compiler, a carriage return alone ends a line too.
-        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+        for (line, number) in lines(text).zip(1..) {
             for mark in line.split("LCOV_EXCL_").skip(1) {
                 let (ranges, mark) = match mark.strip_prefix("BR_") {
                     Some(mark) => (&mut exclusions.branches, mark),

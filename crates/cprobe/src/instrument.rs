@@ -9,7 +9,8 @@ use probity_coverage::source::{At, Item, NotedFile, NotedFunction, Notes, Part, 
 use rustc_hash::FxHashMap;
 
 use crate::exclusions::Exclusions;
-use crate::lex::{File, lex};
+use crate::falls::{Fall, commented_cases};
+use crate::lex::{File, lex, lines};
 use crate::parse::{Output, STACK_BYTES, parse};
 use crate::runtime::{Runtime, Target};
 use crate::{Error, Options, stores};
@@ -23,7 +24,9 @@ pub struct Instrumented {
     pub target: Target,
     /// A line for each function that got no probes.
     pub warnings: Vec<String>,
-    pub falls_through: bool,
+    /// Whether control falls into a `case` anywhere, and whether it does where no comment says so.
+    pub falls: bool,
+    pub falls_without_comment: bool,
 }
 
 /// `errors` is what the compiler said of an earlier attempt; the functions that it names get no probes.
@@ -52,7 +55,9 @@ fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Ins
     let near = options.optimised && target.has_store && !target.is_clang;
     // GCC puts the file's name before each piece of assembly, without escapes.
     let near = near && !lexed.files.iter().flat_map(|file| &file.name).any(|byte| b"\"\\\n".contains(byte));
-    let notes = take_notes(&mut output, &lexed.files, near);
+    let mut sources = Sources { named: &lexed.files, ..Sources::default() };
+    let falls_without_comment = !sources.comment_on_all(&output.falls);
+    let notes = take_notes(&mut output, sources, near);
     let encoded = notes.encode();
     let name = hash(&encoded);
     let array = format!("__probity_{name}");
@@ -64,7 +69,7 @@ fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Ins
         text.extend_from_slice(runtime.text().as_bytes());
     }
     output.edits.apply(source, lexed.tokens[last].end as usize, &array, &mut text);
-    Ok(Instrumented { text, target, warnings, falls_through: output.falls_through })
+    Ok(Instrumented { text, target, warnings, falls: !output.falls.is_empty(), falls_without_comment })
 }
 
 /// The places of lines such as `a.c:12:3: error: ...`.
@@ -80,33 +85,49 @@ fn places_of_errors(errors: &[u8], files: &[File]) -> Vec<At> {
 }
 
 /// The files that hold something measured, each read once.
+#[derive(Default)]
 struct Sources<'a> {
     named: &'a [File],
-    numbers: FxHashMap<u32, u32>,
+    numbers: FxHashMap<u32, usize>,
     noted: Vec<NotedFile>,
     exclusions: Vec<Exclusions>,
+    commented_cases: Vec<Vec<u32>>,
 }
 
 impl Sources<'_> {
-    /// The place as the notes give it; `None` if a comment excludes it.
-    fn place(&mut self, at: At, is_branch: bool) -> Option<At> {
-        let file = *self.numbers.entry(at.file).or_insert_with(|| {
-            let name = Path::new(OsStr::from_bytes(&self.named[at.file as usize].name));
+    /// The file's number in the notes.
+    fn number(&mut self, file: u32) -> usize {
+        *self.numbers.entry(file).or_insert_with(|| {
+            let name = Path::new(OsStr::from_bytes(&self.named[file as usize].name));
             let path = name.canonicalize().or_else(|_| std::path::absolute(name)).unwrap_or_else(|_| name.into());
             // `#line` can name anything, a pipe too.
-            let text = path.is_file().then(|| std::fs::read(&path).ok()).flatten();
-            self.exclusions.push(text.as_deref().map(Exclusions::read).unwrap_or_default());
-            let digest = text.as_deref().map(hash).unwrap_or_default();
+            let bytes = path.is_file().then(|| std::fs::read(&path).ok()).flatten();
+            let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
+            self.exclusions.push(Exclusions::read(&text));
+            self.commented_cases.push(commented_cases(lines(&text)));
+            let digest = bytes.as_deref().map(hash).unwrap_or_default();
             self.noted.push(NotedFile { path: path.to_string_lossy().into(), digest });
-            self.noted.len() as u32 - 1
-        });
-        (!self.exclusions[file as usize].hides(at.line, is_branch)).then_some(At { file, ..at })
+            self.noted.len() - 1
+        })
+    }
+
+    /// The place as the notes give it; `None` if a comment excludes it.
+    fn place(&mut self, at: At, is_branch: bool) -> Option<At> {
+        let file = self.number(at.file);
+        (!self.exclusions[file].hides(at.line, is_branch)).then_some(At { file: file as u32, ..at })
+    }
+
+    /// A comment speaks only for the first case of a line.
+    fn comment_on_all(&mut self, falls: &[Fall]) -> bool {
+        falls.iter().all(|&Fall { at, starts_line }| {
+            let file = self.number(at.file);
+            starts_line && self.commented_cases[file].binary_search(&at.line).is_ok()
+        })
     }
 }
 
 /// Decides which places get probes, puts those in, and says what they mean.
-fn take_notes(output: &mut Output, files: &[File], near: bool) -> Notes {
-    let mut sources = Sources { named: files, numbers: Default::default(), noted: Vec::new(), exclusions: Vec::new() };
+fn take_notes(output: &mut Output, mut sources: Sources, near: bool) -> Notes {
     let live = output.flow.live();
     let mut needed = vec![false; live.len()];
     output.findings.retain_mut(|finding| {

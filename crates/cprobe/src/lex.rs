@@ -75,6 +75,11 @@ pub fn lex(text: &[u8]) -> Lexed<'_> {
     }
 }
 
+/// The lines of a source as a compiler counts them: a carriage return alone ends one too.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
 fn is_word_byte(byte: u8) -> bool {
     // A backslash starts a universal character name.
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'\\' | 0x80..)

@@ -6,6 +6,7 @@
 mod driver;
 mod edits;
 mod exclusions;
+mod falls;
 mod flow;
 mod instrument;
 mod lex;

@@ -114,10 +114,7 @@ impl Job<'_> {
             return self.compiler.show(&[plain, lenient].concat());
         }
 
-        let warns_of_falling = self.arguments.options().any(|option| {
-            matches!(option, b"-W" | b"-Wextra") || option.windows(20).any(|part| part == b"implicit-fallthrough")
-        });
-        let may_warn = !compiled.stderr.is_empty() || instrumented.falls_through && warns_of_falling && !self.is_clang;
+        let may_warn = !compiled.stderr.is_empty() || self.may_warn_of_fall(&instrumented);
         if may_warn || !checked.stderr.is_empty() {
             let aside = vec!["-S".into(), "-o".into(), self.compiler.temporary(renamed(source, "s"))?.into()];
             let aside = if self.is_clang && !may_warn { words(["-fsyntax-only"]) } else { aside };
@@ -149,6 +146,16 @@ impl Job<'_> {
             (self.warn)("only x86-64 programs write to a store; this one must call `probity_dump`");
         }
         Ok(compiled.status)
+    }
+
+    /// GCC finds these too late for the check, and probes hide them from it.
+    fn may_warn_of_fall(&self, unit: &Instrumented) -> bool {
+        let may_warn = |option: &[u8]| match option {
+            b"-W" | b"-Wextra" | b"-Werror=extra" => unit.falls_without_comment,
+            _ if option.ends_with(b"fallthrough=4") || option.ends_with(b"fallthrough=5") => unit.falls,
+            _ => option.windows(20).any(|part| part == b"implicit-fallthrough") && unit.falls_without_comment,
+        };
+        !self.is_clang && self.arguments.options().any(may_warn)
     }
 
     fn warn_unchanged(&mut self, source: &Argument, reason: impl Display) {

@@ -34,6 +34,8 @@ pub struct Context<'a> {
     pub variables: String,
     pub has_variable_arrays: bool,
     pub arm: u32,
+    /// The token after the last `fallthrough;`.
+    pub after_fallthrough: usize,
     /// Whether the current node may run without evaluating the expression that is being parsed.
     pub may_skip: bool,
 }

@@ -19,6 +19,7 @@ use probity_coverage::source::{At, Part, What};
 
 use crate::Options;
 use crate::edits::{Edits, Slot};
+use crate::falls::Fall;
 use crate::flow::{Call, Entry, Flow, Node, NodeId, Site};
 use crate::lex::{Kind, Lexed, Token};
 use crate::runtime::Target;
@@ -64,8 +65,8 @@ pub struct Output<'a> {
     pub unmeasured: Vec<Unmeasured>,
     /// The probes that decisions have taken.
     pub probes: u32,
-    /// Whether control can fall from a statement into a `case`, which probes hide from the compiler's warnings.
-    pub falls_through: bool,
+    /// Those that no attribute announces.
+    pub falls: Vec<Fall>,
 }
 
 /// A state to which the output can be rolled back.

@@ -5,6 +5,7 @@ use probity_coverage::source::{At, Part};
 use super::expression::Expression;
 use super::value::Value;
 use super::{Parsed, Parser};
+use crate::falls::Fall;
 use crate::flow::{Entry, NodeId, Site};
 use crate::lex::Kind;
 
@@ -97,7 +98,10 @@ impl Parser<'_, '_> {
         self.function.labels += 1;
 
         let falls = !self.node_mut(above).dead;
-        self.out.falls_through |= falls && !after_label;
+        if falls && !after_label && first != self.function.after_fallthrough {
+            let at = self.token_at(keyword).at;
+            self.out.falls.push(Fall { at, starts_line: self.token_at(keyword - 1).at != at });
+        }
         let site = Site::Statement(self.out.edits.close(self.end(), ""));
         if falls {
             self.out.edits.lead(self.token_at(first).lead, "if(0){");
@@ -128,6 +132,7 @@ impl Parser<'_, '_> {
             {
                 self.out.edits.lead(self.token_at(first).lead, "switch(0){default:");
                 self.out.edits.close(self.token().end, "case 1:;}");
+                self.function.after_fallthrough = self.next + 1;
             }
             self.next += 1;
             return Ok(());
