@@ -27,11 +27,14 @@ const MOST_CRTBEGIN_BYTES: u64 = 512;
 
 /// The default scope or, if `modules` has names, only the files that they name.
 pub fn scope(modules: Vec<String>) -> Scope {
-    let mut is_first = true;
+    let (mut is_first, mut is_hosted) = (true, false);
     Box::new(move |path| {
         let is_executable = std::mem::take(&mut is_first);
+        is_hosted |= is_executable && is_harness_driver(path);
+        // The user's library may have the name of a runtime, such as `libutil.so`.
+        let is_harness = || is_hosted && Binary::open(path).is_ok_and(|binary| binary.linkage().has_harness);
         let chosen = match modules.as_slice() {
-            [] => !is_harness_driver(path) && (is_executable || !is_runtime_library(path)),
+            [] => !is_harness_driver(path) && (is_executable || !is_runtime_library(path) || is_harness()),
             names => names.iter().any(|name| module_is_named(path, name)),
         };
         // A file whose headers cannot be read cannot be loaded either, and the loader says so.

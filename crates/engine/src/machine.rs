@@ -217,6 +217,11 @@ impl Machine {
         &self.dispatcher.guest.streams[1]
     }
 
+    /// The files that the last run left in memory, by path.
+    pub fn files(&self) -> impl Iterator<Item = (&std::path::Path, &[u8])> {
+        self.dispatcher.guest.files()
+    }
+
     /// What the seal refused or did not model in any run so far, one sentence each.
     pub fn notes(&self) -> Vec<String> {
         self.dispatcher.guest.notes()

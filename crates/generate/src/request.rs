@@ -118,6 +118,8 @@ impl Request {
                 memory: self.memory.unwrap_or(earlier.limits.memory),
                 ..earlier.limits
             },
+            harness: earlier.harness,
+            against: earlier.against.clone(),
             masks: earlier.masks.clone(),
             // A path would not hold on another machine.
             modules: self.modules.iter().map(last_name).collect(),

@@ -75,6 +75,8 @@ pub enum DefectKind {
     Leak,
     /// A failure that shows only under instrumentation, or only sometimes.
     Heisenbug,
+    /// Another program, which should behave the same, does not.
+    Difference,
 }
 
 impl DefectKind {

@@ -90,6 +90,10 @@ pub struct Target {
     pub masks: Vec<String>,
     /// The names of the modules under test; if none, all but the language runtimes.
     pub modules: Vec<String>,
+    /// Whether the program's `LLVMFuzzerTestOneInput` is run in place of its `main`.
+    pub harness: bool,
+    /// Another program that should behave the same, as an absolute path.
+    pub against: Option<PathBuf>,
 }
 
 impl Target {

@@ -4,12 +4,14 @@
 //! [`Observations`], from which comes a test's [`Expectation`]. A [`SuiteFolder`] stores the tests, and [`replay`]
 //! checks a program against them.
 
+mod comparison;
 mod diff;
 mod disk;
 mod error;
 mod expectation;
 mod export;
 mod junit;
+mod launch;
 mod machine;
 mod masks;
 mod observations;
@@ -19,11 +21,13 @@ mod sandbox;
 mod suite;
 pub mod text;
 
+pub use comparison::{Pair, other_target, replay_differences};
 pub use disk::{Corpus, SuiteFolder, file_name, find_program};
 pub use error::{Error, Result};
 pub use expectation::{Expectation, Pattern};
 pub use export::{Exported, export};
 pub use junit::junit;
+pub use launch::{HARNESS_FILES, launch};
 pub use machine::{Facility, examine_machine};
 pub use masks::Masks;
 pub use observations::{Behaviour, Observations, SealedRun};

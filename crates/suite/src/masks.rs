@@ -116,7 +116,8 @@ impl Masks {
         masks.iter().map(compile).collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn apply(&self, bytes: Vec<u8>) -> Vec<u8> {
+    /// The bytes with a placeholder for each match.
+    pub fn apply(&self, bytes: Vec<u8>) -> Vec<u8> {
         self.0.iter().fold(bytes, |bytes, regex| regex.apply(&bytes))
     }
 

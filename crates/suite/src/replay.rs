@@ -56,6 +56,10 @@ pub enum DefectState {
     Unchecked,
     /// The heap check still finds it.
     StillFound,
+    /// The program and the one that it was compared with still differ.
+    StillDiffers,
+    /// Its case exits, and only the program that it was compared with can tell whether it is still there.
+    Uncompared,
 }
 
 impl fmt::Display for DefectState {
@@ -64,6 +68,8 @@ impl fmt::Display for DefectState {
             Self::StillThere(end) => write!(f, "still there: the program {end}"),
             Self::Unchecked => f.write_str("not checked"),
             Self::StillFound => f.write_str("still there: the heap check finds it"),
+            Self::StillDiffers => f.write_str("still there: the two programs differ"),
+            Self::Uncompared => f.write_str("not checked: the program that it was compared with cannot be run"),
             Self::Fixed => f.write_str("fixed"),
             Self::NotSeen => f.write_str("not seen this time"),
         }
@@ -100,6 +106,7 @@ fn replay_defect(sandbox: &mut Sandbox, known: &KnownDefect) -> Result<DefectSta
     Ok(match sandbox.run(&known.case)?.end {
         End::Exit(_) if known.defect.kind == DefectKind::Heisenbug => DefectState::NotSeen,
         End::Exit(_) if known.defect.kind.is_of_heap() => DefectState::Unchecked,
+        End::Exit(_) if known.defect.kind == DefectKind::Difference => DefectState::Uncompared,
         End::Exit(_) => DefectState::Fixed,
         failure => DefectState::StillThere(failure),
     })
@@ -113,7 +120,7 @@ fn replay_test<'a>(sandbox: &mut Sandbox, test: &'a Test, update: bool) -> Resul
         return Ok(result);
     }
     result.verdict = Verdict::Failed;
-    result.differences = diff::describe(&test.expected, &run);
+    result.differences = crate::launch::sanitizer::report(&run).unwrap_or_else(|| diff::describe(&test.expected, &run));
     result.differences.extend(test.fault.map(|fault| format!("fault: {fault}")));
     if update && matches!(run.end, End::Exit(_)) {
         let mut seen = sandbox.observe_patiently(&test.case, PATIENCE)?;

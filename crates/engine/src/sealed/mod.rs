@@ -128,6 +128,8 @@ pub struct Sealed {
     state: State,
     input: Vec<u8>,
     program: PathBuf,
+    /// The text of `/proc/self/environ`, from which sanitizers read their options.
+    environment: Vec<u8>,
     host_files: tree::HostFiles,
     notes: BTreeSet<String>,
     effects: Option<Vec<Effect>>,
@@ -158,6 +160,7 @@ impl Sealed {
             state,
             input: Vec::new(),
             program: target.program.canonicalize().unwrap_or_else(|_| target.program.clone()),
+            environment: target.env.iter().flat_map(|entry| [entry.as_encoded_bytes(), &[0]].concat()).collect(),
             host_files: tree::HostFiles::default(),
             notes: BTreeSet::new(),
             effects: None,

@@ -156,6 +156,7 @@ impl Sealed {
             ["dev", "fd", number] | ["proc", "self", "fd", number] => descriptor(number.parse().or(errno(ENOENT))?),
             ["proc", "self", "exe"] => Ok(Node::Link(self.program.as_path().into())),
             ["proc", "self", "maps"] => self.new_file(self.describe_mappings().into_bytes(), 0o444),
+            ["proc", "self", "environ"] => self.new_file(self.environment.clone(), 0o400),
             ["dev" | "proc" | "sys"] | ["proc", "self"] => Ok(Node::Folder(path.into())),
             _ => errno(ENOENT),
         }

@@ -179,6 +179,8 @@ fn read_target(tree: &Tree) -> Result<Target> {
         limits,
         masks: manifest.masks,
         modules: manifest.modules,
+        harness: manifest.harness,
+        against: manifest.against.map(|other| find_program(other.0.as_ref(), &tree.root)),
     })
 }
 

@@ -38,6 +38,10 @@ pub struct Manifest {
     pub env: Vec<Text>,
     pub fixtures: Vec<Text>,
     pub generated_args: usize,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub harness: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<Text>,
     timeout_seconds: f64,
     memory_bytes: u64,
     output_bytes: u64,
@@ -102,6 +106,8 @@ impl Manifest {
             env: target.env.iter().map(|entry| text(entry)).collect(),
             fixtures: target.fixtures.iter().map(|fixture| text(fixture.name.as_os_str())).collect(),
             generated_args: target.generated_args,
+            harness: target.harness,
+            against: target.against.as_ref().map(|other| Text(portable_program(other, other.as_ref(), folder).into())),
             timeout_seconds: target.limits.timeout.as_secs_f64(),
             memory_bytes: target.limits.memory,
             output_bytes: target.limits.output,

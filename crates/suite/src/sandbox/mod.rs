@@ -92,7 +92,7 @@ impl Sandbox {
         target.program.metadata().map_err(cannot_run)?;
         target.fixtures.iter().try_for_each(|fixture| check_fixture_name(&fixture.name))?;
         let shared = Shared { masks: Masks::new(&target.masks)?, ..Shared::default() };
-        Self::start(Arc::new(target.clone()), backend, Arc::new(shared))
+        Self::start(Arc::new(crate::launch(target)?), backend, Arc::new(shared))
     }
 
     /// The same kind of sandbox, in which a run that tries to act on anything outside its scratch folder gives
