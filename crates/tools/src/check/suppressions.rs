@@ -42,7 +42,8 @@ pub struct Suppressions(Vec<(Kind, Vec<Pattern>)>);
 impl Suppressions {
     /// Adds those of one file. Entries for other tools, and for errors that the check does not see, are passed over.
     pub fn read(&mut self, text: &str) -> Result<(), SuppressionError> {
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+        let lines =
+            text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
         let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         let fail = |line, expected| SuppressionError { line, expected };
         while let Some((opening, first)) = lines.next() {
@@ -209,6 +210,18 @@ mod tests {
         assert!(hides("Memcheck:Param write(buf) fun:f", Action::Call("write".into()), "f"));
         assert!(hides("Memcheck:Leak match-leak-kinds:possible,definite fun:f", leak(), "f"));
         assert!(!hides("Memcheck:Leak match-leak-kinds:reachable fun:f", leak(), "f"));
+    }
+
+    #[test]
+    fn any_line_end_ends_a_comment() {
+        for end in ["\n", "\r\n", "\r"] {
+            let read = |text: &str| {
+                let mut suppressions = Suppressions::default();
+                suppressions.read(&text.replace(' ', end)).map(|()| suppressions.0.len()).map_err(|error| error.line)
+            };
+            assert_eq!(read("#comment { a Memcheck:Leak fun:f } "), Ok(1));
+            assert_eq!(read("#comment  { a Memcheck:Lek fun:f } "), Err(5));
+        }
     }
 
     #[test]
