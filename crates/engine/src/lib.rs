@@ -10,6 +10,7 @@
 mod cache;
 mod catch;
 mod context;
+mod crash;
 mod dispatch;
 mod emulate;
 mod host;

@@ -88,6 +88,11 @@ impl Delivery {
     pub fn signal(&self) -> i32 {
         self.info[0] as i32
     }
+
+    /// The process that sent it, if it is no fault.
+    pub fn sender(&self) -> u32 {
+        self.info[2] as u32
+    }
 }
 
 /// A handler's frame, to be written to the program's stack.

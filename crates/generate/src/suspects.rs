@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use probity_binary::{Backtrace, Symbolizer};
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
+pub use probity_tools::killed_by;
 
 use crate::protocol::{Failure, Sighting};
 
@@ -40,11 +41,6 @@ impl Suspect {
     pub fn is_hang(&self) -> bool {
         self.defect.kind == DefectKind::Hang
     }
-}
-
-pub fn killed_by(signal: i32) -> String {
-    let name = signal_hook::low_level::signal_name(signal);
-    name.map_or_else(|| format!("killed by signal {signal}"), |name| format!("killed by {name}"))
 }
 
 /// At each place, the smallest cases come first.

@@ -7,6 +7,7 @@ mod cache;
 mod check;
 mod counting;
 mod coverage;
+mod crash;
 mod fault;
 mod job;
 mod names;
@@ -20,6 +21,7 @@ pub use check::{
 };
 pub use counting::grouped;
 pub use coverage::CoverageJob;
+pub use crash::{killed_by, start_at_recursion};
 pub use fault::{CallSite, FaultJob, FaultSurvey, exec_with_fault};
 pub use job::{Job, host_if_asked};
 pub use names::Lines;

@@ -24,11 +24,13 @@ pub struct Mappings {
     pub modules: Modules,
     /// From the start of the heap to the program's break. The real break is the host's.
     pub heap: Range<u64>,
+    /// Of the main thread.
+    pub stack_top: u64,
 }
 
 impl Mappings {
     pub fn new() -> Self {
-        Self { regions: Regions::default(), modules: Modules::new(Box::new(|_| Vec::new())), heap: 0..0 }
+        Self { regions: Regions::default(), modules: Modules::new(Box::new(|_| Vec::new())), heap: 0..0, stack_top: 0 }
     }
 
     pub fn add(&mut self, range: &Range<u64>, protection: i32, from_file: bool) {

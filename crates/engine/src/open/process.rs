@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use probity_model::{Cpu, GuestAddress, LoadedModule};
+use probity_model::{Cpu, Crash, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 
 use super::exec::Job;
 use super::mappings::Mappings;
 use crate::cache::{Cache, Program};
-use crate::context::{Context, Shared};
+use crate::context::{Context, Fault, Shared};
+use crate::crash::Scene;
 use crate::memory::BadAccess;
 use crate::tool::{Guest, Tool};
 use crate::unchecked::Unchecked;
@@ -42,6 +43,11 @@ impl Engine {
     pub fn translator(&mut self) -> (&mut Cache, Program<'_, 'static>) {
         let Mappings { regions, modules, .. } = &self.mappings;
         (&mut self.cache, Program { regions, modules, tool: Some(&mut *self.tool) })
+    }
+
+    pub fn classify(&mut self, context: &mut Context, id: u64, fault: &Fault) -> Crash {
+        let guest = Stopped { context, id, mappings: &mut self.mappings, threads: &self.threads };
+        Scene { guest: &guest, regions: &guest.mappings.regions, stack: guest.mappings.stack_top }.crash(fault)
     }
 
     pub fn with_guest<T>(

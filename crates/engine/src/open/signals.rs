@@ -4,12 +4,14 @@
 //! first: also one that kills, so that the tool can write its results.
 
 use libc::*;
+use probity_model::Crash;
 
 use super::process::lock;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
 use crate::catch::{self, FAULT_SET};
 use crate::context::Fault;
+use crate::crash;
 use crate::host;
 use crate::signals::{Action, Delivery, IGNORED_BY_DEFAULT, UNBLOCKABLE, bit};
 use crate::tool::Ending;
@@ -81,29 +83,48 @@ impl Thread {
         while self.context.has_signal() {
             let delivery = Delivery { info: self.context.signal_info, detail: [0; 2] };
             self.context.signal_waits.store(0, std::sync::atomic::Ordering::Release);
-            self.deliver(&delivery, false);
+            self.deliver(&delivery, None);
         }
     }
 
     pub(super) fn fault(&mut self, fault: Fault) {
-        self.deliver(&Delivery::of_fault(&fault), true);
+        let crash = lock(&self.process.engine).classify(&mut self.context, self.id, &fault);
+        self.deliver(&Delivery::of_fault(&fault), Some(crash));
     }
 
-    fn deliver(&mut self, delivery: &Delivery, is_fault: bool) {
-        let signal = delivery.signal();
+    fn deliver(&mut self, delivery: &Delivery, fault: Option<Crash>) {
+        let (signal, is_fault) = (delivery.signal(), fault.is_some());
         let action = self.take_action(signal);
         if action.has_handler() && !(is_fault && self.signals.blocked & bit(signal) != 0) {
             self.tell(&mut lock(&self.process.engine), |tool, guest| tool.signalled(signal, guest));
             let frame = self.signals.frame(&self.context, delivery, action, self.signals.blocked);
             match Unchecked.put_words(frame.address, &frame.words) {
-                Ok(()) => self.signals.start_handler(&mut self.context, &frame, signal, action),
-                Err(_) if signal == SIGSEGV => self.end_process(Ending::Signal(SIGSEGV)),
+                Ok(()) => {
+                    if let Some(crash) = fault {
+                        self.handlers.start(frame.address, action.restorer, &self.context, crash);
+                    }
+                    self.signals.start_handler(&mut self.context, &frame, signal, action);
+                }
+                Err(_) if signal == SIGSEGV => self.die(delivery, fault),
                 Err(_) => self.fault(Fault::of_instruction(SIGSEGV, SI_KERNEL, self.context.cpu.rip)),
             }
         } else if is_fault || action.heeds(signal) && STOPPING & bit(signal) == 0 {
-            self.end_process(Ending::Signal(signal));
+            self.die(delivery, fault);
         }
         self.apply_mask();
+    }
+
+    /// A signal from another process is no crash of this one.
+    fn die(&mut self, delivery: &Delivery, fault: Option<Crash>) -> ! {
+        let is_own = delivery.sender() == std::process::id();
+        let raised = crash::of_raised(delivery.signal(), self.context.cpu.rip).filter(|_| is_own);
+        if let Some(crash) = fault.or(raised).filter(|_| !self.is_borrower) {
+            let last = self.context.save();
+            let crash = self.handlers.blame(crash, &mut self.context, |address| Unchecked.load(address, 8).ok());
+            self.tell(&mut lock(&self.process.engine), |tool, guest| tool.crashed(crash, guest));
+            self.context.load(&last);
+        }
+        self.end_process(Ending::Signal(delivery.signal()))
     }
 
     fn take_action(&self, signal: i32) -> Action {
@@ -122,6 +143,7 @@ impl Thread {
         if self.context.has_signal() {
             return Err(Stop::NotStarted);
         }
+        self.handlers.end(&self.context);
         if self.signals.end_handler(&mut self.context, |address| Unchecked.load(address, 8)).is_err() {
             self.end_process(Ending::Signal(SIGSEGV));
         }

@@ -185,6 +185,7 @@ impl Host {
             }
         }
         mappings.add(&(top - LARGEST_STACK.min(host::stack_limit())..top), PROT_READ | PROT_WRITE, false);
+        mappings.stack_top = top;
         let rsp = (top - size_of_val(&words[..]) as u64) & !15;
         Unchecked.put_words(rsp, &words)?;
         Ok(rsp)

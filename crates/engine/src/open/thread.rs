@@ -10,6 +10,7 @@ use super::process::{Engine, Process, lock};
 use super::{Mode, Stop};
 use crate::cache::Event;
 use crate::context::{Context, Fault};
+use crate::crash::Handlers;
 use crate::emulate;
 use crate::signals::{Action, ThreadSignals};
 use crate::tool::{Guest, Records, Tool};
@@ -29,6 +30,7 @@ pub struct Thread {
     /// Kept here so that the parent of a `vfork` can free it.
     pub exec: Option<Exec>,
     pub records: Records,
+    pub handlers: Handlers,
 }
 
 impl Thread {
@@ -36,7 +38,18 @@ impl Thread {
         let mut context = Context::new();
         let records = Records::new(&mut context);
         let id = crate::host::thread_id();
-        Self { process, context, id, signals, actions, id_address: 0, is_borrower: false, exec: None, records }
+        Self {
+            process,
+            context,
+            id,
+            signals,
+            actions,
+            id_address: 0,
+            is_borrower: false,
+            exec: None,
+            records,
+            handlers: Handlers::default(),
+        }
     }
 
     /// Returns when the thread ends and the process does not.

@@ -5,7 +5,6 @@
 
 mod calls;
 mod clock;
-mod crash;
 mod descriptors;
 mod guest;
 mod identity;

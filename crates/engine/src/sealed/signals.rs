@@ -3,37 +3,26 @@
 use std::rc::Rc;
 
 use libc::*;
-use probity_model::gpr::RSP;
-use probity_model::{Crash, DefectKind, GuestAddress, Outcome};
+use probity_model::{Crash, Outcome};
 
 use super::identity::USER_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
-use crate::context::{Fault, Registers};
+use crate::context::Fault;
+use crate::crash::{self, Handlers, Scene};
+use crate::layout::STACK;
 use crate::signals::{Action, Delivery, UNBLOCKABLE, bit};
-
-/// Handlers that are left by `longjmp` never return, so only the latest frames are remembered.
-const MOST_FRAMES: usize = 64;
-
-/// A fault's handler that has not returned.
-#[derive(Clone)]
-struct Frame {
-    address: u64,
-    restorer: u64,
-    interrupted: Rc<Registers>,
-    crash: Crash,
-}
 
 #[derive(Clone)]
 pub struct Signals {
     actions: Rc<[Action; 64]>,
-    frames: Vec<Frame>,
+    handlers: Handlers,
     /// When it is due, and its interval.
     pub alarm: Option<(u64, u64)>,
 }
 
 impl Default for Signals {
     fn default() -> Self {
-        Self { actions: Rc::new([Action::default(); 64]), frames: Vec::new(), alarm: None }
+        Self { actions: Rc::new([Action::default(); 64]), handlers: Handlers::default(), alarm: None }
     }
 }
 
@@ -143,15 +132,10 @@ impl Sealed {
             let signal = (thread.pending & !thread.signals.blocked).trailing_zeros() as i32 + 1;
             thread.pending &= !bit(signal);
             if self.heeds(signal) {
-                let at = GuestAddress(self.context.cpu.rip);
-                let kind = match signal {
-                    SIGABRT | SIGILL | SIGTRAP | SIGFPE => Some(DefectKind::Abort),
-                    SIGSEGV | SIGBUS => Some(DefectKind::InvalidAccess),
-                    _ => None,
-                };
                 let sender = self.surroundings.process_id | USER_ID << 32;
                 if !self.start_handler(&Delivery::new(signal, SI_TKILL, sender), None) {
-                    return Err(kind.map_or(Outcome::Signalled(signal), |kind| self.die(Crash { kind, signal, at })));
+                    let crash = crash::of_raised(signal, self.context.cpu.rip);
+                    return Err(crash.map_or(Outcome::Signalled(signal), |crash| self.die(crash)));
                 }
             }
         }
@@ -160,21 +144,15 @@ impl Sealed {
 
     /// Starts the program's handler for a fault at `rip`, or ends the run.
     pub fn fault(&mut self, fault: Fault) -> Result<(), Outcome> {
-        let crash = Crash { kind: self.classify(&fault), signal: fault.signal, at: GuestAddress(fault.at) };
+        let crash = Scene { guest: self, regions: self.memory.regions(), stack: STACK.start }.crash(&fault);
         let blocked = self.state.threads.current().signals.blocked & bit(fault.signal) != 0;
         let handled = !blocked && self.start_handler(&Delivery::of_fault(&fault), Some(crash));
         if handled { Ok(()) } else { Err(self.die(crash)) }
     }
 
-    /// Many handlers only report a fault and abort. The defect is then the fault, at the fault's place.
     fn die(&mut self, crash: Crash) -> Outcome {
-        let rsp = self.context.cpu.gpr[RSP];
-        let is_running = |frame: &&Frame| {
-            frame.address.wrapping_sub(rsp) < 1 << 20 && self.memory.words(frame.address) == Ok([frame.restorer])
-        };
-        let Some(frame) = self.state.signals.frames.iter().find(is_running) else { return Outcome::Crash(crash) };
-        self.context.load(&frame.interrupted);
-        Outcome::Crash(Crash { signal: crash.signal, ..frame.crash })
+        let word = |address| self.memory.words(address).ok().map(|[word]| word);
+        Outcome::Crash(self.state.signals.handlers.blame(crash, &mut self.context, word))
     }
 
     /// False if there is no handler, or no stack for it.
@@ -186,15 +164,12 @@ impl Sealed {
         if !action.has_handler() || self.put_words(frame.address, &frame.words).is_err() {
             return false;
         }
-        let Signals { actions, frames, .. } = &mut self.state.signals;
+        let Signals { actions, handlers, .. } = &mut self.state.signals;
         if action.has(SA_RESETHAND) {
             Rc::make_mut(actions)[signal as usize - 1] = Action::default();
         }
         if let Some(crash) = crash {
-            frames.retain(|other| other.address != frame.address);
-            frames.drain(..frames.len().saturating_sub(MOST_FRAMES));
-            let interrupted = Rc::new(self.context.save());
-            frames.push(Frame { address: frame.address, restorer: action.restorer, interrupted, crash });
+            handlers.start(frame.address, action.restorer, &self.context, crash);
         }
         self.state.threads.current_mut().signals.start_handler(&mut self.context, &frame, signal, action);
         self.record(Effect::RegistersReplaced);
@@ -202,8 +177,7 @@ impl Sealed {
     }
 
     pub(super) fn return_from_handler(&mut self) -> Answer {
-        let address = self.context.cpu.gpr[RSP].wrapping_sub(8);
-        self.state.signals.frames.retain(|frame| frame.address != address);
+        self.state.signals.handlers.end(&self.context);
         let word = |address| self.memory.words(address).map(|[word]| word);
         self.state.threads.current_mut().signals.end_handler(&mut self.context, word)?;
         self.record(Effect::RegistersReplaced);

@@ -12,7 +12,7 @@ mod shadow;
 use std::ops::Range;
 use std::path::Path;
 
-use probity_model::{Cpu, GuestAddress, LoadedModule};
+use probity_model::{Cpu, Crash, GuestAddress, LoadedModule};
 
 use crate::memory::BadAccess;
 pub use accesses::{Access, accesses};
@@ -40,7 +40,7 @@ pub trait Tool: Send {
     fn forbidden(&mut self, tag: u64, address: GuestAddress, access: Access, guest: &mut dyn Guest) {}
 
     /// The next records of a thread, in order. They come when its buffer is full, and before each of its system
-    /// calls and signals. A block's records are never split, though a fault or a skip cuts them short.
+    /// calls and signals. A block's plain records are never split, though a fault or a skip cuts them short.
     fn recorded(&mut self, thread: u64, records: &[u64]) {}
 
     /// A system call is about to be made. Its number and arguments are in the registers.
@@ -48,6 +48,10 @@ pub trait Tool: Send {
 
     /// A signal's handler is about to start. The registers are still those of the interrupted code.
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {}
+
+    /// A fault, or a signal such as `abort` raises, is about to kill the process. If that came in the handler of a
+    /// fault, the crash and the registers are that fault's. A sealed run tells of its crash in its outcome instead.
+    fn crashed(&mut self, crash: Crash, guest: &mut dyn Guest) {}
 
     /// This is the child of a `fork`, with a copy of all that the parent's tool had gathered.
     fn forked(&mut self) {}

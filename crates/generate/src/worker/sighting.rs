@@ -3,8 +3,6 @@
 //! The instruction at which fuel or the stack runs out is chance. So a hang is placed at the outermost loop that is
 //! still turning, and stack exhaustion at the call that recurs.
 
-use std::collections::BTreeMap;
-
 use probity_engine::Watch;
 use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Run};
 
@@ -49,7 +47,7 @@ pub fn place(runner: &mut Runner, run: Run, fuel: u64) -> Option<(Failure, Vec<G
         Outcome::Crash(Crash { kind, signal, .. }) => {
             let mut stack = unwind(runner);
             if kind == DefectKind::StackExhaustion {
-                stack.drain(..recurring_call(&stack, runner.machine.modules()).unwrap_or(0));
+                probity_tools::start_at_recursion(&mut stack, runner.machine.modules());
             }
             (Failure::Crash { kind, signal }, stack)
         }
@@ -72,16 +70,6 @@ fn is_under_test(at: GuestAddress, modules: &[LoadedModule]) -> bool {
 
 pub fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
     stack.iter().copied().find(|&at| is_under_test(at, modules))
-}
-
-/// The depth of the lowest call that fills a good part of the stack.
-fn recurring_call(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<usize> {
-    let mut calls = BTreeMap::new();
-    for (depth, &at) in stack.iter().enumerate().filter(|&(_, &at)| is_under_test(at, modules)) {
-        calls.entry(at).or_insert((depth, 0)).1 += 1;
-    }
-    let most = calls.values().map(|&(_, frames)| frames).max()?;
-    calls.into_values().find(|&(_, frames)| frames > 1 && frames * 4 >= most).map(|(depth, _)| depth)
 }
 
 /// The stack from the outermost function that the last stretch of the run was in, starting at its first such block.

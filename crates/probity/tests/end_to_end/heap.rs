@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::project::Project;
 
 const HEAP: &str = include_str!("programs/heap.c");
+const DEFECTS: &str = include_str!("programs/defects.c");
 const STOCK: &str = include_str!("programs/stock.c");
 
 /// The kind that each comment at the end of a line names, with the line's number and text.
@@ -70,6 +71,39 @@ fn check_obeys_suppressions_and_ends_as_the_command_does() {
     project.probity("check --no-leaks -- ./prog lost").exits(0);
     project.write("script", "./prog past; exit 7");
     project.probity("check --no-leaks -- sh script").exits(7).says("heap-overflow in past");
+}
+
+#[test]
+fn check_reports_each_crash_at_its_line() {
+    let project = Project::new(DEFECTS, "");
+    for ((place, _), input) in marked(DEFECTS).filter(|((kind, _), _)| kind != "hang").zip("rzonia".chars()) {
+        project.write("script", &format!("ulimit -c 0; echo {input} | ./prog; exit 0"));
+        project.probity("check --json out.json -- sh script").exits(1).says("killed by SIG");
+        assert_eq!(checked(&project), [place]);
+    }
+}
+
+#[test]
+fn check_blames_a_fatal_fault_and_no_other_signal() {
+    let source = "#include <pthread.h>\n#include <setjmp.h>\n#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>\n\
+        static sigjmp_buf back; static int faults; static volatile int *volatile nowhere;\n\
+        static void handle(int signal) { if (faults++) abort(); siglongjmp(back, 1); }\n\
+        static void *sink(void *it) { return (char *)sink(it) + 1; }\n\
+        int main(int count, char **words) { pthread_t other; char which = *words[1];\n\
+        if (which == 't') pthread_create(&other, 0, sink, 0), pause();\n\
+        if (which == 'k') return fork() ? pause() : kill(getppid(), SIGABRT);\n\
+        signal(SIGSEGV, handle); if (!sigsetjmp(back, 1)) *nowhere = 1;\n\
+        if (which == 'h') *nowhere = 2; }\n";
+    let project = Project::new(source, "-O0 -pthread");
+    for (case, found) in [
+        ("recovers", None),
+        ("killed", None),
+        ("handled", Some(("null-dereference", 13))),
+        ("thread", Some(("stack-exhaustion", 8))),
+    ] {
+        project.probity(&format!("check --json out.json -- ./prog {case}"));
+        assert_eq!(checked(&project), Vec::from_iter(found.map(|(kind, line)| (kind.into(), line))), "{case}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::heap::Block;
 
-/// A heap defect in one run.
+/// A heap defect or a crash in one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     /// What went wrong.
@@ -32,6 +32,7 @@ pub enum Action {
     Call(std::borrow::Cow<'static, str>),
     Free,
     Lose(Loss),
+    Crash,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

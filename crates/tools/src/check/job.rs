@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use probity_binary::{Backtrace, Binary, Symbolizer};
 use probity_coverage::{Defect, Event};
 use probity_engine::tool::{Access, Block, Ending, Guest, Shadow, Tool};
-use probity_model::{GuestAddress, LoadedModule};
+use probity_model::{Crash, DefectKind, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ use super::stacks::Stacks;
 use super::suppressions::Names;
 use super::{Finding, HeapCheck, MOST_ERRORS, Suppressions};
 use crate::results::Slot;
-use crate::{ResultFolder, Results};
+use crate::{ResultFolder, Results, killed_by, start_at_recursion};
 
 /// A larger request fails, as Linux refuses to commit far more than the machine has.
 const LARGEST_BLOCK: u64 = 256 << 30;
@@ -103,6 +103,11 @@ impl Tool for CheckedProcess {
         self.pass_on_errors(guest);
     }
 
+    fn crashed(&mut self, Crash { kind, signal, .. }: Crash, guest: &mut dyn Guest) {
+        let stack = self.check.stacks.take_whole(guest);
+        self.check.findings.push(Finding { detail: killed_by(signal), ..Finding::new(kind, Action::Crash, stack) });
+    }
+
     fn forked(&mut self) {
         self.check.findings.clear();
         self.result = ProcessResult::default();
@@ -148,7 +153,10 @@ impl Verdict {
             if !result.findings.is_empty() {
                 result.modules.iter_mut().enumerate().for_each(|(index, module)| namer.find_own_code(index, module));
             }
-            for finding in result.findings {
+            for mut finding in result.findings {
+                if finding.kind == DefectKind::StackExhaustion {
+                    start_at_recursion(&mut finding.stack, &result.modules);
+                }
                 let defect = finding.defect(&mut namer.symbolizer, &result.modules);
                 if suppressions.hide(&finding.action, || namer.names(&finding, &result.modules)) {
                     hidden.insert(defect.identity());
