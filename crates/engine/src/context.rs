@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use probity_model::Cpu;
 
 use crate::layout::ENGINE_DATA;
+use crate::tool::Latest;
 
 /// XSAVE's components for the x87 stack, and for AVX-512.
 pub const X87_STATE: u32 = 0x01;
@@ -82,6 +83,7 @@ pub struct Shared {
     pub fault: Fault,
     pub signal_info: [u64; 16],
     extended: ExtendedState,
+    pub latest: Latest,
 }
 
 // Rust's own thread-locals do not tell their offset, and translated code needs it.

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -32,7 +33,11 @@ impl Job {
     /// The command that runs the program under this tool. `arguments` starts with the program's own name.
     pub fn command(&self, program: &Path, arguments: &[OsString], mode: Mode) -> Result<Command, Refusal> {
         let settings = serde_json::to_string(self).expect("a job has only string keys, and its paths are OsStrings");
-        open::command(program, arguments, mode, settings.as_ref())
+        let mut command = open::command(program, arguments, mode, settings.as_ref())?;
+        if matches!(self, Self::Cache(_)) {
+            fix_addresses(&mut command);
+        }
+        Ok(command)
     }
 
     fn tool(self) -> Result<Box<dyn Tool>, Box<dyn std::error::Error>> {
@@ -44,6 +49,19 @@ impl Job {
             Self::Fault(job) => Box::new(job.tool()),
             Self::Trace(job) => Box::new(job.tool()),
         })
+    }
+}
+
+/// Turns the randomising of addresses off where the system allows that, since misses can depend on them.
+#[allow(unsafe_code)]
+fn fix_addresses(command: &mut Command) {
+    const ONLY_ASK: libc::c_ulong = 0xffff_ffff;
+    // SAFETY: the child only makes two system calls, which touch no memory.
+    unsafe {
+        command.pre_exec(|| {
+            libc::personality((libc::personality(ONLY_ASK) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
+            Ok(())
+        });
     }
 }
 

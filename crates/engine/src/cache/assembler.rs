@@ -33,7 +33,7 @@ pub enum Place {
 #[derive(Clone, Copy)]
 pub enum Source {
     Register(Register),
-    Constant(i32),
+    Constant(u64),
 }
 
 pub const SPILL_RAX: Place = Place::Thread(shared!(spills));
@@ -79,14 +79,14 @@ impl Assembler {
 
     /// An opcode, and a 32-bit displacement or constant.
     #[inline]
-    fn with_word(&mut self, opcode: &[u8], word: u32) {
+    pub fn with_word(&mut self, opcode: &[u8], word: u32) {
         self.bytes(opcode);
         self.bytes(&word.to_le_bytes());
     }
 
     /// `field` is ModRM's middle field.
     #[inline]
-    fn at(&mut self, opcode: &[u8], field: u8, place: Place) {
+    pub fn at(&mut self, opcode: &[u8], field: u8, place: Place) {
         let displacement = match place {
             Place::Low(address) => address,
             Place::Thread(offset) => {
@@ -309,7 +309,20 @@ impl Assembler {
     }
 
     pub fn add_rax_to_rcx(&mut self) {
-        self.bytes(&[0x48, 0x8d, 0x0c, 0x01]); // lea rcx, [rcx + rax]
+        self.add_register(Register::RCX, Register::RAX);
+    }
+
+    /// Adds the program's thread pointer, by way of `scratch`.
+    pub fn add_thread_base(&mut self, address: Register, scratch: Register) {
+        self.load(scratch, Place::Thread(shared!(cpu.fs_base)));
+        self.add_register(address, scratch);
+    }
+
+    /// `lea sum, [sum + other]`
+    fn add_register(&mut self, sum: Register, other: Register) {
+        let [sum, other] = [sum, other].map(|register| register.number() as u8);
+        let prefix = 0x48 | sum >> 3 << 2 | other >> 3 << 1 | sum >> 3;
+        self.bytes(&[prefix, 0x8d, 0x44 | (sum & 7) << 3, (other & 7) << 3 | sum & 7, 0]);
     }
 
     /// Loads 1, 2, 4 or 8 bytes from anywhere into `rax`, zero-extended.
@@ -337,7 +350,7 @@ impl Assembler {
         }
         self.store(SPILL_RCX, Register::RCX);
         self.at(&[0x0f, 0xb7], 1, Place::Low(counter));
-        self.advance_rcx(1);
+        self.advance(Register::RCX, 1);
         self.at(&[0x66, 0x89], 1, Place::Low(counter));
         self.load(Register::RCX, SPILL_RCX);
     }
@@ -346,13 +359,19 @@ impl Assembler {
         address.abs_diff(self.cursor) < 0x7fff_0000
     }
 
-    /// Adds 1 to a 64-bit counter anywhere.
-    pub fn count_wide(&mut self, counter: u64, atomic: bool, flags_dead: bool) {
+    /// Adds 1 to a 64-bit counter anywhere. It may change `spare`.
+    pub fn count_wide(&mut self, counter: u64, atomic: bool, flags_dead: bool, spare: Option<Register>) {
         let lock: &[u8] = if atomic { &[0xf0] } else { &[] };
         let near = self.is_near(counter);
         if near && flags_dead {
             self.bytes(lock);
             return self.relative(&[0x48, 0xff, 0x05], CacheAddress(counter)); // inc qword [...]
+        }
+        if let Some(spare) = spare.filter(|_| near && !atomic) {
+            let (prefix, operands) = (0x48 | spare.number() as u8 >> 3 << 2, (spare.number() as u8 & 7) << 3 | 5);
+            self.relative(&[prefix, 0x8b, operands], CacheAddress(counter));
+            self.advance(spare, 1);
+            return self.relative(&[prefix, 0x89, operands], CacheAddress(counter));
         }
         if !atomic {
             self.store(SPILL_RAX, Register::RAX);
@@ -399,7 +418,7 @@ impl Assembler {
     /// Takes the hole if the fuel has run out. Changes `rcx`.
     pub fn burn_keeping_flags(&mut self, fuel: u8) -> Hole {
         self.load(Register::RCX, FUEL);
-        self.advance_rcx(-i32::from(fuel));
+        self.advance(Register::RCX, -i32::from(fuel));
         self.store(FUEL, Register::RCX);
         self.jump_if_byte(shared!(fuel) + 7)
     }
@@ -428,54 +447,44 @@ impl Assembler {
 
     /// `mov [rcx + offset], register`
     pub fn store_field(&mut self, offset: i32, register: Register) {
-        let number = register.number() as u8;
-        self.on_rcx(&[0x48 | number >> 3 << 2, 0x89], number & 7, offset);
+        self.store_through(Register::RCX, offset, Source::Register(register));
     }
 
-    /// `mov qword [rcx + offset], value`
-    pub fn set_field(&mut self, offset: i32, value: i32) {
-        self.on_rcx(&[0x48, 0xc7], 0, offset);
-        self.bytes(&value.to_le_bytes());
-    }
-
-    /// `mov [base + offset], register`, or `mov qword [base + offset], value`. The base is neither `rsp` nor `r12`.
+    /// `mov [base + offset], source`
     pub fn store_through(&mut self, base: Register, offset: i32, source: Source) {
-        let (opcode, field) = if let Source::Register(from) = source { (0x89, from.number() as u8) } else { (0xc7, 0) };
+        match source {
+            Source::Register(register) => self.based(0x48, 0x89, register.number() as u8, base, offset),
+            Source::Constant(value) => {
+                // One store takes 32 bits, and can extend their sign.
+                let (prefix, halves) = if i32::try_from(value as i64).is_ok() { (0x48, 1) } else { (0x40, 2) };
+                for half in 0..halves {
+                    self.based(prefix, 0xc7, 0, base, offset + 4 * half);
+                    self.bytes(&((value >> (32 * half)) as u32).to_le_bytes());
+                }
+            }
+        }
+    }
+
+    /// Takes the hole if the register has any of these bits. Changes the flags.
+    pub fn jump_if_any(&mut self, register: Register, bits: u32) -> Hole {
+        let number = register.number() as u8;
+        self.with_word(&[0x40 | number >> 3, 0xf7, 0xc0 | number & 7], bits);
+        self.jump_if(ConditionCode::ne)
+    }
+
+    /// `lea register, [register + bytes]`
+    pub fn advance(&mut self, register: Register, bytes: i32) {
+        self.based(0x48, 0x8d, register.number() as u8, register, bytes);
+    }
+
+    /// An instruction on `[base + offset]`, with a REX prefix to build on. The base is neither `rsp` nor `r12`.
+    pub fn based(&mut self, prefix: u8, opcode: u8, field: u8, base: Register, offset: i32) {
         let base = base.number() as u8;
-        self.bytes(&[0x48 | field >> 3 << 2 | base >> 3, opcode]);
+        self.bytes(&[prefix | field >> 3 << 2 | base >> 3, opcode]);
         let operands = (field & 7) << 3 | base & 7;
         match i8::try_from(offset) {
             Ok(short) => self.bytes(&[0x40 | operands, short as u8]),
             Err(_) => self.with_word(&[0x80 | operands], offset as u32),
-        }
-        if let Source::Constant(value) = source {
-            self.bytes(&value.to_le_bytes());
-        }
-    }
-
-    /// Takes the hole unless this byte of the thread's data is 0. Changes the flags.
-    pub fn jump_if_byte_changing_flags(&mut self, offset: usize) -> Hole {
-        self.at(&[0x80], 7, Place::Thread(offset));
-        self.bytes(&[0]);
-        self.jump_if(ConditionCode::ne)
-    }
-
-    /// `add qword [place], amount`
-    pub fn add_to(&mut self, place: Place, amount: i32) {
-        self.at(&[0x48, 0x81], 0, place);
-        self.bytes(&amount.to_le_bytes());
-    }
-
-    /// `lea rcx, [rcx + bytes]`
-    pub fn advance_rcx(&mut self, bytes: i32) {
-        self.on_rcx(&[0x48, 0x8d], 1, bytes);
-    }
-
-    fn on_rcx(&mut self, opcode: &[u8], field: u8, offset: i32) {
-        self.bytes(opcode);
-        match i8::try_from(offset) {
-            Ok(short) => self.bytes(&[0x41 | field << 3, short as u8]),
-            Err(_) => self.with_word(&[0x81 | field << 3], offset as u32),
         }
     }
 
@@ -488,7 +497,8 @@ impl Assembler {
             10..=25 => &[0x83],
             _ => &[0x48, 0x83],
         };
-        self.on_rcx(compare, 7, SHADOW.start as i32);
+        self.bytes(compare);
+        self.with_word(&[0xb9], SHADOW.start as u32); // cmp [rcx + shadow], 0
         self.bytes(&[0]);
     }
 

@@ -5,6 +5,7 @@ use probity_model::gpr::{RAX, RCX, RSP};
 
 use super::assembler::{Hole, Switch};
 use super::landings::Lookup;
+use super::recording::Spares;
 use super::transfers::CALL_FUEL;
 use super::{Cache, CacheAddress, Program};
 use crate::context::{Context, FAULTED, Fault, INTERRUPTED, NOT_ENTERED};
@@ -87,6 +88,9 @@ pub enum Spilled {
     /// `rax` and `rcx`.
     Pair,
     Other(Register),
+    /// No other register is spilled while these are.
+    Spares(Spares),
+    SparesAndFlags(Spares),
     /// A call has pushed its return address, and perhaps spilled `rcx`.
     Pushed {
         rcx: bool,
@@ -105,7 +109,7 @@ pub struct Origin {
 }
 
 fn unspill(context: &mut Context, spilled: Spilled) {
-    let [rax, rcx, other, ..] = context.spills;
+    let [rax, rcx, other, borrowed @ ..] = context.spills;
     let gpr = &mut context.cpu.gpr;
     match spilled {
         Spilled::None => {}
@@ -116,6 +120,14 @@ fn unspill(context: &mut Context, spilled: Spilled) {
             gpr[RCX] = if spilled { rcx } else { gpr[RCX] };
         }
         Spilled::Other(register) => gpr[register.number()] = other,
+        Spilled::Spares(spares) => {
+            spares.registers().iter().zip(borrowed).for_each(|(spare, value)| gpr[spare.number()] = value);
+        }
+        Spilled::SparesAndFlags(spares) => {
+            // As `lahf` and `seto al` left them.
+            context.cpu.rflags = context.cpu.rflags & !0x8ff | other >> 8 & 0xff | (other & 1) << 11;
+            unspill(context, Spilled::Spares(spares));
+        }
     }
 }
 

@@ -6,10 +6,12 @@
 
 mod assembler;
 mod exits;
+mod filtering;
 mod labels;
 mod landings;
 mod liveness;
 mod probes;
+mod recording;
 mod relocate;
 mod requests;
 mod transfers;

@@ -160,7 +160,7 @@ impl Translator<'_, '_, '_> {
         const _: () = assert!(offset_of!(Compare, constant) == offset_of!(Compare, bytes) + 1);
         code.constant(Register::RAX, bytes as u64 | u64::from(constant.is_some()) << 8);
         code.store_field(offset_of!(Compare, bytes) as i32, Register::RAX);
-        code.advance_rcx(size_of::<Compare>() as i32);
+        code.advance(Register::RCX, size_of::<Compare>() as i32);
         code.store(LOG_CURSOR, Register::RCX);
         code.bind(full);
         code.restore_pair();

@@ -60,7 +60,7 @@ impl Translator<'_, '_, '_> {
         self.encode(Instruction::with2(Code::Lea_r64_m, target, operand).unwrap_or_default());
     }
 
-    fn is_out_of_reach(&self, instruction: &Instruction) -> bool {
+    pub(super) fn is_out_of_reach(&self, instruction: &Instruction) -> bool {
         let target = instruction.ip_rel_memory_address();
         instruction.is_ip_rel_memory_operand() && !self.cache.assembler.is_near(target) && target > i32::MAX as u64
     }
@@ -87,6 +87,7 @@ impl Translator<'_, '_, '_> {
             self.cache.assembler.bytes(&encoder.take_buffer());
         } else {
             instruction.set_code(Code::Ud2);
+            self.return_spares();
             self.cache.leave(Exit::Emulate(instruction));
         }
     }

@@ -1,15 +1,11 @@
 //! The code for what a tool asks.
-//!
-//! A block reserves room for all its records at once, so the records do not wait for each other. Where it
-//! leaves two registers alone, its records borrow those: they are spilled once, and the program never waits for them.
 
-use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, Register};
+use iced_x86::{ConditionCode, Instruction, Register};
 
-use super::assembler::{Hole, LOG_CURSOR, Place, SPILL_OTHER, SPILL_RAX, SPILL_RCX, SPILL_SPARES, Source};
+use super::assembler::{Hole, SPILL_OTHER, SPILL_RAX, SPILL_RCX};
 use super::exits::{Exit, Spilled};
 use super::translate::{Aside, Translator};
 use super::{CacheAddress, liveness};
-use crate::context::shared;
 use crate::tool::{Callback, Operand, Point, Request, operands};
 
 /// An access that is near a forbidden byte. Its exact check is out of line.
@@ -22,60 +18,33 @@ pub struct Check {
     origin: u32,
 }
 
-/// Two registers that none of the instructions uses.
-fn spare_registers(instructions: &[Instruction]) -> Option<[Register; 2]> {
-    use Register::{R8, R9, R10, R11, R13, R14, R15, RBX, RDI, RSI};
-    let mut unused = vec![R11, R10, R9, R8, R15, R14, R13, RSI, RDI, RBX];
-    let mut factory = InstructionInfoFactory::new();
-    for instruction in instructions {
-        let used = factory.info(instruction).used_registers();
-        unused.retain(|&register| used.iter().all(|used| used.register().full_register() != register));
-    }
-    unused.first_chunk().copied()
-}
-
 impl Translator<'_, '_, '_> {
-    pub(super) fn reserve_records(&mut self, instructions: &[Instruction]) {
-        let words = self.requests.words(instructions);
-        self.unwritten = words.try_into().expect("a block has at most 65,535 records");
-        self.spares = (words > 0).then(|| spare_registers(instructions)).flatten();
-        self.spilled_spares = 0;
-        if words > 0 && liveness::flags_are_dead(self.program.regions, instructions[0].ip()) {
-            let code = &mut self.cache.assembler;
-            let full = code.jump_if_byte_changing_flags(shared!(log_cursor) + 2);
-            self.asides.push(Aside::Exit { from: vec![full], exit: Exit::RecordsFull { resume: code.here() } });
-            code.add_to(LOG_CURSOR, 8 * words as i32);
-        } else if words > 0 {
-            let code = &mut self.cache.assembler;
-            code.store(SPILL_RCX, Register::RCX);
-            let full = code.jump_if_byte(shared!(log_cursor) + 2);
-            self.asides.push(Aside::Exit { from: vec![full], exit: Exit::RecordsFull { resume: code.here() } });
-            code.load(Register::RCX, LOG_CURSOR);
-            code.advance_rcx(8 * words as i32);
-            code.store(LOG_CURSOR, Register::RCX);
-            code.load(Register::RCX, SPILL_RCX);
+    /// `ahead` is the rest of the block, from the instruction with this index.
+    pub(super) fn serve_before(&mut self, index: usize, ahead: &[Instruction]) {
+        let (instruction, site) = (&ahead[0], ahead[0].ip());
+        if self.spares.is_some_and(|spares| spares.are_used_by(instruction)) {
+            self.return_spares();
         }
-    }
-
-    pub(super) fn serve_before(&mut self, index: usize, instruction: &Instruction) {
-        let site = instruction.ip();
+        self.mark_origin(site, Spilled::None);
         for request in self.requests.at(Point::Before(index)).collect::<Vec<_>>() {
             match request {
                 Request::Call(tag) => {
                     // The tool may change the registers.
-                    self.spilled_spares = 0;
+                    self.return_spares();
                     let (callback, origin) = (Callback::Called(tag), self.cache.origins.len() as u32 - 1);
                     self.cache.assembler.leave(self.cache.exits.len() as u32);
                     self.cache.exits.push(Exit::Callback { callback, resume: self.cache.assembler.here(), origin });
                     (self.imminent, self.announced) = (None, None);
                 }
-                Request::Record(word) => self.record_word(word),
-                Request::RecordRegister(register) => self.record_register(Register::RAX + register as u32),
-                Request::RecordAccesses => {
-                    operands(instruction).iter().for_each(|operand| self.record_address(operand))
-                }
+                Request::Record(word) => self.record_word(word, ahead),
+                Request::RecordRegister(register) => self.record_register(Register::RAX + register as u32, ahead),
+                Request::RecordAccess(number) => self.record_address(&operands(instruction)[number], ahead),
+                Request::RecordNewLine(request) => self.test_line(request, ahead),
+                Request::RecordChange(request) => self.test_value(request, site),
+                Request::ForgetLines(filter) => self.forget_lines(filter, ahead),
+                Request::SetValue(request) => self.cache.assembler.set_value(request),
                 Request::CheckAccesses(tag) => {
-                    self.spilled_spares = 0;
+                    self.return_spares();
                     operands(instruction)
                         .into_iter()
                         .filter(Operand::may_be_heap)
@@ -85,6 +54,13 @@ impl Translator<'_, '_, '_> {
             }
             self.mark_origin(site, Spilled::None);
         }
+        // The code for an operand that is out of reach spills a register of its own.
+        if self.spares.is_some() && (!self.requests.needs_spares_after(index) || self.is_out_of_reach(instruction)) {
+            self.return_spares();
+        } else if instruction.rflags_read() | instruction.rflags_modified() != 0 {
+            self.return_flags();
+        }
+        self.mark_origin(site, Spilled::None);
     }
 
     /// Serves counts and notices on the way to `next`.
@@ -95,7 +71,8 @@ impl Translator<'_, '_, '_> {
                     let atomic = between_processes || self.cache.settings.threaded;
                     self.cache.counts_plainly |= !atomic;
                     let flags_dead = liveness::flags_are_dead(self.program.regions, next);
-                    self.cache.assembler.count_wide(counter.as_ptr() as u64, atomic, flags_dead);
+                    let spare = self.spares.map(|spares| spares.registers()[1]);
+                    self.cache.assembler.count_wide(counter.as_ptr() as u64, atomic, flags_dead, spare);
                 }
                 (Request::Notice(tag), Some(tool)) if self.imminent == Some(next) => tool.reached(tag),
                 (Request::Notice(tag), _) if self.announced.take() == Some(next) => {
@@ -106,84 +83,6 @@ impl Translator<'_, '_, '_> {
                 }
                 _ => {}
             }
-        }
-    }
-
-    /// With `rcx` spilled: points it past the block's records, and gives the next one's offset from there.
-    fn next_record(&mut self) -> i32 {
-        self.cache.assembler.load(Register::RCX, LOG_CURSOR);
-        self.unwritten -= 1;
-        -8 * (i32::from(self.unwritten) + 1)
-    }
-
-    /// Records what `compute` leaves in `rax`. That may change `rcx` too.
-    fn record_computed(&mut self, compute: impl FnOnce(&mut Self)) {
-        self.cache.assembler.spill_pair();
-        compute(self);
-        let offset = self.next_record();
-        self.cache.assembler.store_field(offset, Register::RAX);
-        self.cache.assembler.restore_pair();
-    }
-
-    /// Records what `source` gives, borrowing so many of the spare registers. The first points past the records.
-    fn record_sparing(&mut self, spares: &[Register], source: impl FnOnce(&mut Self) -> Source) {
-        for (&register, place) in spares.iter().zip(SPILL_SPARES).skip(self.spilled_spares) {
-            self.cache.assembler.store(place, register);
-        }
-        self.spilled_spares = self.spilled_spares.max(spares.len());
-        let source = source(self);
-        let code = &mut self.cache.assembler;
-        code.load(spares[0], LOG_CURSOR);
-        code.store_through(spares[0], -8 * i32::from(self.unwritten), source);
-        self.unwritten -= 1;
-        spares.iter().zip(SPILL_SPARES).for_each(|(&register, place)| code.load(register, place));
-    }
-
-    fn record_word(&mut self, word: u64) {
-        let Ok(short) = i32::try_from(word as i64) else {
-            return self.record_computed(|this| this.cache.assembler.constant(Register::RAX, word));
-        };
-        if let Some([cursor, _]) = self.spares {
-            return self.record_sparing(&[cursor], |_| Source::Constant(short));
-        }
-        self.cache.assembler.store(SPILL_RCX, Register::RCX);
-        let offset = self.next_record();
-        self.cache.assembler.set_field(offset, short);
-        self.cache.assembler.load(Register::RCX, SPILL_RCX);
-    }
-
-    fn record_register(&mut self, register: Register) {
-        if let Some([cursor, _]) = self.spares.filter(|spares| spares[0] != register) {
-            return self.record_sparing(&[cursor], |_| Source::Register(register));
-        } else if register == Register::RCX {
-            return self.record_computed(|this| this.cache.assembler.load(Register::RAX, SPILL_RCX));
-        }
-        self.cache.assembler.store(SPILL_RCX, Register::RCX);
-        let offset = self.next_record();
-        self.cache.assembler.store_field(offset, register);
-        self.cache.assembler.load(Register::RCX, SPILL_RCX);
-    }
-
-    fn record_address(&mut self, operand: &Operand) {
-        let memory = &operand.memory;
-        if memory.segment() == Register::FS {
-            self.record_computed(|this| {
-                this.load_address(Register::RAX, memory);
-                let code = &mut this.cache.assembler;
-                code.load(Register::RCX, Place::Thread(shared!(cpu.fs_base)));
-                code.add_rax_to_rcx();
-                code.store(SPILL_OTHER, Register::RCX);
-                code.load(Register::RAX, SPILL_OTHER);
-            });
-        } else if memory.base().is_gpr64() && memory.index() == Register::None && memory.displacement() == 0 {
-            self.record_register(memory.base());
-        } else if let Some(spares @ [_, address]) = self.spares {
-            self.record_sparing(&spares, |this| {
-                this.load_address(address, memory);
-                Source::Register(address)
-            });
-        } else {
-            self.record_computed(|this| this.load_address(Register::RAX, memory));
         }
     }
 

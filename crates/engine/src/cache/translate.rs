@@ -6,6 +6,8 @@ use iced_x86::{Code, CpuidFeature, Decoder, DecoderOptions, EncodingKind, FlowCo
 
 use super::assembler::{Hole, Switch};
 use super::exits::{Exit, Origin, Spilled};
+use super::filtering::News;
+use super::recording::Spares;
 use super::requests::Check;
 use super::{Cache, CacheAddress, Program, Watch};
 use crate::context::{AVX512_STATE, X87_STATE, extended_mask};
@@ -34,6 +36,7 @@ pub enum Aside {
     Taken { from: Hole, branch: Instruction, requests: Vec<Request> },
     Call { from: Hole, target: u64 },
     Check(Check),
+    News(News),
 }
 
 pub struct Translator<'a, 'p, 't> {
@@ -44,9 +47,10 @@ pub struct Translator<'a, 'p, 't> {
     /// What the tool asked of the current block.
     pub(super) requests: Requests,
     pub(super) unwritten: u16,
-    /// Registers that the current block leaves alone, and how many of them are spilled.
-    pub(super) spares: Option<[iced_x86::Register; 2]>,
-    pub(super) spilled_spares: usize,
+    /// The registers that its records have borrowed.
+    pub(super) spares: Option<Spares>,
+    /// Whether the flags are borrowed with them.
+    pub(super) has_saved_flags: bool,
     /// The address that the program is about to run, until its code has been passed.
     pub(super) imminent: Option<u64>,
     /// The address of the next block, if the first fall into it leaves for the engine anyway.
@@ -83,7 +87,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
             requests: Requests::default(),
             unwritten: 0,
             spares: None,
-            spilled_spares: 0,
+            has_saved_flags: false,
             imminent: None,
             announced: None,
         }
@@ -140,8 +144,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
             if index > 0 && !is_whole {
                 self.mark_entry(instruction.ip());
             }
-            self.mark_origin(instruction.ip(), Spilled::None);
-            self.serve_before(index, instruction);
+            self.serve_before(index, &instructions[index..]);
             (self.imminent, self.announced) = (None, None);
             let bytes = &code[(instruction.ip() - start) as usize..][..instruction.len()];
             falls_through = self.instruction(instruction, bytes, instructions.get(index + 1));
@@ -166,6 +169,8 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
     }
 
     fn mark_origin_at(&mut self, at: CacheAddress, instruction: u64, spilled: Spilled) {
+        let spilled =
+            self.spares.map_or(spilled, if self.has_saved_flags { Spilled::SparesAndFlags } else { Spilled::Spares });
         let offset = (at.0 - self.cache.settings.area.start) as u32;
         let said = |last: &Origin| (last.instruction, last.spilled, last.unwritten);
         if self.cache.origins.last().map(said) != Some((instruction, spilled, self.unwritten)) {
@@ -241,6 +246,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
                 self.cache.assembler.point(from, to);
             }
             Aside::Check(check) => self.check_exactly(check),
+            Aside::News(news) => self.record_news(news),
         }
     }
 }

@@ -131,7 +131,7 @@ impl Plan {
         instructions.truncate(native.map_or(usize::MAX, |index| index + 1));
         let last = *instructions.last()?;
         let is_fixed = regions.is_fixed_code(start);
-        let requests = Requests::ask(&mut *engine.tool, &instructions, &engine.mappings.modules, is_fixed);
+        let requests = Requests::ask(&mut *engine.tool, &instructions, &engine.mappings.modules, is_fixed).unfiltered();
 
         let starts_stretch =
             |&index: &usize| index == 0 || Some(index) == native || requests.at(Point::Before(index)).count() > 0;
@@ -149,7 +149,7 @@ impl Plan {
         Some(Self {
             start,
             stretches: stretches.collect(),
-            records: requests.words(&instructions) > 0,
+            records: requests.words() > 0,
             edges: (last.next_ip(), edges),
             source: (!is_fixed).then(|| code(start, last.next_ip()).into()),
         })
@@ -209,13 +209,13 @@ fn serve(
             Request::Record(word) => thread.records.push(&mut thread.context, word),
             Request::RecordRegister(register) => thread.records.push(&mut thread.context, state.gpr(register)),
             Request::Call(tag) => call_back(Callback::Called(tag), 0, state, thread)?,
-            Request::RecordAccesses => {
+            Request::RecordAccess(number) => {
                 state.write_to(&mut thread.context.cpu);
-                for operand in operands(instruction) {
-                    let address = operand.address(&thread.context.cpu);
-                    thread.records.push(&mut thread.context, address);
-                }
+                let address = operands(instruction)[number].address(&thread.context.cpu);
+                thread.records.push(&mut thread.context, address);
             }
+            // A plan leaves no record out.
+            Request::RecordNewLine(_) | Request::RecordChange(_) | Request::ForgetLines(_) | Request::SetValue(_) => {}
             Request::CheckAccesses(tag) => {
                 state.write_to(&mut thread.context.cpu);
                 for operand in operands(instruction).into_iter().filter(Operand::may_be_heap) {

@@ -1,12 +1,13 @@
 //! A block of code as a tool sees it, and what the tool can ask of it.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use iced_x86::Instruction;
 use probity_model::{GuestAddress, LoadedModule};
 
-use super::{Shadow, Tool, operands};
+use super::{LineFilter, Shadow, Tool, operands};
 use crate::modules::Modules;
 
 /// A place in a [`Block`].
@@ -27,8 +28,35 @@ pub enum Request {
     Call(u64),
     Record(u64),
     RecordRegister(usize),
-    RecordAccesses,
+    RecordAccess(usize),
+    RecordNewLine(NewLine),
+    RecordChange(Change),
+    ForgetLines(LineFilter),
+    SetValue(Change),
     CheckAccesses(u64),
+}
+
+/// What [`Block::record_new_line`] was given.
+#[derive(Clone, Copy, Debug)]
+pub struct NewLine {
+    pub number: usize,
+    pub bytes: u32,
+    pub filter: LineFilter,
+    pub word: u64,
+}
+
+/// What [`Block::record_change`] was given.
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub slot: u8,
+    pub value: NonZeroU32,
+    pub words: [u64; 2],
+}
+
+impl Request {
+    fn is_plain_record(&self) -> bool {
+        matches!(self, Self::Record(_) | Self::RecordRegister(_) | Self::RecordAccess(_))
+    }
 }
 
 /// What a tool asked of one block, in the order of the points.
@@ -41,7 +69,35 @@ impl Requests {
         let mut block = Block { instructions, module, requests: Vec::new() };
         tool.instrument(&mut block);
         block.requests.sort_by_key(|request| request.0);
-        Self(block.requests)
+        let requests = Self(block.requests);
+        if requests.words() > 0 { requests.unfiltered() } else { requests }
+    }
+
+    /// Makes all records plain.
+    pub fn unfiltered(self) -> Self {
+        let (mut plain, mut has_forgotten) = (Vec::with_capacity(self.0.len()), false);
+        for (point, request) in self.0 {
+            let mut add = |requests: &[Request]| plain.extend(requests.iter().map(|&request| (point, request)));
+            match request {
+                Request::RecordNewLine(NewLine { number, filter, word, .. }) => {
+                    if !std::mem::replace(&mut has_forgotten, true) {
+                        add(&[Request::ForgetLines(filter)]);
+                    }
+                    add(&[Request::Record(word), Request::RecordAccess(number)]);
+                }
+                Request::RecordChange(change @ Change { words: [first, second], .. }) => {
+                    add(&[Request::SetValue(change), Request::Record(first), Request::Record(second)]);
+                }
+                _ => add(&[request]),
+            }
+        }
+        Self(plain)
+    }
+
+    /// Whether an instruction after this one has a request that is served with spare registers.
+    pub fn needs_spares_after(&self, index: usize) -> bool {
+        let later = &self.0[self.0.partition_point(|request| request.0 <= Point::Before(index))..];
+        later.iter().any(|(_, request)| request.is_plain_record() || matches!(request, Request::RecordNewLine(_)))
     }
 
     pub fn at(&self, point: Point) -> impl Iterator<Item = Request> + Clone + '_ {
@@ -49,14 +105,9 @@ impl Requests {
         from.iter().take_while(move |request| request.0 == point).map(|request| request.1)
     }
 
-    /// How many words one run of the block records.
-    pub fn words(&self, instructions: &[Instruction]) -> usize {
-        let words = |&(point, request): &(Point, Request)| match (point, request) {
-            (Point::Before(index), Request::RecordAccesses) => operands(&instructions[index]).len(),
-            (_, Request::Record(_) | Request::RecordRegister(_)) => 1,
-            _ => 0,
-        };
-        self.0.iter().map(words).sum()
+    /// How many plain records one run of the block makes.
+    pub fn words(&self) -> usize {
+        self.0.iter().filter(|(_, request)| request.is_plain_record()).count()
     }
 }
 
@@ -122,7 +173,26 @@ impl<'a> Block<'a> {
 
     /// Records the address of each of the instruction's [`super::accesses`].
     pub fn record_accesses(&mut self, index: usize) {
-        self.before(index, Request::RecordAccesses);
+        for number in 0..operands(&self.instructions[index]).len() {
+            self.before(index, Request::RecordAccess(number));
+        }
+    }
+
+    /// Records the word and the address of one of them, unless its first `bytes` lie in the line that the last such
+    /// access to the same slot ended in. They must fit a line.
+    ///
+    /// This and [`Self::record_change`] are *filtered* records. What is left out always repeats something in the same
+    /// call of [`Tool::recorded`], but not all that repeats is left out. A block that has plain records too leaves
+    /// nothing out, and this request there makes the filter forget all lines.
+    pub fn record_new_line(&mut self, index: usize, number: usize, bytes: u32, filter: LineFilter, word: u64) {
+        assert!(number < operands(&self.instructions[index]).len(), "the instruction has no access {number}");
+        assert!((1..=filter.line).contains(&bytes), "{bytes} bytes do not fit a line");
+        self.before(index, Request::RecordNewLine(NewLine { number, bytes, filter, word }));
+    }
+
+    /// Puts the value in the slot and records the words, unless the slot has that value already.
+    pub fn record_change(&mut self, index: usize, slot: u8, value: NonZeroU32, words: [u64; 2]) {
+        self.before(index, Request::RecordChange(Change { slot, value, words }));
     }
 
     /// Checks each of the instruction's [`super::accesses`] that may be to the heap, and calls [`Tool::forbidden`]

@@ -6,6 +6,7 @@
 
 mod accesses;
 mod block;
+mod filter;
 mod records;
 mod shadow;
 
@@ -18,7 +19,9 @@ use crate::memory::BadAccess;
 pub use accesses::{Access, accesses};
 pub(crate) use accesses::{Operand, operands};
 pub use block::{Block, Point};
-pub(crate) use block::{Request, Requests};
+pub(crate) use block::{Change, NewLine, Request, Requests};
+pub(crate) use filter::Latest;
+pub use filter::LineFilter;
 pub(crate) use records::Records;
 pub(crate) use shadow::SHADOW;
 pub use shadow::Shadow;

@@ -20,6 +20,9 @@ impl Records {
     /// Starts an empty buffer, and forgets whatever else the cursor was used for.
     pub fn rewind(&self, context: &mut Context) {
         context.log_cursor = self.start().unwrap_or(FULL);
+        if self.0.is_some() {
+            context.latest.forget();
+        }
     }
 
     fn start(&self) -> Option<u64> {
@@ -37,7 +40,7 @@ impl Records {
             let words =
                 unsafe { std::slice::from_raw_parts(start as *const u64, (context.log_cursor - start) as usize / 8) };
             tool.recorded(thread, words);
-            context.log_cursor = start;
+            self.rewind(context);
         }
     }
 

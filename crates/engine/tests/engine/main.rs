@@ -6,6 +6,7 @@ mod open;
 mod outcomes;
 mod probes;
 mod seal;
+mod sifter;
 mod watcher;
 
 use std::path::Path;

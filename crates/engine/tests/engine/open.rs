@@ -10,6 +10,7 @@ use probity_engine::tool::{Block, Tool};
 use tempfile::TempDir;
 
 use crate::Program;
+use crate::sifter::Sifter;
 use crate::watcher::Watcher;
 
 struct Nothing;
@@ -26,6 +27,10 @@ static HOST: extern "C" fn() = {
     extern "C" fn host() {
         match open::hosted() {
             Some(host) if host.settings().is_empty() => host.run(Box::new(Nothing)),
+            Some(host) if host.settings().as_encoded_bytes().ends_with(b"sifted") => {
+                let sifter = Sifter { log: host.settings().into(), ..Sifter::default() };
+                host.run(Box::new(sifter))
+            }
             Some(host) => {
                 let watcher = Watcher::new(host.settings().into());
                 host.run(Box::new(watcher))
@@ -49,10 +54,15 @@ fn watched(program: &Program, mode: Mode, log: &OsStr) -> Command {
 /// Gives what the watcher said.
 fn check(source: &str, flags: &[&str], inputs: &[&[u8]]) -> String {
     let program = Program::compile(source, flags);
-    let log = program.folder.path().join("log");
+    let [log, sifted] = ["log", "sifted"].map(|name| program.folder.path().join(name));
     for input in inputs {
         let native = output(Command::new(&program.target.program), input);
-        for (mode, log) in [(Mode::Jit, "".as_ref()), (Mode::Jit, log.as_ref()), (Mode::Interpret, "".as_ref())] {
+        for (mode, log) in [
+            (Mode::Jit, "".as_ref()),
+            (Mode::Jit, log.as_ref()),
+            (Mode::Jit, sifted.as_ref()),
+            (Mode::Interpret, "".as_ref()),
+        ] {
             assert_eq!(output(watched(&program, mode, log), input), native, "{mode:?} {log:?} on {input:?}");
         }
     }
@@ -98,6 +108,18 @@ fn a_tool_sees_exactly_what_runs() {
     let sum = 2003 * 0x50_0000_u64 + 4 * 500_500 + 3 * 1000 + 2 * 0xf8 + 4090;
     let expected = format!("Exit(0) [4010, 999] [0, 1] (2003, {sum}) 1 [(500010, 4), (500ffa, 1)]\n");
     assert_eq!(fs::read_to_string(log).unwrap(), expected.repeat(2));
+}
+
+#[test]
+fn filters_leave_out_only_what_repeats() {
+    let program = Program::compile("counted.S", &["-nostdlib", "-static", "-Wl,-Tdata=0x500000"]);
+    let log = program.folder.path().join("sifted");
+    let [[news, records], [all_news, all_records]] = [Mode::Jit, Mode::Interpret].map(|mode| {
+        assert!(output(watched(&program, mode, log.as_ref()), b"").status.success());
+        let said = fs::read_to_string(&log).unwrap();
+        <[u64; 2]>::try_from(Vec::from_iter(said.split(' ').map(|count| count.parse().unwrap()))).unwrap()
+    });
+    assert_eq!([news, records, all_records], [all_news, all_news, 4010 + 2003]);
 }
 
 #[test]

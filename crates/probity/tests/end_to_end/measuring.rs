@@ -98,6 +98,17 @@ fn misses_are_those_of_cachegrind() {
     project.probity("cache --json no/such -- ./prog").exits(125).says("cannot write \"no/such\"");
 }
 
+#[test]
+fn repeats_displace_lines_that_the_filter_remembers() {
+    // Each pass reads one line, and then clears 16 others, twice what the cache holds.
+    let source = "static char near[64] __attribute__((aligned(64))), far[1024] __attribute__((aligned(64)));\n\
+        int main(void) { for (int i = 0; i < 100; i++) { char *to = far; long count = sizeof far;\n\
+        __asm__ volatile(\"movb %0, %%al; jmp 1f; 1:\" : : \"m\"(near[0]) : \"rax\");\n\
+        __asm__ volatile(\"rep stosb\" : \"+D\"(to), \"+c\"(count) : \"a\"(0) : \"memory\"); } }\n";
+    let misses = json(&Project::new(source, "-O1"), "cache --D1 512,2,64 -- ./prog");
+    assert_eq!([3, 4].map(|line| row(&misses["lines"], "line", line)["d1_misses"].as_u64().unwrap() / 100), [1, 16]);
+}
+
 fn instructions(shown: &str) -> Vec<&str> {
     shown.lines().filter(|line| line.trim_start().starts_with("0x")).collect()
 }

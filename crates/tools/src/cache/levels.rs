@@ -1,189 +1,143 @@
 //! The simulated caches: least recently used lines go, and a write that misses brings its line in.
-//!
-//! Nearly every access hits the first level, so a hit takes no search and no reordering. A table of hints says where
-//! a line was last found, and each way keeps the time of its last use.
 
-use super::shape::{MOST_FIRST_LINES, Shape, Shapes};
+use std::num::NonZeroU64;
 
-const SLOTS: usize = 2 * MOST_FIRST_LINES as usize;
-/// Sets the instruction cache's tags apart. It is above every address.
-const CODE: u64 = 1 << 50;
-
-#[derive(Clone, Copy)]
-struct Sets {
-    count: u64,
-    ways: usize,
-    shift: u32,
-}
-
-impl Sets {
-    fn new(shape: Shape) -> Self {
-        Self { count: shape.lines() / shape.ways, ways: shape.ways as usize, shift: shape.line.ilog2() }
-    }
-
-    /// The first way of a line's set.
-    #[inline]
-    fn place(&self, line: u64) -> usize {
-        let set = if self.count & (self.count - 1) == 0 { line & (self.count - 1) } else { line % self.count };
-        set as usize * self.ways
-    }
-}
-
-/// Both first-level caches: the ways for data, then those for instructions.
-pub struct FirstLevel {
-    hints: [u16; SLOTS],
-    tags: [u64; SLOTS],
-    used: [u64; SLOTS],
-}
-
-impl FirstLevel {
-    /// Uses the line if both tags are its own and the hint is right.
-    #[inline(always)]
-    pub fn hits(&mut self, first_tag: u64, last_tag: u64, now: u64) -> bool {
-        let way = usize::from(self.hints[usize::from(first_tag as u16)]);
-        let hits = self.tags[way] == last_tag && first_tag == last_tag;
-        if hits {
-            self.used[way] = now;
-        }
-        hits
-    }
-}
+use super::first::FirstLevel;
+use super::recency::{Sets, promote};
+use super::shape::Shapes;
+use super::words::LONGEST_ACCESS;
 
 pub struct Levels {
-    pub first: Box<FirstLevel>,
-    /// Counts accesses.
-    pub now: u64,
-    /// For data, and for instructions.
-    first_sets: [Sets; 2],
-    last_sets: Sets,
-    /// Each set's lines, the most recent first. They are inverted, so that untouched memory holds none.
-    last: Vec<u64>,
+    pub first: FirstLevel,
+    pub last: LastLevel,
     /// Of a longer access only this much is simulated, so that it touches at most two lines.
     longest: u64,
 }
 
 impl Levels {
-    pub fn new(Shapes { i1, d1, ll }: Shapes) -> Self {
+    pub fn new(shapes @ Shapes { i1, d1, ll }: Shapes) -> Self {
+        let sets = Sets::new(ll.sets().get() as usize, ll.ways as usize);
         Self {
-            first: Box::new(FirstLevel { hints: [0; SLOTS], tags: [u64::MAX; SLOTS], used: [0; SLOTS] }),
-            now: 0,
-            first_sets: [d1, i1].map(Sets::new),
-            last_sets: Sets::new(ll),
-            last: vec![0; ll.lines() as usize],
-            longest: i1.line.min(d1.line).min(ll.line),
+            first: FirstLevel::new(shapes),
+            last: LastLevel {
+                sets,
+                latest: vec![0; ll.sets().get() as usize],
+                count: ll.sets(),
+                shift: ll.line.ilog2(),
+            },
+            longest: i1.line.min(d1.line).min(ll.line).min(LONGEST_ACCESS),
         }
-    }
-
-    /// A data address shifted right by this is its tag.
-    pub fn shift(&self) -> u32 {
-        self.first_sets[0].shift
-    }
-
-    pub fn code_line(&self, address: u64) -> u64 {
-        address >> self.first_sets[1].shift
-    }
-
-    /// The address that has the tag of this code, if it is shifted as data is.
-    pub fn code_as_data(&self, address: u64) -> u64 {
-        (self.code_line(address) | CODE) << self.shift()
     }
 
     /// From an access's first byte to its last.
     pub fn extent(&self, bytes: u32) -> u64 {
         u64::from(bytes).clamp(1, self.longest) - 1
     }
+}
 
-    /// Whether an access hits the first level. One to two lines misses if either does.
-    #[inline]
-    pub fn hits_first(&mut self, is_code: bool, address: u64, extent: u64) -> bool {
-        let shift = self.first_sets[usize::from(is_code)].shift;
-        let (line, next) = (address >> shift, address.wrapping_add(extent) >> shift);
-        self.use_first(is_code, line) & (line == next || self.use_first(is_code, next))
+/// It is too large for the real caches. Its lines are inverted, so that none is 0.
+pub struct LastLevel {
+    sets: Sets,
+    /// A copy of each set's first line, which takes far less room.
+    latest: Vec<u64>,
+    count: NonZeroU64,
+    shift: u32,
+}
+
+impl LastLevel {
+    /// An access to two lines misses if either does.
+    #[inline(always)]
+    pub fn misses(&mut self, address: u64, extent: u64) -> bool {
+        let (line, next) = (address >> self.shift, address.wrapping_add(extent) >> self.shift);
+        self.misses_line(line) | (line != next && self.misses_line(next))
     }
 
-    /// The same for the last level.
-    #[inline]
-    pub fn hits_last(&mut self, address: u64, extent: u64) -> bool {
-        let (line, next) = (address >> self.last_sets.shift, address.wrapping_add(extent) >> self.last_sets.shift);
-        self.use_last(line) & (line == next || self.use_last(next))
-    }
-
-    /// Reads the last level's sets for these addresses, so that the real caches fetch them all at once.
-    pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
-        let sets = self.last_sets;
-        let places = addresses.map(|address| sets.place(address >> sets.shift));
-        std::hint::black_box(places.fold(0, |all, place| all ^ self.last[place]));
-    }
-
-    #[inline]
-    fn use_first(&mut self, is_code: bool, line: u64) -> bool {
-        self.now += 1;
-        let tag = if is_code { line | CODE } else { line };
-        let first = &mut *self.first;
-        if first.hits(tag, tag, self.now) {
-            return true;
+    /// Reads what these addresses will need, so that the real caches fetch it all at once.
+    #[inline(always)]
+    pub fn warm(&mut self, addresses: impl Iterator<Item = u64>) {
+        let mut all = 0;
+        for address in addresses {
+            let line = address >> self.shift;
+            let index = self.index(line);
+            let start = std::hint::select_unpredictable(self.latest[index] == !line, 0, index * self.sets.length);
+            all ^= self.sets.all()[start];
         }
-        let sets = self.first_sets[usize::from(is_code)];
-        let start = sets.place(line) + if is_code { SLOTS / 2 } else { 0 };
-        let set = start..start + sets.ways;
-        // The least of these keys is the line's own way, or else the oldest. No branch depends on the data.
-        let ways = first.tags[set.clone()].iter().zip(&first.used[set]).zip(0..);
-        let key = |((&held, &used), way): ((&u64, &u64), u64)| (u64::from(held != tag) * (used + 1)) << 10 | way;
-        let least = ways.map(key).fold(u64::MAX, u64::min);
-        let way = start + (least & 1023) as usize;
-        (first.hints[usize::from(tag as u16)], first.tags[way], first.used[way]) = (way as u16, tag, self.now);
-        least >> 10 == 0
+        std::hint::black_box(all);
     }
 
-    #[inline]
-    fn use_last(&mut self, line: u64) -> bool {
-        let mut moved = !line;
-        for way in &mut self.last[self.last_sets.place(line)..][..self.last_sets.ways] {
-            moved = std::mem::replace(way, moved);
-            if moved == !line {
-                return true;
-            }
+    #[inline(always)]
+    fn index(&self, line: u64) -> usize {
+        (if self.count.is_power_of_two() { line & (self.count.get() - 1) } else { line % self.count }) as usize
+    }
+
+    #[inline(always)]
+    fn misses_line(&mut self, line: u64) -> bool {
+        let index = self.index(line);
+        if self.latest[index] == !line {
+            return false;
         }
-        false
+        self.latest[index] = !line;
+        let set = self.sets.set(index);
+        promote(set, !line) == set.len()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::shape::Shape;
+    use super::super::words::Word;
     use super::*;
 
     /// Lines in the order of their last use.
     struct Plain(Shape, Vec<u64>);
 
     impl Plain {
-        fn access(&mut self, address: u64, extent: u64) -> bool {
+        fn misses(&mut self, address: u64, extent: u64) -> bool {
             let Self(shape, order) = self;
-            let sets = shape.lines() / shape.ways;
             let mut hits = true;
             for line in address / shape.line..=(address + extent) / shape.line {
-                let set = order.iter().rev().filter(|&other| other % sets == line % sets);
+                let set = order.iter().rev().filter(|&&other| other % shape.sets() == line % shape.sets());
                 hits &= set.take(shape.ways as usize).any(|&other| other == line);
                 order.retain(|&other| other != line);
                 order.push(line);
             }
-            hits
+            !hits
         }
     }
 
     #[test]
     fn agrees_with_lists_of_lines() {
         let mut random = fastrand::Rng::with_seed(3);
-        for shapes in [["512,2,64", "768,4,32", "3072,3,128"], ["64,1,16", "512,8,64", "2048,4,64"]] {
+        for shapes in [
+            ["512,2,64", "768,4,32", "3072,3,128"],
+            ["64,1,16", "512,8,64", "2048,4,64"],
+            ["1024,8,64", "3072,12,64", "2048,4,64"],
+            ["512,16,32", "1024,8,32", "2048,4,64"],
+            ["1024,4,64", "2560,20,64", "2048,4,64"],
+        ] {
             let [i1, d1, ll] = shapes.map(|shape| shape.parse().unwrap());
             let mut levels = Levels::new(Shapes { i1, d1, ll });
             let [mut code, mut data, mut last] = [i1, d1, ll].map(|shape| Plain(shape, Vec::new()));
-            for _ in 0..20_000 {
-                // Lines that are 4 MiB apart share a hint.
-                let (is_code, address) = (random.bool(), random.u64(..1500) + (random.u64(..3) << 22));
-                let extent = levels.extent(random.u32(..40));
-                let first = if is_code { &mut code } else { &mut data };
-                assert_eq!(levels.hits_first(is_code, address, extent), first.access(address, extent));
-                assert_eq!(levels.hits_last(address, extent), last.access(address, extent));
+            for _ in 0..30 {
+                let (mut words, mut expected) = (Vec::new(), Vec::new());
+                for index in 0..random.usize(..1200) {
+                    // Some lines differ only in their highest bits.
+                    let (is_code, address) = (random.bool(), random.u64(..1500) + (random.u64(..3) << 45));
+                    let extent = if is_code { 0 } else { levels.extent(random.u32(..40)) };
+                    let fetch = [Word::fetch(index).0, levels.first.code_key(address)];
+                    words.push(if is_code { fetch } else { [Word::access(index, extent).0, address] });
+                    expected
+                        .extend(if is_code { &mut code } else { &mut data }.misses(address, extent).then_some(index));
+                    assert_eq!(levels.last.misses(address, extent), last.misses(address, extent));
+                }
+                let (mut start, end, mut found) = (0, words.len(), Vec::new());
+                words.extend([[Word::repeat(7).0, 0], [random.u64(..), random.u64(..)]]);
+                while start < end {
+                    let (done, misses) = levels.first.simulate(&words[start..]);
+                    found.extend(misses.iter().map(|&index| start + usize::from(index)));
+                    start += done;
+                }
+                assert_eq!((start, found), (end, expected), "{shapes:?}");
             }
         }
     }

@@ -1,25 +1,34 @@
 //! Cache simulation, by Cachegrind's rules.
 //!
-//! Each word that a block records is one *step*: a fetch from a line of code, or an access to data. A fetch records
-//! its step's number, inverted; an access records its address, and is the step after the one before. So one loop
-//! serves both, with no branch but for a miss.
+//! Translated code drops the fetches and accesses that go to the latest line of their set, which are most. The first
+//! level takes the others in batches, and only its misses go on to the last level and are counted for their
+//! instructions.
 
+mod first;
 mod levels;
+mod recency;
 mod report;
 mod shape;
+mod words;
+
+use std::num::NonZeroU32;
 
 use probity_engine::iced_x86::Register;
-use probity_engine::tool::{Access, Block, Ending, Guest, Tool, accesses};
+use probity_engine::tool::{Access, Block, Ending, Guest, LineFilter, Tool, accesses};
 use probity_model::gpr::{RCX, RDI, RSI};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::counting::{Blocks, Row, Tally, is_repeated};
 use crate::results::{ResultFolder, Slot};
+use first::BATCH;
 use levels::Levels;
 pub use report::CacheReport;
 pub use shape::{BadShape, Shape, Shapes};
+use words::{Record, Word};
 
-const MOST_WAITING: usize = 256;
+/// So many passes of a repeated string instruction are simulated at once.
+const PASSES: u64 = 256;
 
 /// For fetches, reads and writes: how many there were, how many missed the first level, and how many the last.
 type Events = [u64; 9];
@@ -57,7 +66,7 @@ enum Step {
     Element(Kind, u8),
 }
 
-/// What the loop needs only after a miss.
+/// What is needed only after a miss.
 struct Detail {
     step: Step,
     instruction: usize,
@@ -69,17 +78,32 @@ pub struct Simulator {
     slot: Slot,
     blocks: Blocks,
     levels: Levels,
-    /// For each step, what to add to its word for an address with the tag of its last byte.
-    addends: Vec<u64>,
+    /// By step.
     details: Vec<Detail>,
-    /// The step, address and extent of each miss that the last level has yet to see.
-    misses: Vec<(usize, u64, u64)>,
+    filter: LineFilter,
+    /// One less than the slots that the lines of code are spread over. All lines of a set share one.
+    code_slots: u8,
+    code_line: u64,
+    /// A number for each line of code.
+    code_lines: FxHashMap<u64, NonZeroU32>,
+    /// The records for some passes of a repeat.
+    passes: Vec<Record>,
 }
 
 impl CacheJob {
     pub(crate) fn tool(self) -> Simulator {
-        let (slot, levels) = (self.results.slot(), Levels::new(self.shapes));
-        Simulator { slot, blocks: Blocks::new(), levels, addends: Vec::new(), details: Vec::new(), misses: Vec::new() }
+        let Shapes { i1, d1, .. } = self.shapes;
+        Simulator {
+            slot: self.results.slot(),
+            blocks: Blocks::new(),
+            levels: Levels::new(self.shapes),
+            details: Vec::new(),
+            filter: LineFilter::new(d1.line, d1.sets().get()),
+            code_slots: ((1_u64 << i1.sets().trailing_zeros()) - 1) as u8,
+            code_line: i1.line,
+            code_lines: FxHashMap::default(),
+            passes: Vec::new(),
+        }
     }
 }
 
@@ -88,17 +112,40 @@ fn kind_of(access: &Access) -> Kind {
     if access.reads { Kind::Read } else { Kind::Write }
 }
 
+/// Simulates the records up to any repeat, and gives how many those are.
+fn simulate(levels: &mut Levels, details: &mut [Detail], records: &[Record]) -> usize {
+    let mut start = 0;
+    loop {
+        let (done, misses) = levels.first.simulate(&records[start..]);
+        levels.last.warm(misses.iter().map(|&index| records[start + usize::from(index)][1]));
+        for &index in misses {
+            let [word, address] = records[start + usize::from(index)];
+            let (detail, extent) = (&mut details[Word(word).step()], Word(word).extent());
+            let address = if let Step::Fetch(code) = detail.step { code } else { address };
+            detail.counts[1] += 1;
+            if levels.last.misses(address, extent) {
+                detail.counts[2] += 1;
+            }
+        }
+        start += done;
+        if done < BATCH {
+            return start;
+        }
+    }
+}
+
 impl Simulator {
-    fn add_step(&mut self, step: Step, instruction: usize, addend: u64) {
-        self.addends.push(addend);
+    /// Gives its number.
+    fn add_step(&mut self, step: Step, instruction: usize) -> usize {
         self.details.push(Detail { step, instruction, counts: [0; 3] });
+        self.details.len() - 1
     }
 
-    /// Adds a step that records its own number, and has the tag of this address.
-    fn add_numbered(&mut self, block: &mut Block, [first, index]: [usize; 2], step: Step, address: u64) {
-        let word = !(self.addends.len() as u64);
-        block.record(index, word);
-        self.add_step(step, first + index, address.wrapping_sub(word));
+    fn add_fetch(&mut self, block: &mut Block, [first, index]: [usize; 2], address: u64) {
+        let (line, next) = (address / self.code_line, NonZeroU32::MIN.saturating_add(self.code_lines.len() as u32));
+        let word = Word::fetch(self.add_step(Step::Fetch(address), first + index));
+        let (number, key) = (*self.code_lines.entry(line).or_insert(next), self.levels.first.code_key(address));
+        block.record_change(index, line as u8 & self.code_slots, number, [word.0, key]);
     }
 
     fn add_repeat(&mut self, block: &mut Block, [first, index]: [usize; 2]) {
@@ -106,10 +153,10 @@ impl Simulator {
         let (operands, is_followed) = (accesses(instruction), index + 1 < block.instructions().len());
         let step =
             Step::Repeat { operands: operands.len() as u8, compares: instruction.rflags_written() != 0, is_followed };
-        // No line has this tag, so the step always leaves the loop.
-        self.add_numbered(block, [first, index], step, u64::MAX);
+        // With the plain records that follow, this makes the filter forget the lines that the passes may displace.
+        block.record_new_line(index, 0, 1, self.filter, Word::repeat(self.add_step(step, first + index)).0);
         for access in operands {
-            self.add_step(Step::Element(kind_of(&access), access.bytes as u8), first + index, 0);
+            self.add_step(Step::Element(kind_of(&access), access.bytes as u8), first + index);
         }
         block.record_register(index, RCX);
         block.record_accesses(index);
@@ -117,45 +164,6 @@ impl Simulator {
             let only_loads = instruction.op0_register() != Register::None && instruction.rflags_written() == 0;
             block.record_register(index + 1, RCX);
             block.record_register(index + 1, if only_loads { RSI } else { RDI });
-        }
-    }
-
-    /// Runs through the words that hit. Gives how many did, and the step of the one after them or else of the last.
-    #[inline(never)]
-    fn skip_hits(&mut self, words: &[u64], mut step: usize) -> (usize, usize) {
-        let (shift, now) = (self.levels.shift(), self.levels.now);
-        let (first, addends) = (&mut *self.levels.first, &self.addends[..]);
-        self.levels.now += words.len() as u64;
-        for (index, &word) in words.iter().enumerate() {
-            let is_numbered = (word as i64) < 0;
-            step = std::hint::select_unpredictable(is_numbered, !word as usize, step.wrapping_add(1));
-            let Some(addend) = addends.get(step) else { return (index, step) };
-            let last = word.wrapping_add(*addend);
-            let start = std::hint::select_unpredictable(is_numbered, last, word);
-            if !first.hits(start >> shift, last >> shift, now + 1 + index as u64) {
-                return (index, step);
-            }
-        }
-        (words.len(), step)
-    }
-
-    #[inline]
-    fn simulate(&mut self, step: usize, is_code: bool, address: u64, extent: u64) {
-        if !self.levels.hits_first(is_code, address, extent) {
-            self.misses.push((step, address, extent));
-            if self.misses.len() == MOST_WAITING {
-                self.settle_misses();
-            }
-        }
-    }
-
-    /// The last level is too large for the real caches, so it is cheaper to visit it for many misses at once.
-    fn settle_misses(&mut self) {
-        self.levels.warm(self.misses.iter().map(|&(_, address, _)| address));
-        for (step, address, extent) in self.misses.drain(..) {
-            let counts = &mut self.details[step].counts;
-            counts[1] += 1;
-            counts[2] += u64::from(!self.levels.hits_last(address, extent));
         }
     }
 
@@ -176,10 +184,13 @@ impl Simulator {
         let reached =
             |start: &u64| after.get(1).is_none_or(|end| start.wrapping_add(passes.wrapping_mul(size)) == *end);
         let stride = if starts.iter().any(reached) { size } else { size.wrapping_neg() };
-        for pass in 0..passes {
-            for (operand, start) in starts.iter().enumerate() {
-                self.simulate(step + 1 + operand, false, start.wrapping_add(pass.wrapping_mul(stride)), size - 1);
+        for from in (0..passes).step_by(PASSES as usize) {
+            self.passes.clear();
+            for offset in (from..passes.min(from + PASSES)).map(|pass| pass.wrapping_mul(stride)) {
+                let record = |(start, step): (&u64, _)| [Word::access(step, size - 1).0, start.wrapping_add(offset)];
+                self.passes.extend(starts.iter().zip(step + 1..).map(record));
             }
+            simulate(&mut self.levels, &mut self.details, &self.passes);
         }
         self.details[step].counts[0] += if passes == count { passes } else { passes.saturating_sub(1) };
         self.details[step + 1..][..starts.len()].iter_mut().for_each(|element| element.counts[0] += passes);
@@ -218,42 +229,28 @@ impl Tool for Simulator {
         let mut fetched = None;
         for (index, instruction) in block.instructions().iter().enumerate() {
             for address in [instruction.ip(), instruction.next_ip() - 1] {
-                let line = self.levels.code_line(address);
-                if fetched.replace(line) != Some(line) {
-                    self.add_numbered(block, [first, index], Step::Fetch(address), self.levels.code_as_data(address));
+                let line = Some(address / self.code_line);
+                if std::mem::replace(&mut fetched, line) != line {
+                    self.add_fetch(block, [first, index], address);
                 }
             }
             if is_repeated(instruction) {
                 self.add_repeat(block, [first, index]);
                 continue;
             }
-            let accesses = accesses(instruction);
-            if !accesses.is_empty() {
-                block.record_accesses(index);
-            }
-            for access in accesses {
-                self.add_step(Step::Data(kind_of(&access)), first + index, self.levels.extent(access.bytes));
+            for (number, access) in accesses(instruction).iter().enumerate() {
+                let extent = self.levels.extent(access.bytes);
+                let word = Word::access(self.add_step(Step::Data(kind_of(access)), first + index), extent);
+                block.record_new_line(index, number, extent as u32 + 1, self.filter, word.0);
             }
         }
     }
 
     fn recorded(&mut self, _: u64, mut words: &[u64]) {
-        let mut step = 0;
         loop {
-            let hits;
-            (hits, step) = self.skip_hits(words, step);
-            let Some((&word, rest)) = words[hits..].split_first() else { return };
-            words = rest;
-            match self.details.get(step).map(|detail| detail.step) {
-                Some(Step::Fetch(address)) => self.simulate(step, true, address, 0),
-                Some(Step::Data(_)) => self.simulate(step, false, word, self.addends[step]),
-                Some(Step::Repeat { operands, .. }) => {
-                    words = self.repeat(step, words).unwrap_or_default();
-                    step += usize::from(operands);
-                }
-                // An address in the kernel's half, whose access faults.
-                Some(Step::Element(..)) | None => {}
-            }
+            let done = simulate(&mut self.levels, &mut self.details, words.as_chunks().0);
+            let [word, _, rest @ ..] = &words[2 * done..] else { return };
+            words = self.repeat(Word(*word).step(), rest).unwrap_or_default();
         }
     }
 
@@ -268,7 +265,6 @@ impl Tool for Simulator {
     fn forked(&mut self) {
         self.slot.forked();
         self.blocks.clear();
-        self.settle_misses();
         self.details.iter_mut().for_each(|detail| detail.counts = [0; 3]);
     }
 
@@ -276,7 +272,6 @@ impl Tool for Simulator {
         if let Ending::Signal(signal) = ending {
             self.signalled(signal, guest);
         }
-        self.settle_misses();
         self.slot.leave(&ProcessMisses(Tally { modules: self.blocks.names.modules(), rows: self.rows() }));
     }
 }

@@ -1,12 +1,13 @@
 //! The sizes of caches.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 const DESCRIPTIONS: &str = "/sys/devices/system/cpu/cpu0/cache";
-/// Sixteen bits number the lines of both first-level caches.
+/// Sixteen bits number the sets of both first-level caches.
 pub const MOST_FIRST_LINES: u64 = 1 << 15;
 const MOST_LINES: u64 = 1 << 26;
 const MOST_WAYS: u64 = 1024;
@@ -42,6 +43,10 @@ impl Shape {
 
     pub(super) fn lines(&self) -> u64 {
         self.size / self.line
+    }
+
+    pub(super) fn sets(&self) -> NonZeroU64 {
+        NonZeroU64::new(self.lines() / self.ways).expect("a cache has a set")
     }
 }
 
