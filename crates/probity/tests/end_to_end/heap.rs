@@ -77,7 +77,7 @@ fn check_obeys_suppressions_and_ends_as_the_command_does() {
 fn check_reports_each_crash_at_its_line() {
     let project = Project::new(DEFECTS, "");
     for ((place, _), input) in marked(DEFECTS).filter(|((kind, _), _)| kind != "hang").zip("rzonia".chars()) {
-        project.write("script", &format!("ulimit -c 0; echo {input} | ./prog; exit 0"));
+        project.write("script", format!("ulimit -c 0; echo {input} | ./prog; exit 0"));
         project.probity("check --json out.json -- sh script").exits(1).says("killed by SIG");
         assert_eq!(checked(&project), [place]);
     }
