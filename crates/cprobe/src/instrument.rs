@@ -15,7 +15,7 @@ use crate::parse::{Output, STACK_BYTES, parse};
 use crate::runtime::{Runtime, Target};
 use crate::{Error, Options, stores};
 
-/// The most bytes of preprocessed text that get probes. SQLite, all in one file, has a fortieth of it.
+/// The most bytes of preprocessed text that get probes.
 pub const LONGEST: usize = 128 << 20;
 
 /// An instrumented unit.

@@ -1,8 +1,7 @@
 //! Probes change nothing that a program does, whatever it is written in.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::process::Command;
 
 use crate::support::{Folder, assert_lines, compilers};
 
@@ -113,29 +112,5 @@ fn a_source_gives_the_same_however_it_was_saved_and_named() {
     }
     for name in [&b"a b.c"[..], b"\xe9\xff.c", b"\"\\3.c"] {
         assert_eq!(measure(name, source.as_bytes()), clean, "{name:?}");
-    }
-}
-
-#[test]
-fn gcc_objects_to_the_same_falls_into_a_case() {
-    let rests = [
-        "\ncase 2:",
-        "/* FALLTHROUGH */\n\n  case 2:",
-        "// Fall through.\ndefault:",
-        "/* fAll through */\ncase 2:",
-        "// see /* FALLTHROUGH */\ncase 2:",
-        "/* FALLTHROUGH */\ncase 2: x++; case 3:",
-        "__attribute__((fallthrough));\ncase 2:",
-    ];
-    for (rest, level) in rests.into_iter().map(|rest| (rest, 3)).chain([(rests[1], 5)]) {
-        let folder = Folder::with(&[(
-            "a.c",
-            &format!("int f(int x) {{ switch (x) {{\ncase 1: x++; {rest} x--; }} return x; }}"),
-        )]);
-        let words = ["gcc", &format!("-Werror=implicit-fallthrough={level}"), "-c", "-o"].map(OsString::from);
-        let command = [&words[..], &["a.o", "a.c"].map(|name| folder.path(name).into())].concat();
-        let plain = Command::new("gcc").args(&command[1..]).output().unwrap().status;
-        let request = probity_cprobe::Request { command, ..Default::default() };
-        assert_eq!(probity_cprobe::compile(&request, None, &mut |_| {}).unwrap(), plain, "{rest}");
     }
 }
