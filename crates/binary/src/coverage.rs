@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use probity_coverage::{Branch, Function, ModuleCoverage, Observed, SourceLine};
-use probity_model::ModuleAddress;
+use probity_model::{LoadedModule, ModuleAddress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::line_table::{LineTable, Row};
@@ -100,6 +100,19 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Observed) -> ModuleCo
     });
     module.lines.retain(|_, file| !file.is_empty());
     module
+}
+
+/// The instructions that make a line count as run, sorted. A line may have several.
+pub fn line_addresses(binary: &Binary, module: &LoadedModule) -> Vec<(ModuleAddress, SourceLine)> {
+    let table = LineTable::read(binary);
+    let mut all = Vec::new();
+    for (entry, shape) in shapes(binary, &Cfg::build(binary, &crate::under_test(module)), &[], &[]) {
+        let start = start_line(&table, entry);
+        let lines = lines(binary, &table, entry, &shape, start.as_ref());
+        all.extend(lines.into_iter().map(|(source, address)| (address, source.clone())));
+    }
+    all.sort_by_key(|&(address, _)| address);
+    all
 }
 
 /// How often each instruction ran: the count from each of these addresses up to the next.

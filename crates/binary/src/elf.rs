@@ -100,6 +100,13 @@ impl Binary {
         executable.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
     }
 
+    /// From the first page that is loaded to the end of the last segment's contents.
+    pub fn image_extent(&self) -> Span {
+        let loads = self.loads.iter().map(|(addresses, _)| addresses.clone());
+        let all = loads.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+        ModuleAddress(all.start.0 & !0xfff)..all.end
+    }
+
     /// Whether it has unwind tables or symbols, without which its functions cannot be told from data.
     pub fn has_function_bounds(&self) -> bool {
         self.segments(elf::PT_GNU_EH_FRAME).next().is_some()

@@ -155,6 +155,10 @@ impl Function {
 fn merge_lines(into: &mut Lines, from: &Lines) {
     for (file, lines) in from {
         let ours = into.entry(file.clone()).or_default();
+        if ours.is_empty() {
+            ours.clone_from(lines);
+            continue;
+        }
         for (&line, &covered) in lines {
             *ours.entry(line).or_default() |= covered;
         }

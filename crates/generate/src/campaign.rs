@@ -64,7 +64,8 @@ pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64
     (0..campaign.seats.len()).try_for_each(|seat| campaign.begin(seat))?;
     if campaign.session.clock.budget.is_some() {
         let symbolizer = &mut campaign.session.symbolizer;
-        campaign.session.estimate.symbolising = timed(|| symbolizer.coverage(modules, [])).1;
+        // Finding the lines that each test reaches costs as much again.
+        campaign.session.estimate.symbolising = 2 * timed(|| symbolizer.coverage(modules, [])).1;
     }
     let ending = loop {
         campaign.listen()?;
@@ -74,6 +75,8 @@ pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64
         }
     };
     campaign.pause()?;
+    let Counts { runs, covered, .. } = campaign.session.counts;
+    campaign.session.sample(runs, covered);
     Ok(ending)
 }
 
@@ -133,6 +136,14 @@ impl Campaign<'_, '_> {
         let session = &mut *self.session;
         match reply {
             Reply::Kept(case) => self.keep(seat, case)?,
+            Reply::Grew { runs, edges } => {
+                // The finder's own board may have moved on, and a search with one job must repeat exactly.
+                let others =
+                    (0..self.seats.len()).filter(|&other| other != seat).filter_map(|other| session.crew.link(other));
+                let counts = others.map(|link| link.board.counts()).chain(self.seats.iter().map(|seat| seat.past));
+                let counts = counts.fold(Counts { runs, covered: edges, ..Counts::default() }, Counts::plus);
+                session.sample(counts.runs, counts.covered);
+            }
             Reply::Unfit(case) => session.corpus.remove(&case),
             Reply::Failed(sighting) => {
                 session.corpus.remove(&sighting.case);

@@ -77,7 +77,7 @@ impl Estimate {
 
     /// Measuring the tests and writing the suite.
     pub fn after_observing(&self, new_tests: usize) -> Duration {
-        let each = 2 * self.choosing + WRITING_ONE_TEST;
+        let each = 3 * self.choosing + WRITING_ONE_TEST;
         FIXED + self.faulting + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
     }
 

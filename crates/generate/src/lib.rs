@@ -25,6 +25,7 @@ mod heap_defects;
 mod link;
 mod names;
 mod protocol;
+mod reach;
 mod request;
 mod session;
 mod source_coverage;

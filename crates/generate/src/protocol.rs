@@ -49,6 +49,8 @@ pub enum Order {
     /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
     /// [`Reply::Explained`].
     Explain { tests: Vec<Case>, reached: Vec<Probe>, effort: u64 },
+    /// Say what each of these tests reaches. Answered by [`Reply::Footprints`].
+    Footprints(Vec<Case>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +59,11 @@ pub enum Reply {
     CannotLoad(String),
     EndedEarly(EarlyEnd),
     Kept(Case),
+    /// The search has reached more edges, after this many of its runs.
+    Grew {
+        runs: u64,
+        edges: u64,
+    },
     Failed(Sighting),
     /// The case does not exit, and there is no more to say of it.
     Unfit(Case),
@@ -78,6 +85,7 @@ pub enum Reply {
         took: Duration,
     },
     Reviewed(Review),
+    Footprints(crate::worker::Footprints),
     Faulted(crate::worker::FaultFindings),
     Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }

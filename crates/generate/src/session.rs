@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use probity_binary::{Binary, Pointer, Symbolizer};
 use probity_model::{Case, LoadedModule, Target};
+use probity_report::{Reach, Sample, Timeline};
 use probity_suite::{Pool, Suite, SuiteFolder, Summary};
 
 use crate::board::Counts;
@@ -32,6 +33,9 @@ pub struct Session<'a> {
     /// Of this search.
     pub counts: Counts,
     pub notes: Vec<String>,
+    /// Of the earlier searches.
+    timeline: Timeline,
+    samples: Vec<Sample>,
     grammars: probity_search::Grammars,
     progress: &'a mut dyn FnMut(&Status),
 }
@@ -43,6 +47,12 @@ impl Session<'_> {
         let status = Status { phase, elapsed, runs, paths, edges, cases, suspects };
         (self.progress)(&status);
         status
+    }
+
+    /// Notes how far the search has got. Only a search that the clock ends has times, since any other repeats exactly.
+    pub fn sample(&mut self, runs: u64, edges: u64) {
+        let seconds = self.clock.budget.map(|_| self.clock.elapsed().as_secs_f64());
+        self.samples.push(Sample { runs, edges, seconds });
     }
 
     pub fn old_cases(&self) -> Vec<Case> {
@@ -63,6 +73,10 @@ pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<
     let mut notes = Vec::new();
     let grammars = request.grammars.load(&mut notes)?;
     let earlier = earlier.unwrap_or_default();
+    let timeline = Timeline::load(&request.out).unwrap_or_else(|error| {
+        notes.push(format!("the plot of coverage over time starts afresh: {error}"));
+        Timeline::default()
+    });
 
     let setup = Setup { target: target.clone(), modules: request.modules.clone(), poison: Vec::new() };
     let mut crew = Crew::new(setup, request.searchers());
@@ -92,6 +106,8 @@ pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<
         estimate: Estimate { jobs, timeout, startup, old_tests: earlier.tests.len(), ..Estimate::default() },
         counts: Counts::default(),
         notes,
+        timeline,
+        samples: Vec::new(),
         grammars,
         progress,
     };
@@ -114,8 +130,11 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules:
     let mut coverage =
         session.symbolizer.coverage(&faulted.modules, choice.reached.iter().chain(&faulted.reached).copied())?;
     crate::frontier::explain(session, &choice.tests, &choice.reached, &choice.modules, &mut coverage)?;
-    let source_probes = [choice.source_probes, faulted.source_probes].concat();
+    let source_probes = [&choice.source_probes[..], &faulted.source_probes].concat();
     crate::source_coverage::add(&mut coverage, &source_probes, &faulted.modules, &mut session.notes);
+    let reach = crate::reach::measure(session, &coverage, &choice.tests, &faulted)?.to_string();
+    session.timeline.add(&session.samples);
+    let timeline = session.timeline.to_string();
     let totals = coverage.totals();
     let grammars =
         crate::grammars::coverage(session.grammars, &Vec::from_iter(choice.tests.iter().map(|test| &test.case)));
@@ -127,7 +146,12 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules:
     summary.more.extend((!grammars.is_empty()).then(|| ("grammars".to_owned(), serde_json::json!(grammars))));
     let tests = choice.tests.into_iter().chain(faulted.tests).collect();
     let suite = Suite { target: session.target.clone(), tests, defects, summary };
-    folder.write(&suite, &[(probity_coverage::FILE_NAME, coverage.to_string().as_bytes())])?;
+    let files = [
+        (probity_coverage::FILE_NAME, &coverage.to_string()),
+        (Reach::FILE_NAME, &reach),
+        (Timeline::FILE_NAME, &timeline),
+    ];
+    folder.write(&suite, &files.map(|(name, text)| (name, text.as_bytes())))?;
 
     session.corpus.compact(&untried)?;
 

@@ -41,9 +41,14 @@ pub fn describe_place(place: &Place) -> String {
     })
 }
 
-/// Folds recursion, and leaves out the start-up code below the outermost frame under test.
+/// Leaves out the start-up code below the outermost frame under test.
+pub fn without_startup(stack: &[Frame]) -> &[Frame] {
+    stack.iter().rposition(|frame| frame.under_test).map_or(stack, |outermost| &stack[..=outermost])
+}
+
+/// Folds recursion.
 fn stack_rows(stack: &[Frame]) -> Vec<String> {
-    let stack = stack.iter().rposition(|frame| frame.under_test).map_or(stack, |outermost| &stack[..=outermost]);
+    let stack = without_startup(stack);
     let mut rows = Vec::new();
     let mut next = 0;
     while next < stack.len() && rows.len() < MOST_ROWS {

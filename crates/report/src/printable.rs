@@ -12,3 +12,9 @@ pub fn printable(text: &str) -> String {
     }
     shown
 }
+
+/// One line of text for an element or a quoted attribute of XML or HTML.
+pub fn markup(text: &str) -> String {
+    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

@@ -3,6 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use probity_coverage::source::{Decision, Gap, Part, Site, SourceCoverage, SourceFile};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::printable;
@@ -116,23 +117,59 @@ pub fn json(file: &SourceFile) -> Value {
             Part::Statement => {}
         }
     }
-    let decisions = file.decisions.iter().map(|((site, shape), decision)| {
+    json!({"functions": functions, "branches": branches, "decisions": decisions(file), "not_measured": unmeasured})
+}
+
+/// A decision, with what MC/DC still needs of it.
+#[derive(Serialize)]
+pub struct DecisionDetails<'a> {
+    line: u32,
+    function: &'a str,
+    formula: String,
+    conditions: Vec<ConditionDetails<'a>>,
+}
+
+#[derive(Serialize)]
+struct ConditionDetails<'a> {
+    text: &'a str,
+    constant: bool,
+    r#false: bool,
+    r#true: bool,
+    independent: bool,
+    needs: Vec<Need>,
+}
+
+#[derive(Serialize)]
+struct Need {
+    value: bool,
+    values: Option<String>,
+    reason: String,
+}
+
+pub fn decisions(file: &SourceFile) -> Vec<DecisionDetails<'_>> {
+    let details = file.decisions.iter().map(|((site, shape), decision)| {
         let gaps = decision.gaps(shape);
         let conditions = decision.conditions.iter().enumerate().map(|(index, condition)| {
-            let needs = gaps.iter().filter(|gap| gap.step.0 == index).map(|gap| {
-                let values = (!gap.needs.is_empty()).then(|| letters(gap));
-                json!({"value": gap.step.1, "values": values, "reason": gap.reason.to_string()})
+            let needs = gaps.iter().filter(|gap| gap.step.0 == index).map(|gap| Need {
+                value: gap.step.1,
+                values: (!gap.needs.is_empty()).then(|| letters(gap)),
+                reason: gap.reason.to_string(),
             });
-            json!({
-                "text": condition.text,
-                "constant": condition.constant,
-                "false": condition.seen[0],
-                "true": condition.seen[1],
-                "independent": condition.is_independent(),
-                "needs": Value::from_iter(needs),
-            })
+            ConditionDetails {
+                text: &condition.text,
+                constant: condition.constant,
+                r#false: condition.seen[0],
+                r#true: condition.seen[1],
+                independent: condition.is_independent(),
+                needs: needs.collect(),
+            }
         });
-        json!({"line": site.line, "function": site.function, "formula": formula(shape), "conditions": Value::from_iter(conditions)})
+        DecisionDetails {
+            line: site.line,
+            function: &site.function,
+            formula: formula(shape),
+            conditions: conditions.collect(),
+        }
     });
-    json!({"functions": functions, "branches": branches, "decisions": Value::from_iter(decisions), "not_measured": unmeasured})
+    details.collect()
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use probity_coverage::{Count, Coverage, Totals, Unmeasured};
 
-use crate::printable;
+use crate::{Report, printable};
 
-const MEASURES: [&str; 7] = ["lines", "functions", "blocks", "branches", "statements", "conditions", "mcdc"];
+pub const MEASURES: [&str; 7] = ["lines", "functions", "blocks", "branches", "statements", "conditions", "mcdc"];
 const MOST_FUNCTIONS: usize = 30;
 
 /// One line, such as `lines 9/10 (90.0%), functions 2/2 (100.0%), ...`. It leaves out what was not measured.
@@ -20,21 +20,25 @@ pub fn summary(totals: &Totals) -> String {
     if parts.is_empty() { "no code was measured".into() } else { parts.join(", ") }
 }
 
-fn counts(totals: &Totals) -> [Count; 7] {
+/// In the order of [`MEASURES`].
+pub fn counts(totals: &Totals) -> [Count; 7] {
     [totals.lines, totals.functions, totals.blocks, totals.branches, totals.statements, totals.conditions, totals.mcdc]
 }
 
 /// Rounded down, so that 100% means all.
-fn percent(count: Count) -> String {
+pub fn percent(count: Count) -> String {
     let tenths = count.covered * 1000 / count.total;
     format!("{}.{}%", tenths / 10, tenths % 10)
 }
 
-pub struct Report<'a>(pub &'a Coverage);
+pub struct Tables<'a>(pub &'a Report);
 
-impl Display for Report<'_> {
+impl Display for Tables<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let coverage = self.0;
+        let coverage = &self.0.coverage;
+        if let Some(changes) = &self.0.changes {
+            writeln!(out, "Only the lines that changed since {} count.\n", printable(&changes.base))?;
+        }
         let modules = coverage.modules.iter().map(|(name, module)| (name.as_str(), module.totals()));
         if !coverage.modules.is_empty() {
             write_table(out, "module", modules)?;
@@ -46,11 +50,24 @@ impl Display for Report<'_> {
             let heading = if folder.is_empty() { "file".into() } else { format!("file in {folder}") };
             write_table(out, &heading, files.iter().map(|(file, &totals)| (&file[folder.len()..], totals)))?;
         }
+        if self.0.changes.is_some() {
+            write_missed_lines(out, coverage, folder)?;
+        }
         write_uncovered(out, coverage, folder)?;
         crate::frontier::write_text(out, coverage, folder)?;
         crate::source::write_text(out, &coverage.source, folder)?;
 
         writeln!(out, "Total: {}", summary(&coverage.totals()))?;
+        write!(out, "{}", Remarks(coverage))
+    }
+}
+
+/// What the totals do not hold, one sentence a line.
+pub struct Remarks<'a>(pub &'a Coverage);
+
+impl Display for Remarks<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let coverage = self.0;
         crate::source::write_remarks(out, &coverage.source)?;
         for (name, module) in &coverage.modules {
             let Unmeasured { lines, functions, blocks, branches } = &module.unmeasured;
@@ -70,7 +87,7 @@ impl Display for Report<'_> {
 }
 
 /// The deepest folder that holds all the files, with its last slash; empty if that is the root.
-fn common_folder<'a>(mut files: impl Iterator<Item = &'a str> + Clone) -> &'a str {
+pub fn common_folder<'a>(mut files: impl Iterator<Item = &'a str> + Clone) -> &'a str {
     let all = files.clone();
     let first = files.next().unwrap_or_default();
     let mut folders = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
@@ -125,4 +142,16 @@ fn write_uncovered(out: &mut Formatter<'_>, coverage: &Coverage, folder: &str) -
         writeln!(out, "         ... and {} more; --format json lists them all", uncovered.len() - MOST_FUNCTIONS)?;
     }
     writeln!(out)
+}
+
+/// A range reaches across the lines that have no code.
+fn write_missed_lines(out: &mut Formatter<'_>, coverage: &Coverage, folder: &str) -> fmt::Result {
+    let mut rows = String::new();
+    for (file, lines) in coverage.lines() {
+        for run in Vec::from_iter(lines).chunk_by(|one, next| one.1 == next.1).filter(|run| !run[0].1) {
+            let end = run[1..].last().map(|(last, _)| format!("-{last}")).unwrap_or_default();
+            rows += &format!("  {}:{}{end}\n", printable(&file[folder.len()..]), run[0].0);
+        }
+    }
+    if rows.is_empty() { Ok(()) } else { writeln!(out, "Changed lines that never ran\n{rows}") }
 }

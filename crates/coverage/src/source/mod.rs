@@ -117,6 +117,10 @@ impl SourceFile {
     fn merge(&mut self, other: SourceFile) {
         self.digest = std::mem::take(&mut self.digest).max(other.digest);
         self.superseded |= other.superseded;
+        if self.parts.is_empty() && self.decisions.is_empty() {
+            (self.parts, self.decisions) = (other.parts, other.decisions);
+            return;
+        }
         for (key, reached) in other.parts {
             *self.parts.entry(key).or_default() |= reached;
         }

@@ -173,8 +173,16 @@ impl Notes {
         })
     }
 
-    /// What these values of the probes mean; `None` if the notes contradict themselves.
-    pub fn read(&self, probes: &[u8]) -> Option<SourceCoverage> {
+    /// The lines that these values of the probes show to have run. They may repeat.
+    pub fn lines_run(&self, probes: &[u8]) -> impl Iterator<Item = At> {
+        let points = self.points_reached(probes).unwrap_or_default();
+        self.functions.iter().flat_map(|function| &function.items).filter_map(move |item| match item.what {
+            What::Part(Part::Function | Part::Statement, point) => points.get(point as usize)?.then_some(item.at),
+            _ => None,
+        })
+    }
+
+    fn points_reached(&self, probes: &[u8]) -> Option<Vec<bool>> {
         let mut points = Vec::with_capacity(self.points.len());
         for point in &self.points {
             points.push(match point {
@@ -182,6 +190,12 @@ impl Notes {
                 Point::Any(others) => others.iter().try_fold(false, |any, &at| Some(any | points.get(at as usize)?))?,
             });
         }
+        Some(points)
+    }
+
+    /// What these values of the probes mean; `None` if the notes contradict themselves.
+    pub fn read(&self, probes: &[u8]) -> Option<SourceCoverage> {
+        let points = self.points_reached(probes)?;
         let mut files = BTreeMap::new();
         for function in &self.functions {
             self.read_function(function, probes, &points, &mut files)?;

@@ -40,6 +40,7 @@ pub struct Faulted {
     pub staying: usize,
     pub reached: BTreeSet<Probe>,
     pub source_probes: Vec<u8>,
+    pub footprints: Vec<crate::reach::FaultFootprint>,
     /// Those of the other tests too.
     pub modules: Vec<LoadedModule>,
 }

@@ -10,6 +10,7 @@ use super::defects::Suspects;
 use super::{Faulted, time_left};
 use crate::error::Result;
 use crate::names::Names;
+use crate::reach::FaultFootprint;
 use crate::session::Session;
 use crate::worker::{Gain, Tried};
 
@@ -25,7 +26,8 @@ impl Faulted {
             match tried.next() {
                 Some(Tried::Exited(gain)) => {
                     stays |= gain.probes.iter().any(|probe| !self.reached.contains(probe));
-                    self.count(gain.probes, &gain.source_probes);
+                    let name = stays.then(|| self.old_tests[index].test.name.clone());
+                    self.count(name, gain.probes, gain.source_probes);
                 }
                 _ => stays = true,
             }
@@ -57,7 +59,7 @@ impl Faulted {
                         let caller = gain.caller.and_then(|at| session.symbolizer.function_name(at, &self.modules));
                         let place = caller.map(|name| format!("-in-{name}")).unwrap_or_default();
                         let name = names.next(&format!("{}-fails{place}", gain.fault.call));
-                        self.count(gain.probes, &gain.source_probes);
+                        self.count(Some(name.clone()), gain.probes, gain.source_probes);
                         self.tests.push(Test { name, case: gain.case, fault: Some(gain.fault), expected });
                     }
                     Some(crash @ Behaviour::Crash(_)) => suspects.add_native(gain.case, gain.fault, &crash),
@@ -74,9 +76,11 @@ impl Faulted {
         Ok(())
     }
 
-    fn count(&mut self, probes: BTreeSet<Probe>, source_probes: &[u8]) {
-        self.reached.extend(probes);
-        self.source_probes.extend(source_probes);
+    /// A run has a name if it makes a test.
+    fn count(&mut self, name: Option<String>, probes: BTreeSet<Probe>, source_probes: Vec<u8>) {
+        self.reached.extend(&probes);
+        self.source_probes.extend(&source_probes);
+        self.footprints.extend(name.map(|name| FaultFootprint { name, probes, source_probes }));
     }
 }
 

@@ -4,6 +4,7 @@
 mod code;
 mod fallible;
 mod faults;
+mod footprints;
 mod frontier;
 mod heap;
 mod runner;
@@ -26,6 +27,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use crate::board::{Board, Counts};
 use crate::protocol::{self, EarlyEnd, Order, Reply, Setup};
 pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
+pub use footprints::{Footprint, Footprints};
 use runner::Runner;
 
 /// Placing suspected hangs may take one part in this many of the search's work, beyond the first few.
@@ -145,6 +147,10 @@ impl Worker<'_> {
             Order::Explain { tests, reached, effort } => {
                 Some(Reply::Explained(frontier::explain(&mut self.runner, &tests, &reached, effort)))
             }
+            Order::Footprints(cases) => {
+                let is_late = || self.board.header().hurry.get() != 0;
+                Some(Reply::Footprints(footprints::take(&mut self.runner, &cases, is_late)))
+            }
             Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),
             Order::Review(entrants) => Some(Reply::Reviewed(selection::review(&mut self.runner, &entrants))),
         }
@@ -176,6 +182,9 @@ impl Task {
         }
         flawed.extend(heap::check_waiting(runner, runner.fuel));
         replies.extend(flawed.into_iter().map(Reply::Flawed));
+        replies.extend(
+            (stats.covered > before.covered).then_some(Reply::Grew { runs: counts.runs, edges: counts.covered }),
+        );
         if progress == Progress::Exhausted {
             self.state = State::Idle;
             replies.push(Reply::Idle { orders });

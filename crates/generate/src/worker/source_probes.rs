@@ -27,6 +27,7 @@ pub struct SourceProbes {
 
 struct Unit {
     address: GuestAddress,
+    notes: Notes,
     encoded_notes: Vec<u8>,
     /// As the last run left them.
     probes: Vec<u8>,
@@ -55,6 +56,20 @@ impl SourceProbes {
             unit.refresh(machine);
             unit.kept.iter_mut().zip(&unit.probes).for_each(|(kept, set)| *kept |= set);
         }
+    }
+
+    /// The lines of the last run, by file. A file comes once for each unit.
+    pub fn lines(&mut self, machine: &Machine) -> Vec<(String, Vec<u32>)> {
+        let mut all = Vec::new();
+        for unit in &mut self.units {
+            unit.refresh(machine);
+            let mut files = Vec::from_iter(unit.notes.files.iter().map(|file| (file.path.clone(), Vec::new())));
+            for at in unit.notes.lines_run(&unit.probes) {
+                files.get_mut(at.file as usize).into_iter().for_each(|(_, lines)| lines.push(at.line));
+            }
+            all.extend(files.into_iter().filter(|(_, lines)| !lines.is_empty()));
+        }
+        all
     }
 
     /// Empty for a program without source probes.
@@ -107,6 +122,6 @@ impl Unit {
             first += 4 * decision.conditions.len() as u32;
         }
         let probes = vec![0; goals.len()];
-        Some(Unit { address: GuestAddress(word(2)?), encoded_notes, kept: probes.clone(), probes, goals })
+        Some(Unit { address: GuestAddress(word(2)?), notes, encoded_notes, kept: probes.clone(), probes, goals })
     }
 }

@@ -15,6 +15,7 @@ mod manual;
 mod measuring;
 mod messages;
 mod project;
+mod reports;
 mod shaking;
 mod source_probes;
 mod suites;

@@ -22,6 +22,13 @@ pub fn write(expected: &Expectation) -> String {
     lines.join("\n") + "\n"
 }
 
+/// As its file states it.
+impl std::fmt::Display for Expectation {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&write(self))
+    }
+}
+
 fn write_pattern(pattern: &Pattern, text: &mut Vec<String>) {
     let Some(lines) = pattern.lines() else { return text.push(UNCHECKED.to_owned()) };
     text.extend(lines.into_iter().map(|line| match line {

@@ -31,14 +31,7 @@ pub enum Shown {
 
 /// Writes a trace as text. Names and lines come from the files that ran, where they are still the same.
 pub fn show_trace(input: impl BufRead, filter: TraceFilter, shown: Shown, out: impl Write) -> Result<(), TraceError> {
-    let mut formatter = IntelFormatter::new();
-    let options = formatter.options_mut();
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    options.set_branch_leading_zeros(false);
-    options.set_show_branch_size(false);
-    options.set_space_after_operand_separator(true);
+    let formatter = probity_binary::intel_formatter();
     let names = Names::new(if shown >= Shown::Lines { Lines::All } else { Lines::None });
     let (sieve, (actor, threads, sources)) = (Sieve(filter, FxHashMap::default()), Default::default());
     let mut text = Text { out, shown, names, sieve, formatter, actor, threads, sources };

@@ -1,0 +1,86 @@
+//! Finds the source files again when a suite was made in another checkout, as it is for a suite in CI.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A larger file is taken to be no source.
+const LARGEST_FILE: u64 = 128 << 20;
+
+/// Where the source files are now.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    root: PathBuf,
+    /// The folder that `root` was when the program was compiled.
+    old_root: Option<PathBuf>,
+}
+
+impl Sources {
+    /// `root` is the project's folder, with links resolved, and `files` are paths as the compiler recorded them.
+    ///
+    /// The old root is the folder from which most of the lost files are found again below the new one. There is none if
+    /// any file is in its place below `root`. One that is in its place elsewhere is lost only if the user named `root`.
+    pub fn new<'a>(root: PathBuf, is_named: bool, files: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut votes = BTreeMap::<&Path, usize>::new();
+        for file in files.into_iter().map(Path::new) {
+            match file.canonicalize() {
+                Ok(real) if real.starts_with(&root) && (file.is_absolute() || !is_named) => {
+                    return Self { root, old_root: None };
+                }
+                Ok(_) if !is_named => continue,
+                _ => {}
+            }
+            let leads_there = |old: &&Path| file.strip_prefix(old).is_ok_and(|rest| root.join(rest).is_file());
+            file.ancestors().skip(1).filter(leads_there).for_each(|old| *votes.entry(old).or_default() += 1);
+        }
+        let old_root = votes.into_iter().min_by_key(|&(_, votes)| Reverse(votes)).map(|(old, _)| old.into());
+        Self { root, old_root }
+    }
+
+    /// The project's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The file's path on this machine, or the recorded one if it is nowhere.
+    pub fn locate(&self, file: &str) -> PathBuf {
+        let rest = self.old_root.as_ref().and_then(|old| Path::new(file).strip_prefix(old).ok());
+        let moved = rest.map(|rest| self.root.join(rest)).filter(|moved| moved.is_file());
+        moved.unwrap_or_else(|| file.into())
+    }
+
+    /// The file's path from the root; a whole path if it lies elsewhere.
+    pub fn relative(&self, file: &str) -> String {
+        let path = self.locate(file);
+        let real = path.canonicalize().unwrap_or_default();
+        let inside = path.strip_prefix(&self.root).or_else(|_| real.strip_prefix(&self.root));
+        inside.unwrap_or(&path).to_string_lossy().into()
+    }
+
+    /// The file's contents. A `#line` can name anything, so only regular files are read.
+    pub fn read(&self, file: &str) -> Option<Vec<u8>> {
+        let path = self.locate(file);
+        fs::metadata(&path).ok().filter(|found| found.is_file() && (1..=LARGEST_FILE).contains(&found.len()))?;
+        fs::read(path).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_found_in_another_checkout_but_not_mistaken_for_namesakes() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        fs::create_dir(root.join("src")).unwrap();
+        ["util.c", "src/util.c", "src/main.c"].iter().for_each(|name| fs::write(root.join(name), "").unwrap());
+
+        let moved = Sources::new(root.clone(), false, ["/gone/app/src/util.c", "/gone/app/src/main.c"]);
+        assert_eq!(moved.relative("/gone/app/src/util.c"), "src/util.c");
+        let own = root.join("src/main.c");
+        let in_place = Sources::new(root, false, ["/gone/library/util.c", own.to_str().unwrap()]);
+        assert_eq!(in_place.relative("/gone/library/util.c"), "/gone/library/util.c");
+    }
+}
