@@ -9,7 +9,7 @@ use crate::failures::Failures;
 use crate::{Executor, Settings, Technique};
 
 /// The price, in fuel, of making a case, restoring the snapshot and reading the counters.
-const RUN_OVERHEAD: u64 = 6_000;
+pub const RUN_OVERHEAD: u64 = 6_000;
 /// The price of logging one comparison and looking at it.
 const COMPARE_COST: u64 = 60;
 /// A run is cut off at this many times the usual cost, but never below [`LEAST_FUEL`].

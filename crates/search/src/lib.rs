@@ -8,6 +8,7 @@ mod corpus;
 mod coverage;
 mod executor;
 mod failures;
+mod joins;
 mod lottery;
 mod minimise;
 mod mutation;
@@ -17,7 +18,7 @@ mod shares;
 mod shrink;
 mod solving;
 
-pub use bench::{Allowance, Finding, Stats};
+pub use bench::{Allowance, Finding, RUN_OVERHEAD, Stats};
 pub use executor::{Block, CommandOption, Dictionary, Executor, OptionValue};
 pub use minimise::{Chosen, minimise};
 pub use mutation::grammar::{Grammars, command_lines};

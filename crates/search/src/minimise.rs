@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use probity_model::{Case, Outcome, Probe};
 
 use crate::Executor;
+use crate::joins::joins;
 use crate::shrink::Shrinker;
 
 /// A way to improve a case, and the most runs that it may take on one. Cheap passes come first, so that an early
@@ -17,6 +18,9 @@ const PASSES: [Pass; 4] = [
     (|shrinker| shrinker.finish(), 2_000),
     (|shrinker| shrinker.make_printable(), 1_000),
 ];
+
+/// How far apart, in the order of their bytes, the cases are that packing tries to join.
+const PARTNER_DISTANCES: [usize; 8] = [1, 1, 2, 61, 3, 17, 5, 151];
 
 /// A case of the minimised suite.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,12 +56,15 @@ pub fn minimise(
     let mut suite = Suite::cover(members, executor.counters().len());
     suite.drop_redundant();
     let mut stopped = false;
+    let mut stop = || {
+        stopped = stopped || stop();
+        stopped
+    };
+    suite.pack(executor, fuel, &mut stop);
+    suite.drop_redundant();
     for pass in PASSES {
         for index in 0..suite.members.len() {
-            suite.improve(index, pass, executor, fuel, &mut || {
-                stopped = stopped || stop();
-                stopped
-            });
+            suite.improve(index, pass, executor, fuel, &mut stop);
         }
         suite.drop_redundant();
     }
@@ -73,6 +80,11 @@ pub fn minimise(
 fn exits(executor: &mut dyn Executor, case: &Case, fuel: u64) -> Option<u64> {
     let run = executor.run(case, fuel);
     matches!(run.outcome, Outcome::Exit(_)).then_some(run.cost)
+}
+
+/// Enough for a case that is like one of this cost.
+fn fuel_for(cost: u64, most: u64) -> u64 {
+    most.min(cost.saturating_mul(2).saturating_add(100_000))
 }
 
 fn hit(counters: &[u16]) -> Vec<u32> {
@@ -117,6 +129,62 @@ impl Suite {
         }
     }
 
+    /// Replaces pairs of members by one case that does the work of both.
+    fn pack(&mut self, executor: &mut dyn Executor, fuel: u64, stop: &mut dyn FnMut() -> bool) {
+        // Cases that are alike are likely to join.
+        let mut alike = Vec::from_iter(0..self.members.len());
+        alike.sort_by_key(|&index| (&self.members[index].case.args, &self.members[index].case.input));
+        let mut is_gone = vec![false; alike.len()];
+        'packing: for distance in PARTNER_DISTANCES {
+            for place in 0..alike.len() {
+                let (guest, host) = (alike[place], alike[(place + distance) % alike.len()]);
+                if guest == host || is_gone[guest] || is_gone[host] {
+                    continue;
+                }
+                for case in joins(&self.members[guest].case, &self.members[host].case) {
+                    if stop() {
+                        break 'packing;
+                    }
+                    if self.replace_pair([guest, host], case, executor, fuel) {
+                        is_gone[guest] = true;
+                        break;
+                    }
+                }
+            }
+            alike.retain(|&index| !is_gone[index]);
+        }
+        let mut is_gone = is_gone.into_iter();
+        self.members.retain(|_| is_gone.next() == Some(false));
+    }
+
+    /// Puts a case in the host's place and empties the guest, if it reaches all that only those two do.
+    fn replace_pair(&mut self, pair: [usize; 2], case: Case, executor: &mut dyn Executor, fuel: u64) -> bool {
+        let [guest, host] = self.members.get_disjoint_mut(pair).expect("two different members");
+        let Some(cost) = exits(executor, &case, fuel_for(guest.cost + host.cost, fuel)) else { return false };
+        let counters = executor.counters();
+        let is_kept = |own: &Member, other: &Member| {
+            own.probes
+                .iter()
+                .filter(|&&probe| counters[probe as usize] == 0)
+                .all(|probe| self.reached[*probe as usize] > 1 + u32::from(other.probes.binary_search(probe).is_ok()))
+        };
+        if !is_kept(guest, host) || !is_kept(host, guest) {
+            return false;
+        }
+        (host.case, host.cost) = (case, cost);
+        self.set_probes(pair[0], &[]);
+        self.set_probes(pair[1], counters);
+        true
+    }
+
+    fn set_probes(&mut self, index: usize, counters: &[u16]) {
+        let member = &mut self.members[index];
+        self.reached.resize(counters.len().max(self.reached.len()), 0);
+        member.probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
+        member.probes = hit(counters);
+        member.probes.iter().for_each(|&probe| self.reached[probe as usize] += 1);
+    }
+
     /// Changes one member in any way that keeps the probes that it alone reaches.
     fn improve(
         &mut self,
@@ -128,7 +196,7 @@ impl Suite {
     ) {
         let member = &self.members[index];
         let needed: Vec<usize> = self.unique(member).collect();
-        let fuel = fuel.min(member.cost.saturating_mul(2).saturating_add(100_000));
+        let fuel = fuel_for(member.cost, fuel);
         let mut counters = None;
         let mut accept = |case: &Case| {
             runs = runs.checked_sub(1).filter(|_| !stop())?;
@@ -143,11 +211,8 @@ impl Suite {
         pass(&mut shrinker);
         let case = shrinker.case;
         if let Some(counters) = counters {
-            let member = &mut self.members[index];
-            self.reached.resize(counters.len().max(self.reached.len()), 0);
-            member.probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
-            (member.case, member.probes) = (case, hit(&counters));
-            member.probes.iter().for_each(|&probe| self.reached[probe as usize] += 1);
+            self.members[index].case = case;
+            self.set_probes(index, &counters);
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use probity_model::{Case, DecisionKind, DefectKind, Keep, Outcome, Path, PathSolver, Solved, Verdict};
+use probity_model::{Case, DefectKind, Outcome};
 use probity_tools::{Finding, HeapCheck, Startup};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,11 +19,14 @@ const FUEL_PER_STARTUP_BLOCK: u64 = 300;
 /// The sample takes one part in this many of the plain runs' fuel.
 const SAMPLE_SHARE: u64 = 50;
 
+/// The cases that are still to be checked.
+pub type Waiting = Rc<RefCell<Vec<Case>>>;
+
 pub struct HeapRuns {
     /// An error says why there is none.
     pub check: Result<HeapCheck, String>,
     overhead: u64,
-    waiting: Rc<RefCell<Vec<Case>>>,
+    pub waiting: Waiting,
     /// The fuel spent at which the next sample is due.
     next_sample: u64,
     /// The size of the smallest case that the supervisor has heard of, for each failure.
@@ -58,34 +61,6 @@ impl HeapRuns {
             self.next_sample = spent + SAMPLE_SHARE * self.cost(fuel);
             self.want(case);
         }
-    }
-
-    /// Sees to it that the path's ways out of a block are checked. They seldom cover anything new.
-    pub fn watch(&self, path: Path) -> Path {
-        let bounds = (0..).zip(&path.decisions).filter(|(_, decision)| decision.kind == DecisionKind::Bounds);
-        let (bounds, waiting) = (bounds.map(|(index, _)| index).collect(), self.waiting.clone());
-        Path { solver: Box::new(WatchedSolver { inner: path.solver, bounds, waiting }), ..path }
-    }
-}
-
-struct WatchedSolver {
-    inner: Box<dyn PathSolver>,
-    /// The indices of such decisions, in order.
-    bounds: Vec<usize>,
-    waiting: Rc<RefCell<Vec<Case>>>,
-}
-
-impl PathSolver for WatchedSolver {
-    fn solve(&mut self, decision: usize, keep: Keep) -> Solved {
-        let solved = self.inner.solve(decision, keep);
-        if let (Verdict::Found(cases), Ok(_)) = (&solved.verdict, self.bounds.binary_search(&decision)) {
-            self.waiting.borrow_mut().extend_from_slice(cases);
-        }
-        solved
-    }
-
-    fn memory(&self) -> usize {
-        self.inner.memory() + size_of_val(&self.bounds[..])
     }
 }
 

@@ -7,7 +7,7 @@ use probity_concolic::Tracer;
 use probity_engine::{Machine, Watch};
 use probity_model::{Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
 use probity_model::{Solved, Target, TextCompare, Verdict};
-use probity_search::{Block, Dictionary, Executor};
+use probity_search::{Block, Dictionary, Executor, RUN_OVERHEAD};
 use probity_tools::{Finding, Startup};
 
 use super::code::Code;
@@ -17,8 +17,6 @@ use super::verdicts::Verdicts;
 use crate::board::Board;
 use crate::protocol::Activity;
 
-/// What restoring the snapshot costs, in fuel.
-const RUN_OVERHEAD: u64 = 10_000;
 /// Stands for a run that is not made. It is neither a test nor a defect.
 const SKIPPED: Run = Run { outcome: Outcome::OutOfMemory, cost: 0 };
 
@@ -179,7 +177,7 @@ impl Executor for Runner<'_> {
             return Path { decisions: Vec::new(), frames: Vec::new(), run, solver: Box::new(NoDecisions) };
         }
         self.board.post(Activity::Trace, case);
-        self.verdicts.listen(self.heap.watch(self.tracer.trace(&mut self.machine, case, fuel)))
+        self.verdicts.listen(self.tracer.trace(&mut self.machine, case, fuel), self.heap.waiting.clone())
     }
 
     fn block(&mut self, at: GuestAddress) -> Option<Block> {

@@ -1,4 +1,5 @@
-//! Remembers what the solver said of each branch during the search, so that explaining it costs nothing more.
+//! Hears the solver's answers during the search. What it said of each branch is remembered, so that explaining the
+//! branch costs nothing more, and its ways out of a heap block are checked, since they seldom cover anything new.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,6 +7,8 @@ use std::rc::Rc;
 use probity_coverage::Reason;
 use probity_model::{Decision, DecisionKind, GuestAddress, Keep, Path, PathSolver, Solved, Verdict};
 use rustc_hash::FxHashMap;
+
+use super::heap::Waiting;
 
 /// A conditional jump, and the way that it went.
 pub type Side = (GuestAddress, bool);
@@ -23,37 +26,54 @@ impl Verdicts {
         self.0.borrow().get(&side).copied()
     }
 
-    pub fn listen(&self, path: Path) -> Path {
-        // A side is packed into one word, as a path can have hundreds of thousands of decisions.
-        let pack = |(site, taken): Side| site.0 << 1 | u64::from(taken);
-        let sides = path.decisions.iter().map(|decision| side(decision).map_or(0, pack)).collect();
-        Path { solver: Box::new(Listener { solver: path.solver, sides, verdicts: self.clone() }), ..path }
+    pub fn listen(&self, path: Path, to_check: Waiting) -> Path {
+        let pack = |decision: &Decision| match side(decision) {
+            Some((site, taken)) => site.0 << 1 | u64::from(taken),
+            None if decision.kind == DecisionKind::Bounds => BOUNDS,
+            None => OTHER,
+        };
+        let decisions = path.decisions.iter().map(pack).collect();
+        Path { solver: Box::new(Listener { solver: path.solver, decisions, verdicts: self.clone(), to_check }), ..path }
+    }
+
+    fn note(&self, side: Side, verdict: &Verdict) {
+        let mut all = self.0.borrow_mut();
+        // A branch is infeasible only as long as every try says so.
+        let known = all.entry(side).or_insert(Reason::Infeasible);
+        match verdict {
+            Verdict::Found(_) => *known = Reason::Solved,
+            Verdict::GaveUp if *known == Reason::Infeasible => *known = Reason::GaveUp,
+            _ => {}
+        }
     }
 }
 
+const OTHER: u64 = 0;
+const BOUNDS: u64 = 1;
+
 struct Listener {
     solver: Box<dyn PathSolver>,
-    sides: Vec<u64>,
+    /// One word for each, as a path can have hundreds of thousands: a [`Side`], [`BOUNDS`] or [`OTHER`].
+    decisions: Vec<u64>,
     verdicts: Verdicts,
+    to_check: Waiting,
 }
 
 impl PathSolver for Listener {
     fn solve(&mut self, decision: usize, keep: Keep) -> Solved {
         let solved = self.solver.solve(decision, keep);
-        if let (Keep::Prefix, packed @ 1..) = (keep, self.sides[decision]) {
-            let mut all = self.verdicts.0.borrow_mut();
-            // A branch is infeasible only as long as every try says so.
-            let known = all.entry((GuestAddress(packed >> 1), packed & 1 == 1)).or_insert(Reason::Infeasible);
-            match solved.verdict {
-                Verdict::Found(_) => *known = Reason::Solved,
-                Verdict::GaveUp if *known == Reason::Infeasible => *known = Reason::GaveUp,
-                _ => {}
+        match (self.decisions[decision], &solved.verdict) {
+            (BOUNDS, Verdict::Found(cases)) => self.to_check.borrow_mut().extend_from_slice(cases),
+            (OTHER | BOUNDS, _) => {}
+            (side, verdict) if keep == Keep::Prefix => {
+                self.verdicts.note((GuestAddress(side >> 1), side & 1 == 1), verdict)
             }
+            _ => {}
         }
         solved
     }
 
     fn memory(&self) -> usize {
-        self.solver.memory() + size_of_val(&self.sides[..])
+        self.solver.memory() + size_of_val(&self.decisions[..])
     }
 }
