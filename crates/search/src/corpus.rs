@@ -98,8 +98,8 @@ impl Corpus {
     }
 
     /// The entry that claims a covered probe.
-    pub fn owner(&self, probe: u32) -> &Entry {
-        &self.entries[self.owners[probe as usize] as usize]
+    pub fn owner(&self, probe: u32) -> usize {
+        self.owners[probe as usize] as usize
     }
 
     /// About the geometric mean of the entries' costs, rounded up.

@@ -248,7 +248,7 @@ fn stretch(index: usize, bench: &mut Bench) -> Result<(), Spent> {
 }
 
 /// Shortens an entry before it is first used.
-fn trim(index: usize, bench: &mut Bench) {
+pub(crate) fn trim(index: usize, bench: &mut Bench) {
     let entry = &mut bench.shared.corpus.entries[index];
     if !std::mem::replace(&mut entry.trimmed, true) && bench.shared.settings.uses(Technique::Trimming) {
         let (case, mut runs) = (entry.case.clone(), TRIM_RUNS);

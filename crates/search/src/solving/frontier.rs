@@ -7,9 +7,12 @@ use probity_model::{Case, Probe};
 
 use super::graph::Graph;
 use crate::bench::Bench;
+use crate::mutation::trim;
 
 /// The price of looking at one probe, in fuel.
 const PROBE_COST: u64 = 150;
+/// A longer case is trimmed before it is traced. A shorter one keeps its spare bytes for the solver to use.
+const LONGEST_UNTRIMMED: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Frontier {
@@ -47,16 +50,16 @@ impl Frontier {
         });
         let (_, probe) = best?;
         self.passes[probe as usize] += 1;
-        Some(bench.shared.corpus.owner(probe).case.clone())
+        Some(case_for(probe, bench))
     }
 
     /// A case that reaches something that no traced case has. Even with every branch there covered, a division or an
     /// index may still be made to fail.
-    pub fn untraced(&mut self, bench: &Bench) -> Option<Case> {
+    pub fn untraced(&mut self, bench: &mut Bench) -> Option<Case> {
         let rest = &bench.shared.coverage.order[self.swept..self.known];
         let found = rest.iter().position(|&probe| self.passes[probe as usize] == 0);
         self.swept += found.map_or(rest.len(), |index| index + 1);
-        Some(bench.shared.corpus.owner(rest[found?]).case.clone())
+        Some(case_for(rest[found?], bench))
     }
 
     /// Notes the counters of a case that is about to be traced.
@@ -66,4 +69,12 @@ impl Frontier {
             *passes = passes.saturating_add(u32::from(count != 0));
         }
     }
+}
+
+fn case_for(probe: u32, bench: &mut Bench) -> Case {
+    let owner = bench.shared.corpus.owner(probe);
+    if bench.shared.corpus.entries[owner].case.size() > LONGEST_UNTRIMMED {
+        trim(owner, bench);
+    }
+    bench.shared.corpus.entries[owner].case.clone()
 }

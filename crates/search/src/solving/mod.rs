@@ -19,6 +19,9 @@ use paths::{Flip, KeptPath, Paths};
 
 /// The hybrid search lets every edge be tried once more each time that it has traced this many cases at random.
 const FORGIVE_EVERY: u64 = 16;
+/// It does not follow a solved case that is this much longer than its parent. Filling a program's whole buffer seldom
+/// leads anywhere, and the trace costs as much as hundreds of others.
+const MOST_GROWTH: usize = 512;
 
 /// Decides which decision is flipped next.
 trait Scheduler {
@@ -195,7 +198,9 @@ impl Solving {
         if trial.kept.is_some() && self.frontier.is_some() {
             self.lessons.push((parent.case.clone(), case.clone()));
         }
-        if let Some(suffix) = suffix {
+        // If it covers something, it is traced from the corpus, where it is trimmed.
+        let is_bloated = self.frontier.is_some() && case.size() > parent.case.size() + MOST_GROWTH;
+        if let Some(suffix) = suffix.filter(|_| !is_bloated) {
             self.tasks.push_front(Task::Trace { case, run: trial.run, suffix });
         }
         Ok(())

@@ -226,3 +226,14 @@ fn minimising_shrinks_makes_printable_and_leaves_failures_out() {
     let inputs: Vec<&[u8]> = chosen.iter().map(|chosen| &chosen.case.input[..]).collect();
     assert_eq!(inputs, [&b"aa\xffKEY"[..], b""]);
 }
+
+#[test]
+fn minimising_joins_cases_while_no_coverage_is_lost() {
+    let letters = [b'w', b'x', b'y', b'z'];
+    let guard = |(index, byte)| [UnlessCount { byte, count: 1, to: 2 * index + 2 }, Mark];
+    let mut fake = Fake::new(letters.into_iter().enumerate().flat_map(guard).collect());
+    let chosen = minimise(&mut fake, letters.map(|letter| Case::from_input([letter])).to_vec(), 1 << 30, &mut || false);
+    let inputs: Vec<&[u8]> = chosen.iter().map(|chosen| &chosen.case.input[..]).collect();
+    // A single case with all four would take no guard's other side.
+    assert_eq!(inputs, [b"wx", b"yz"]);
+}
