@@ -5,7 +5,6 @@ use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use probity_model::{Case, LoadedModule};
-use probity_search::Settings;
 use probity_suite::Sandbox;
 
 use crate::board::Counts;
@@ -59,7 +58,13 @@ struct Campaign<'s, 'a> {
 
 /// Searches until the budget is used up. At most one worker is left, and it is ready for orders.
 pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64) -> Result<Ending> {
-    let seats = vec![Seat::default(); session.crew.seats()];
+    // What comparing has used of the budget is spread over the seats.
+    let (used, count) = (session.counts, session.crew.seats() as u64);
+    let seat = |index| {
+        let own = |all: u64| all / count + u64::from(index < all % count);
+        Seat { past: Counts { runs: own(used.runs), paths: own(used.paths), ..Counts::default() }, ..Seat::default() }
+    };
+    let seats = (0..count).map(seat).collect();
     let mut campaign = Campaign { session, seats, earlier_runs, rehearsals: 0, rehearsing: None, ending: false };
     (0..campaign.seats.len()).try_for_each(|seat| campaign.begin(seat))?;
     if campaign.session.clock.budget.is_some() {
@@ -88,13 +93,10 @@ impl Campaign<'_, '_> {
             let own = |all: u64| all / seats + u64::from((index as u64) < all % seats);
             budget.map_or(u64::MAX, |all| own(all.get()).saturating_sub(used))
         };
-        let settings = Settings {
-            strategy: request.strategy,
-            seed: rustc_hash::FxBuildHasher.hash_one((request.seed, index, seat.workers, self.earlier_runs)),
-            fuel: target.limits.fuel(),
-            generated_args: target.generated_args,
-            without: request.without.clone(),
-        };
+        let settings = request.settings(
+            target,
+            rustc_hash::FxBuildHasher.hash_one((request.seed, index, seat.workers, self.earlier_runs)),
+        );
         let (runs, paths) = (share(request.max_runs, seat.past.runs), share(request.max_paths, seat.past.paths));
         seat.workers += 1;
         seat.state = State::Working;

@@ -53,6 +53,10 @@ impl Crew {
         self.seats.len()
     }
 
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
     pub fn link(&self, seat: usize) -> Option<&Link> {
         self.seats[seat].as_ref()
     }

@@ -351,7 +351,7 @@ fn heisenbug(stack: Vec<probity_coverage::Frame>, detail: impl Into<String>) -> 
 }
 
 /// The input of a mended defect may now become a test.
-fn retire(session: &mut Session, known: &KnownDefect) -> Result<()> {
+pub fn retire(session: &mut Session, known: &KnownDefect) -> Result<()> {
     session.notes.push(format!("the known defect {} no longer shows", known.name));
     session.corpus.add(&known.case).map(drop)
 }

@@ -13,6 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The dynamic linker's words for a library that it cannot load.
 const MISSING_LIBRARY: &str = "error while loading shared libraries: ";
+const LIBFUZZER_GREETING: &str = "INFO: Seed: ";
+const STRIPPED_FUZZER: &str = "It seems to be linked with libFuzzer. Give a build that is not stripped.";
 const MOST_QUOTED_LINES: usize = 4;
 const LONGEST_QUOTED_LINE: usize = 200;
 
@@ -32,6 +34,17 @@ pub enum Error {
     NoBudget,
     #[error("{folder:?} is the suite of another command, {command:?}; choose another folder with -o, or remove it")]
     OtherCommand { folder: PathBuf, command: String },
+    #[error(
+        "{0:?} was built with {1}, which gen cannot run. Give gen a build without it, and this one to \
+         `probity test --program`; gen checks the heap by itself"
+    )]
+    Sanitized(PathBuf, probity_binary::Sanitizer),
+    #[error("{}:{line}: {problem}", probity_suite::text::show_path(.file))]
+    BadDictionary { file: PathBuf, line: usize, problem: String },
+    #[error("cannot merge {0:?} with {1:?}: {2}")]
+    Unlike(PathBuf, PathBuf, String),
+    #[error("cannot find the suites' program, {0:?}; name it with --program")]
+    NoProgram(PathBuf),
     #[error("cannot load {0:?}: {1}")]
     Load(PathBuf, String),
     #[error(
@@ -81,6 +94,7 @@ impl Error {
             Outcome::OutOfMemory => ("ran out of memory".into(), "If it needs that much, raise --memory."),
             Outcome::TooMuchOutput => ("passed the limit on output".into(), to_read),
         };
+        let advice = if stderr.contains(LIBFUZZER_GREETING) { STRIPPED_FUZZER } else { advice };
         let said = stderr.lines().take(MOST_QUOTED_LINES).map(|line| format!("\n  it said: {}", tame(line)));
         let notes = end.notes.iter().map(|note| format!("\n  note: {}", tame(note)));
         let how = format!("never read its input: it {ending} without looking at {input}");

@@ -40,7 +40,7 @@ pub fn first_error(session: &mut Session, case: &Case) -> Result<Option<Defect>>
 
 /// Runs the heap defects that a native replay could not judge under the heap check, and sets their states.
 pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, DefectState)]) -> Result<()> {
-    let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), poison: Vec::new() }, 1);
+    let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), ..Setup::default() }, 1);
     let (clock, mut symbolizer) = (Clock::unlimited(), Symbolizer::new());
     for (known, state) in defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked) {
         let is_there = find_again(known, check(&mut crew, &clock, &known.case)?, &mut symbolizer).is_some();

@@ -8,26 +8,33 @@
 //! 3. `defects` confirms the failures natively.
 //! 4. `choice` makes the tests.
 //! 5. `faults` adds those in which a call fails.
+//!
+//! With `--against`, `comparing` comes before and after these. `merge` goes through them without the search.
 
 mod board;
 mod campaign;
 mod choice;
 mod clock;
+mod comparing;
 mod corpus;
 mod crew;
 mod defects;
+mod dictionary;
 mod error;
 mod estimate;
 mod faults;
 mod frontier;
 mod grammars;
+mod harness;
 mod heap_defects;
 mod link;
+mod merge;
 mod names;
 mod protocol;
 mod reach;
 mod request;
 mod session;
+mod shard;
 mod source_coverage;
 mod suspects;
 mod unstable;
@@ -40,19 +47,36 @@ use probity_coverage::{Defect, Totals};
 pub use error::Error;
 pub use grammars::{GrammarCoverage, GrammarFiles};
 pub use heap_defects::replay_heap_defects;
+pub use merge::{Merge, merge};
 pub use probity_search::{Strategy, Technique};
 pub use request::Request;
-pub use session::generate;
+pub use shard::Shard;
 pub use worker::serve;
 
 /// The running executable must call [`serve`] when this is its only argument.
 pub const WORKER_COMMAND: &str = "gen-worker";
+
+/// Writes or continues a suite. `progress` is called many times a second.
+///
+/// It takes over SIGINT and SIGTERM, which from then on end the search and not the process.
+pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<Generated, Error> {
+    let request =
+        Request { seed: request.shard.map_or(request.seed, |shard| shard.seed(request.seed)), ..request.clone() };
+    match session::generate(&request, None, progress) {
+        Err(Error::NeverReads { program, .. }) if !request.harness && harness::is_in(&program) => {
+            session::generate(&Request { harness: true, ..request }, None, progress)
+        }
+        other => other,
+    }
+}
 
 /// What [`generate`] is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Running the program up to its input, and replaying the tests that exist.
     Starting,
+    /// Looking for cases on which another program differs.
+    Comparing,
     /// Looking for new cases.
     Searching,
     /// Shrinking failures and running them natively.
@@ -93,6 +117,8 @@ pub enum Ending {
     Interrupted,
     /// Its workers kept dying.
     Broken,
+    /// There was none, as suites were merged.
+    Merged,
 }
 
 /// What [`generate`] wrote.

@@ -9,13 +9,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The first message to a worker.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Setup {
     pub target: Target,
     /// The `--module` names.
     pub modules: Vec<String>,
     /// Cases that ended earlier workers, and which this one must not run in that way.
     pub poison: Vec<(Activity, Case)>,
+    /// The words of `--dict`.
+    pub words: Vec<Vec<u8>>,
+    /// The part of the tree of paths to follow, if not all of it.
+    pub part: Option<crate::Shard>,
 }
 
 /// A way to run a case.
@@ -44,6 +48,10 @@ pub enum Order {
     Select { kept: Vec<Case>, candidates: Vec<Case>, effort: u64 },
     /// Drop the tests that add nothing, last first, and measure the others. Answered by [`Reply::Reviewed`].
     Review(Vec<Entrant>),
+    /// Play one round against another program. Answered by [`Reply::Compared`].
+    Compare(crate::worker::Round),
+    /// Run a case for comparing it. Answered by [`Reply::Measured`].
+    Measure { case: Case, fuel: u64, in_order: bool },
     /// Run cases with a call failing. Answered by [`Reply::Faulted`].
     Fault(crate::worker::FaultPlan),
     /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
@@ -86,6 +94,8 @@ pub enum Reply {
     },
     Reviewed(Review),
     Footprints(crate::worker::Footprints),
+    Compared(crate::worker::RoundReport),
+    Measured(crate::worker::Measured, Vec<LoadedModule>),
     Faulted(crate::worker::FaultFindings),
     Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }

@@ -10,15 +10,16 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use probity_model::{Case, Fixture, INPUT_NAME, Limits, Target};
-use probity_search::{Strategy, Technique};
+use probity_search::{Settings, Strategy, Technique};
 
 use crate::error::{Error, Result};
+use crate::protocol::Setup;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 const FIXED_ENVIRONMENT: [&str; 2] = ["LC_ALL=C", "TZ=UTC"];
-const LARGEST_INPUT: u64 = 16 << 20;
+pub(crate) const LARGEST_INPUT: u64 = 16 << 20;
 /// The limit on all starting inputs together, and on all fixtures together.
-const LARGEST_TOTAL: u64 = 256 << 20;
+pub(crate) const LARGEST_TOTAL: u64 = 256 << 20;
 
 /// The options of `probity gen`. Where the suite exists already, those of its target that are left out stay as they were.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +54,14 @@ pub struct Request {
     pub masks: Vec<String>,
     /// Folders of inputs to start from.
     pub inputs: Vec<PathBuf>,
+    /// Dictionaries of words that inputs may hold.
+    pub dictionaries: Vec<PathBuf>,
+    /// Whether to run the program's `LLVMFuzzerTestOneInput` even though it has a `main` of its own.
+    pub harness: bool,
+    /// Another program that should behave the same: a path, or a name to look for on PATH.
+    pub against: Option<OsString>,
+    /// The part of the search to do.
+    pub shard: Option<crate::Shard>,
     /// Grammars for the input and the command line.
     pub grammars: crate::GrammarFiles,
     /// How cases are chosen.
@@ -78,8 +87,29 @@ impl Request {
 
     /// How many workers search. Solving alone makes no random choices, so a second worker would repeat the first.
     pub(crate) fn searchers(&self) -> usize {
-        let most = if matches!(self.strategy, Strategy::Pshc | Strategy::Dfs) { 1 } else { self.jobs() };
+        let most = if self.only_solves() { 1 } else { self.jobs() };
         [self.max_runs, self.max_paths].into_iter().flatten().fold(most as u64, |a, b| a.min(b.get())) as usize
+    }
+
+    fn only_solves(&self) -> bool {
+        matches!(self.strategy, Strategy::Pshc | Strategy::Dfs)
+    }
+
+    /// What each worker is told first.
+    pub(crate) fn setup(&self, target: &Target) -> Result<Setup> {
+        Ok(Setup {
+            target: target.clone(),
+            modules: self.modules.clone(),
+            poison: Vec::new(),
+            words: crate::dictionary::load(&self.dictionaries)?,
+            part: self.shard.filter(|_| self.only_solves()),
+        })
+    }
+
+    /// The settings of one worker's search.
+    pub(crate) fn settings(&self, target: &Target, seed: u64) -> Settings {
+        let (fuel, generated_args) = (target.limits.fuel(), target.generated_args);
+        Settings { strategy: self.strategy, seed, fuel, generated_args, without: self.without.clone() }
     }
 
     /// The target, given that of the suite that is continued.
@@ -88,8 +118,9 @@ impl Request {
             return Err(Error::NoBudget);
         }
         let program = find_program(&self.program)?;
-        probity_binary::check_program(&program)?;
-        self.target_of(program, earlier)
+        let mut target = self.target_of(program, earlier)?;
+        target.harness |= crate::harness::check(&target)?.is_only_harness();
+        Ok(target)
     }
 
     /// The target for native runs alone, which may be a script too.
@@ -118,8 +149,8 @@ impl Request {
                 memory: self.memory.unwrap_or(earlier.limits.memory),
                 ..earlier.limits
             },
-            harness: earlier.harness,
-            against: earlier.against.clone(),
+            harness: self.harness || earlier.harness,
+            against: self.against.as_deref().map(find_program).transpose()?.or_else(|| earlier.against.clone()),
             masks: earlier.masks.clone(),
             // A path would not hold on another machine.
             modules: self.modules.iter().map(last_name).collect(),
@@ -146,7 +177,7 @@ impl Request {
             let bad = |cause: String| Error::bad_option("--file", root, cause);
             let is_below = root.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             let base = if is_below { root } else { Path::new(root.file_name().unwrap_or_default()) };
-            for (path, contents) in read_files(root, LARGEST_TOTAL, &mut room).map_err(bad)? {
+            for (path, contents) in read_files(root, LARGEST_TOTAL, &mut room, |_| true).map_err(bad)? {
                 let parts = base.components().chain(path.components());
                 let name: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
                 if name.starts_with(INPUT_NAME) {
@@ -168,7 +199,7 @@ impl Request {
     pub(crate) fn starting_cases(&self) -> Result<Vec<Case>> {
         let (mut cases, mut room) = (Vec::new(), LARGEST_TOTAL);
         for root in &self.inputs {
-            let files = read_files(root, LARGEST_INPUT, &mut room);
+            let files = read_files(root, LARGEST_INPUT, &mut room, crate::corpus::is_input);
             let files = files.map_err(|cause| Error::bad_option("--inputs", root, cause))?;
             cases.extend(files.into_iter().map(|(_, contents)| Case::from_input(contents)));
         }
@@ -176,7 +207,7 @@ impl Request {
     }
 }
 
-fn find_program(name: &OsStr) -> Result<PathBuf> {
+pub(crate) fn find_program(name: &OsStr) -> Result<PathBuf> {
     let here = std::env::current_dir().map_err(|cause| Error::Load(name.into(), cause.to_string()))?;
     let path = probity_suite::find_program(Path::new(name), &here);
     if path.is_relative() {
@@ -188,13 +219,20 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
     }
 }
 
-/// A file, or all files below a folder, each with its path from `root`. Their sizes are taken from `room`.
-fn read_files(root: &Path, largest: u64, room: &mut u64) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
+/// A file, or the files below a folder, each with its path from `root`. Their sizes are taken from `room`. A file or
+/// folder below it that is not `wanted` is passed over.
+pub(crate) fn read_files(
+    root: &Path,
+    largest: u64,
+    room: &mut u64,
+    wanted: fn(&Path) -> bool,
+) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
     if !fs::metadata(root).map(|found| found.is_file() || found.is_dir()).map_err(|cause| cause.to_string())? {
         return Err("it is neither a file nor a folder".into());
     }
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name() {
+    let entries = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || wanted(entry.path())) {
         let entry = entry.map_err(|cause| cause.to_string())?;
         let path = entry.path();
         if !entry.file_type().is_file() {

@@ -10,17 +10,18 @@ use probity_suite::{Pool, Suite, SuiteFolder, Summary};
 use crate::board::Counts;
 use crate::choice::{self, OldTest};
 use crate::clock::Clock;
+use crate::comparing::Comparison;
 use crate::corpus::Corpus;
 use crate::crew::Crew;
 use crate::defects::Defects;
 use crate::error::{Error, Result};
 use crate::estimate::Estimate;
-use crate::protocol::Setup;
 use crate::suspects::Suspects;
-use crate::{Generated, Phase, Request, Status, campaign};
+use crate::{Ending, Generated, Phase, Request, Status, campaign};
 
 pub struct Session<'a> {
     pub request: &'a Request,
+    pub is_merging: bool,
     pub target: Target,
     pub clock: Clock,
     pub crew: Crew,
@@ -60,26 +61,26 @@ impl Session<'_> {
     }
 }
 
-/// Writes or continues a suite. `progress` is called many times a second.
-///
-/// It takes over SIGINT and SIGTERM, which from then on end the search and not the process.
-pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
+/// Writes or continues a suite. A `joined` one takes the place of the suite in the folder, and of the search.
+pub fn generate(request: &Request, joined: Option<Suite>, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
     let clock = Clock::start(request.time_budget()).map_err(Error::Signals)?;
     // A new folder is made only once the program has proved usable.
     let existing = SuiteFolder::is_suite(&request.out).then(|| SuiteFolder::create(&request.out)).transpose()?;
     let earlier = existing.as_ref().map(SuiteFolder::read).transpose()?.flatten();
-    let target = request.target(earlier.as_ref().map(|suite| &suite.target))?;
+    let target = match &joined {
+        Some(joined) => joined.target.clone(),
+        None => request.target(earlier.as_ref().map(|suite| &suite.target))?,
+    };
     let starting_cases = request.starting_cases()?;
     let mut notes = Vec::new();
     let grammars = request.grammars.load(&mut notes)?;
-    let earlier = earlier.unwrap_or_default();
+    let (is_merging, earlier) = (joined.is_some(), joined.or(earlier).unwrap_or_default());
     let timeline = Timeline::load(&request.out).unwrap_or_else(|error| {
         notes.push(format!("the plot of coverage over time starts afresh: {error}"));
         Timeline::default()
     });
 
-    let setup = Setup { target: target.clone(), modules: request.modules.clone(), poison: Vec::new() };
-    let mut crew = Crew::new(setup, request.searchers());
+    let mut crew = Crew::new(request.setup(&target)?, request.searchers());
     let began = Instant::now();
     let modules = crew.start(&clock)?;
     let (jobs, timeout, startup) = (request.jobs(), target.limits.timeout, began.elapsed());
@@ -95,6 +96,7 @@ pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<
 
     let mut session = Session {
         request,
+        is_merging,
         target,
         clock,
         crew,
@@ -118,13 +120,20 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules:
     session.report(Phase::Starting);
     let with_faults = crate::faults::Known::take_from(&mut earlier);
     session.estimate.faulting = with_faults.time(session.request);
+    if session.is_merging {
+        crate::merge::put_best_first(session, &mut earlier.tests)?;
+    }
     session.old_tests = choice::replay(session, earlier.tests)?;
-    let ending = campaign::search(session, modules, earlier.summary.runs)?;
+    let comparison = Comparison::begin(session, &mut earlier.defects)?;
+    session.estimate.faulting += comparison.time(session);
+    let ending =
+        if session.is_merging { Ending::Merged } else { campaign::search(session, modules, earlier.summary.runs)? };
 
     session.report(Phase::Confirming);
     let mut defects = Defects::confirm(session, earlier.defects)?;
     let choice = choice::make_tests(session, &mut defects)?;
     let (mut defects, untried) = defects.finish(session)?;
+    defects.extend(comparison.finish(session, &choice.tests)?);
     let faulted = crate::faults::add(session, with_faults, &choice, &mut defects)?;
 
     let mut coverage =

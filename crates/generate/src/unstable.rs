@@ -40,7 +40,7 @@ fn causes(target: &Target, case: &Case, gives_up: &dyn Fn() -> bool) -> Option<V
     if gives_up() {
         return None;
     }
-    let mut target = Target { generated_args: 0, ..target.clone() };
+    let mut target = Target { generated_args: 0, ..probity_suite::launch(target).ok()? };
     target.args.extend(case.args.iter().cloned().map(OsString::from_vec));
     let input = || case.input.as_slice();
     let effort = Effort { tries: Some(TRIES), behaviours: 1, locates: false, gives_up };

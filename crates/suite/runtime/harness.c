@@ -121,7 +121,7 @@ static int run_harness(int argc, char **argv, char **environment) {
     /* In a block of just its size, so that a heap check sees a read past its end. */
     uint8_t *data = malloc(size);
     if (!data && size > 0) fail("the input", strerror(errno));
-    memcpy(data, buffer, size);
+    if (data) memcpy(data, buffer, size);
     int result = test_one_input(data, size);
     free(data);
     return result;

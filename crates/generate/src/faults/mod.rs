@@ -110,7 +110,7 @@ fn explore(session: &mut Session, known: &Known, choice: &Choice) -> Result<Faul
     };
     // Where arguments are generated, the snapshot is at the entry point.
     let target = Target { generated_args: session.target.generated_args.max(1), ..session.target.clone() };
-    let mut crew = Crew::new(Setup { target, modules: session.request.modules.clone(), poison: Vec::new() }, 1);
+    let mut crew = Crew::new(Setup { target, modules: session.request.modules.clone(), ..Setup::default() }, 1);
     let answer = |reply| if let Reply::Faulted(findings) = reply { Some(findings) } else { None };
     // A replay costs far more than a sealed run.
     crew.call(&session.clock, time_left(session) / 4, |_| Order::Fault(plan.clone()), answer)

@@ -9,6 +9,8 @@ use probity_search::{Block, CommandOption, Dictionary, OptionValue};
 
 #[derive(Default)]
 pub struct Code {
+    /// What the user adds to the dictionary.
+    pub words: Vec<Vec<u8>>,
     /// The readable modules that have code under test, in load order.
     files: Vec<ModuleFile>,
     /// How many of the machine's modules have been looked at.
@@ -55,7 +57,7 @@ impl Code {
 
     pub fn dictionary(&mut self, modules: &[LoadedModule]) -> Dictionary {
         self.catch_up(modules);
-        let mut all = Dictionary::default();
+        let mut all = Dictionary { words: self.words.clone(), ..Dictionary::default() };
         for file in &self.files {
             let found = probity_binary::Dictionary::build(&file.binary, file.cfg());
             all.strings.extend(found.strings);

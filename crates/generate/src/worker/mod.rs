@@ -2,6 +2,7 @@
 //! supervisor cannot give to its successor.
 
 mod code;
+mod comparing;
 mod fallible;
 mod faults;
 mod footprints;
@@ -26,6 +27,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::board::{Board, Counts};
 use crate::protocol::{self, EarlyEnd, Order, Reply, Setup};
+pub use comparing::{Edge, Gave, Measured, Round, RoundReport};
 pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
 pub use footprints::{Footprint, Footprints};
 use runner::Runner;
@@ -41,7 +43,11 @@ pub fn serve() -> io::Result<()> {
     let board = Board::open(&File::from(io::stdout().as_fd().try_clone_to_owned()?))?;
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
 
-    let Setup { target, modules, poison } = protocol::receive(&mut socket)?;
+    let Setup { target, modules, poison, words, part } = protocol::receive(&mut socket)?;
+    let target = match probity_suite::launch(&target) {
+        Ok(target) => target,
+        Err(error) => return send(&mut socket, &Reply::CannotLoad(error.to_string())),
+    };
     let mut startup = probity_tools::Startup::default();
     let machine = match Machine::start_with(&target, probity_binary::scope(modules), Some(&mut startup)) {
         Ok(machine) => machine,
@@ -51,8 +57,9 @@ pub fn serve() -> io::Result<()> {
         }
     };
     send(&mut socket, &Reply::Ready(machine.modules().to_vec()))?;
-    let runner = Runner::new(machine, startup, &board, &target, poison);
-    Worker { socket, board: &board, runner, task: None, orders: 0 }.work()
+    let mut runner = Runner::new(machine, startup, &board, &target, poison);
+    (runner.code.words, runner.part) = (words, part);
+    Worker { socket, board: &board, runner, task: None, comparer: Default::default(), orders: 0 }.work()
 }
 
 fn send(socket: &mut BufReader<UnixStream>, reply: &Reply) -> io::Result<()> {
@@ -64,6 +71,7 @@ struct Worker<'a> {
     board: &'a Board,
     runner: Runner<'a>,
     task: Option<Task>,
+    comparer: comparing::Comparer,
     /// How many have been read.
     orders: u64,
 }
@@ -150,6 +158,11 @@ impl Worker<'_> {
             Order::Footprints(cases) => {
                 let is_late = || self.board.header().hurry.get() != 0;
                 Some(Reply::Footprints(footprints::take(&mut self.runner, &cases, is_late)))
+            }
+            Order::Compare(round) => Some(Reply::Compared(self.comparer.play(&mut self.runner, round))),
+            Order::Measure { case, fuel, in_order } => {
+                let measured = comparing::measure(&mut self.runner, &case, fuel, in_order);
+                Some(Reply::Measured(measured, self.runner.machine.modules().to_vec()))
             }
             Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),
             Order::Review(entrants) => Some(Reply::Reviewed(selection::review(&mut self.runner, &entrants))),

@@ -34,6 +34,9 @@ pub struct Runner<'a> {
     pub source_probes: SourceProbes,
     pub tracer: Tracer,
     pub verdicts: Verdicts,
+    /// The part of the tree of paths to follow, if not all of it.
+    pub part: Option<crate::Shard>,
+    pub masks: probity_suite::Masks,
     visible: Vec<u16>,
     board: &'a Board,
     poison: Vec<(Activity, Case)>,
@@ -58,6 +61,9 @@ impl<'a> Runner<'a> {
             hidden: Vec::new(),
             source_probes: SourceProbes::default(),
             verdicts: Verdicts::default(),
+            part: None,
+            // The supervisor has said what is wrong with them.
+            masks: probity_suite::Masks::new(&target.masks).unwrap_or_default(),
             visible: Vec::new(),
             board,
             poison,
@@ -177,7 +183,9 @@ impl Executor for Runner<'_> {
             return Path { decisions: Vec::new(), frames: Vec::new(), run, solver: Box::new(NoDecisions) };
         }
         self.board.post(Activity::Trace, case);
-        self.verdicts.listen(self.tracer.trace(&mut self.machine, case, fuel), self.heap.waiting.clone())
+        let mut path = self.tracer.trace(&mut self.machine, case, fuel);
+        self.part.inspect(|part| part.prune(&mut path.decisions));
+        self.verdicts.listen(path, self.heap.waiting.clone())
     }
 
     fn block(&mut self, at: GuestAddress) -> Option<Block> {

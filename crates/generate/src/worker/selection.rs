@@ -86,7 +86,7 @@ fn edges(runner: &mut Runner, case: &Case) -> Option<Vec<u32>> {
     matches!(outcome, Outcome::Exit(_)).then(|| runner.hits(Watch::Edges).collect())
 }
 
-fn place(probe: Probe) -> GuestAddress {
+pub fn place(probe: Probe) -> GuestAddress {
     match probe {
         Probe::Branch { site, .. } | Probe::Select { site, .. } | Probe::Label { site, .. } => site,
         Probe::Entry(start) | Probe::Block { start, .. } | Probe::Source { unit: start, .. } => start,

@@ -43,6 +43,8 @@ pub enum Command {
     Accept(accept::Args),
     /// Write a suite as a shell script and a CTest file that run without probity
     Export(export::Args),
+    /// Join suites of one program, and minimise them again
+    Merge(generate::merge::Args),
     /// Measure the coverage of an unmodified command, or of a running process
     Cov(cov::Args),
     /// Find the heap errors and leaks of an unmodified command
@@ -82,6 +84,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Gen(args) => generate::run(*args),
+            Self::Merge(args) => generate::merge::run(args),
             Self::Worker => generate::serve(),
             Self::WithFault(args) => with_fault::run(args),
             Self::Grammar(args) => grammar::run(*args),

@@ -62,6 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut stored = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
     let jobs = args.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
     let has_new_masks = stored.add_masks(&args.mask)?;
+    let own_program = stored.target.program.clone();
     use_program(&mut stored.target, args.program.as_deref())?;
     if has_new_masks && args.update {
         stored.close_masked_gaps(jobs.get())?;
@@ -70,6 +71,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut replay = replay(&chosen, jobs.get(), args.update)?;
     if let Err(error) = probity_generate::replay_heap_defects(&chosen.target, &mut replay.defects) {
         super::tell(format_args!("probity: cannot run the heap check: {error}"));
+    }
+    if let Err(error) = probity_suite::replay_differences(&chosen.target, &own_program, &mut replay.defects) {
+        super::tell(format_args!("probity: cannot compare the two programs: {error}"));
     }
 
     // Files are written first, so that a closed standard output cannot lose them.

@@ -1,5 +1,6 @@
 //! `probity gen` as a user runs it, on small C programs. Budgets are counted, so a slow machine changes nothing.
 
+mod comparing;
 mod continuing;
 mod coverage;
 mod defects;
@@ -11,8 +12,10 @@ mod guided;
 mod habits;
 mod heap;
 mod interruptions;
+mod libraries;
 mod manual;
 mod measuring;
+mod merging;
 mod messages;
 mod project;
 mod reports;

@@ -1,5 +1,6 @@
 //! `probity gen`: its options.
 
+pub mod merge;
 mod progress;
 mod summary;
 
@@ -19,6 +20,8 @@ Examples:
   probity gen --time 5m -- readelf -a @@       The input is a file
   probity gen --args 3 -o tests/cut -- cut     Arguments are generated too
   probity gen --grammar json.abnf -- jq .      Inputs follow a grammar
+  probity gen -- ./libfuzz.so                  A library exports LLVMFuzzerTestOneInput
+  probity gen --against ./old -- ./new         Find where two builds differ
   probity gen --max-runs 500000 --jobs 1 -- ./parser
                                                The same suite every time
 
@@ -37,6 +40,9 @@ pub struct Args {
     /// The program and its arguments. @@ stands for the input file; without it the input is standard input
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    /// Run the program's LLVMFuzzerTestOneInput, even though its own main reads input
+    #[arg(long)]
+    harness: bool,
     /// The suite's folder
     #[arg(short, long, value_name = "DIR", default_value = super::DEFAULT_SUITE)]
     out: PathBuf,
@@ -74,9 +80,18 @@ pub struct Args {
     #[arg(long, value_name = "REGEX", value_parser = super::test::parse_mask, help_heading = "Each run")]
     mask: Vec<String>,
 
-    /// Inputs to start from. None are needed
+    /// Inputs to start from, such as a libFuzzer corpus or the output of AFL++. None are needed
     #[arg(long, value_name = "DIR", help_heading = "Search")]
     inputs: Vec<PathBuf>,
+    /// Words that inputs may hold: a dictionary of AFL++ or libFuzzer
+    #[arg(long, value_name = "FILE", help_heading = "Search")]
+    dict: Vec<PathBuf>,
+    /// Report inputs on which this program behaves differently
+    #[arg(long, value_name = "PROGRAM", help_heading = "Search")]
+    against: Option<OsString>,
+    /// Do part I of a search in N parts, which `probity merge` joins
+    #[arg(long, value_name = "I/N", help_heading = "Search")]
+    shard: Option<probity_generate::Shard>,
     /// A grammar for the input: BNF, EBNF, ABNF or ANTLR
     #[arg(long, value_name = "FILE", group = "grammars", help_heading = "Search")]
     grammar: Option<OsString>,
@@ -120,6 +135,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         files: args.file,
         masks: args.mask,
         inputs: args.inputs,
+        dictionaries: args.dict,
+        harness: args.harness,
+        against: args.against,
+        shard: args.shard,
         grammars: probity_generate::GrammarFiles { input: args.grammar, args: args.args_grammar, start: args.start },
         strategy: args.strategy,
         modules: args.module,
@@ -127,11 +146,15 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         without: args.without,
     };
     probity_suite::SuiteFolder::add_masks(&request.out, &request.masks, request.jobs())?;
-    let mut progress = progress::Progress::new(&request);
+    let mut progress = progress::Progress::new(request.time_budget());
     let generated = probity_generate::generate(&request, &mut |status| progress.show(status));
     drop(progress);
-    let generated = generated?;
-    io::stdout().write_all(summary::summary(&generated, &request.out).as_bytes())?;
+    conclude(&generated?, &request.out)
+}
+
+/// Prints the summary, and gives the exit status.
+fn conclude(generated: &probity_generate::Generated, folder: &std::path::Path) -> anyhow::Result<ExitCode> {
+    io::stdout().write_all(summary::summary(generated, folder).as_bytes())?;
     let has_defect = generated.defects.iter().any(|defect| defect.accepted.is_none());
     Ok(ExitCode::from(u8::from(has_defect || !generated.failing_tests.is_empty())))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use probity_generate::{Phase, Request, Status};
+use probity_generate::{Phase, Status};
 
 use crate::commands::tell;
 
@@ -21,7 +21,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(request: &Request) -> Self {
+    pub fn new(budget: Option<Duration>) -> Self {
         let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new_spinner().with_style(style).with_message("starting");
         let bar = bar.with_finish(ProgressFinish::AndClear);
@@ -29,7 +29,7 @@ impl Progress {
             bar.enable_steady_tick(LIVE_INTERVAL);
         }
         let next = if bar.is_hidden() { FIRST_LINE } else { Duration::ZERO };
-        Self { bar, budget: request.time_budget(), phase: Phase::Starting, next }
+        Self { bar, budget, phase: Phase::Starting, next }
     }
 
     pub fn show(&mut self, status: &Status) {
@@ -47,6 +47,7 @@ impl Progress {
         let Status { elapsed, runs, paths, edges, cases, suspects, .. } = *status;
         let phase = match status.phase {
             Phase::Starting => "starting",
+            Phase::Comparing => "comparing",
             Phase::Searching => "searching",
             Phase::Confirming => "confirming defects",
             Phase::Minimising => "minimising",

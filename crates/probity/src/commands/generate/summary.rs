@@ -23,7 +23,11 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
         lines.push(format!("... and {} more in {suite}/summary.json\n", defects.len() - MOST_DEFECTS));
     }
 
-    let kept = if *old_tests > 0 { format!(" ({} new)", tests - old_tests) } else { String::new() };
+    let kept = if *old_tests > 0 && generated.ending != Ending::Merged {
+        format!(" ({} new)", tests - old_tests)
+    } else {
+        String::new()
+    };
     lines.push(format!("Wrote {}{kept} and {} to {suite}", count(*tests, "test"), count(defects.len(), "defect")));
     lines.push(format!("  coverage:  {}", probity_report::summary(&generated.totals)));
     for probity_generate::GrammarCoverage { of, covered, total, sentences } in &generated.grammars {
@@ -33,13 +37,15 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
         ));
     }
     let why = match generated.ending {
-        Ending::Budget => "",
+        Ending::Budget | Ending::Merged => "",
         Ending::Exhausted => "; nothing was left to try",
         Ending::Interrupted => "; interrupted, run again to continue",
         Ending::Broken => "; it ended early because its workers kept dying",
     };
     let (runs, paths, seconds) = (HumanCount(status.runs), HumanCount(status.paths), status.elapsed.as_secs_f64());
-    lines.push(format!("  search:    {runs} runs, {paths} of them symbolic, in {seconds:.1}s{why}"));
+    if generated.ending != Ending::Merged {
+        lines.push(format!("  search:    {runs} runs, {paths} of them symbolic, in {seconds:.1}s{why}"));
+    }
     if *inexact_tests > 0 {
         lines.push(format!("  unchecked: what varies from run to run, in {}", count(*inexact_tests, "test")));
     }
