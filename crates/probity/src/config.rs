@@ -126,8 +126,14 @@ impl Reader<'_> {
 
     fn error(&self, span: Range<usize>, problem: &str) -> anyhow::Error {
         let line = self.line(span);
-        let has_curly = self.text.lines().nth(line - 1).is_some_and(|line| line.contains(['“', '”', '‘', '’']));
-        let hint = if has_curly { " (TOML takes only straight quotes)" } else { "" };
+        let has = |odd: &[char]| self.text.lines().nth(line - 1).is_some_and(|line| line.contains(odd));
+        let hint = if has(&['“', '”', '‘', '’']) {
+            " (TOML takes only straight quotes)"
+        } else if has(&['\u{a0}']) {
+            " (the line has a no-break space)"
+        } else {
+            ""
+        };
         anyhow!("{FILE}:{line}: {}{hint}", printable(problem))
     }
 

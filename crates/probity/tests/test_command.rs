@@ -127,10 +127,14 @@ fn it_falls_back_on_landlock_and_refuses_with_no_sandbox() {
     build(folder.path(), "forbid", FORBID);
     let text = run(&folder, r#"./forbid "$P" test"#, 2);
     assert!(text.contains("without a sandbox") && text.contains("unshare: Operation not permitted"), "{text}");
+    let text = run(&folder, r#"./forbid "$P" doctor"#, 1);
+    assert!(text.contains("MISSING  namespaces: unshare") && text.contains("lsm="), "{text}");
 
     let target = Target { program: folder.path().join("program"), ..Target::default() };
     if Sandbox::with_backend(&target, probity_suite::Backend::Landlock).is_ok() {
         build(folder.path(), "forbid", &FORBID.replace("SYS_landlock_create_ruleset", "SYS_unshare"));
         assert!(run(&folder, r#"./forbid "$P" test"#, 0).contains("2 passed"));
+        assert!(run(&folder, r#"./forbid "$P" doctor"#, 0).contains("limited  namespaces"));
+        assert!(run(&folder, r#"./forbid "$P" debug abort -- -batch"#, 0).contains("signal SIGABRT"));
     }
 }

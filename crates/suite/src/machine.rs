@@ -45,7 +45,7 @@ pub fn examine_machine() -> Vec<Facility> {
             "namespaces",
             !has_sandbox,
             works(&namespaces),
-            "Landlock is used instead, and a program cannot write to /tmp. To allow them: sysctl \
+            "Without them the sandbox is Landlock, where a program cannot write to /tmp. To allow them: sysctl \
              user.max_user_namespaces=10000; on Ubuntu, sysctl kernel.apparmor_restrict_unprivileged_userns=0; in \
              Docker, --security-opt seccomp=unconfined, apparmor=unconfined and systempaths=unconfined.",
         ),
@@ -72,7 +72,11 @@ pub fn examine_machine() -> Vec<Facility> {
 }
 
 fn reason(error: Error) -> String {
-    if let Error::NoSandbox(reason) = error { reason } else { error.to_string() }
+    match error {
+        // It starts with the kind of sandbox.
+        Error::NoSandbox(reason) => reason.split_once(": ").map_or(&*reason, |(_, cause)| cause).to_owned(),
+        other => other.to_string(),
+    }
 }
 
 /// A sandbox in which this executable has run.

@@ -87,8 +87,28 @@ fn the_script_fails_each_change_that_probity_test_fails() {
 }
 
 #[test]
+fn a_harness_is_exported_with_its_driver_and_can_be_debugged() {
+    let harness = include_str!("programs/harness.c");
+    let project = Project::new(harness, "-shared -fPIC");
+    project.probity("gen --max-runs 20000 --jobs 1 -- ./prog @@").exits(0);
+    assert!(!project.probity("export -o out").exits(0).text.contains("left out"));
+    project.build(harness, "-DIDLE_MAIN -o program");
+    project.build(harness, "-shared -fPIC -DGREETING=\"goodbye\" -o changed.so");
+    project.shell("out/run.sh && out/run.sh program").exits(0).says("ok 2");
+    project.shell("out/run.sh changed.so").exits(1).says("+goodbye");
+    let test = project.inputs().into_keys().next().unwrap();
+    project.probity(&format!("debug {test} -- -batch")).exits(0).says("Breakpoint 1, LLVMFuzzerTestOneInput");
+}
+
+#[test]
 fn a_suite_from_someone_else_is_not_trusted() {
-    for variable in ["LD_PRELOAD=./etc/rules", "LD_LIBRARY_PATH=/usr/lib:", "LD_AUDIT=/proc/self/cwd/input", "touch"] {
+    for variable in [
+        "LD_PRELOAD=./etc/rules",
+        "LD_LIBRARY_PATH=/usr/lib:",
+        "LD_AUDIT=/proc/self/cwd/input",
+        "touch",
+        "BASH_ENV=/`touch`",
+    ] {
         recorded(|suite| suite.target.env.push(variable.into())).probity("export -o out").exits(2).says(variable);
     }
     let project = recorded(|suite| drop(suite.tests[0].expected.files.insert(b"../x".to_vec(), Entry::Removed)));

@@ -58,6 +58,7 @@ fn a_mistake_in_the_file_is_named_by_line() {
         (b"[gen]\nmask = [\n'a',\n'\\d']", "probity.toml:4: `mask` cannot be"),
         (b"[report]\nformat = 'pdf'", "expected one of text, json"),
         ("\nsuite = \u{201c}s\u{201d}".as_bytes(), "straight quotes"),
+        ("suite\u{a0}= 's'".as_bytes(), "no-break space"),
         (b"\xff\xfe[\0", "UTF-8"),
         (b"[gen]\nstart = 'a'", "note: probity.toml:2 adds --start=a"),
     ] {

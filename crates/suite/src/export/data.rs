@@ -13,7 +13,7 @@ use crate::masks::MASKED;
 use crate::replay::PATIENCE;
 use crate::{Entry, Pattern, Test};
 
-type Files = Vec<(PathBuf, Vec<u8>)>;
+pub type Files = Vec<(PathBuf, Vec<u8>)>;
 
 /// The unit of `ulimit -f`.
 const BLOCK: u64 = 512;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,7 @@ use crate::disk::names::is_downward;
 use crate::error::At;
 use crate::replay::PATIENCE;
 use crate::text::show;
-use crate::{End, Error, Result, Sandbox, Suite, Test, file_name};
+use crate::{End, Error, HARNESS_FILES, Result, Sandbox, Suite, Test, file_name, launch};
 
 const SCRIPT: &str = "run.sh";
 const CTEST: &str = "CTestTestfile.cmake";
@@ -33,8 +33,8 @@ const LINKS: &str = "../bin";
 /// What the C library searches if there is no `PATH`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
-/// Variables that make the C library load code.
-const LOADING: [&str; 4] = ["LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH"];
+/// Variables that name code for the C library, a harness's driver or a wrapper script to load.
+const LOADING: [&str; 6] = ["LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH", "PROBITY_LIBRARY", "BASH_ENV"];
 
 /// What [`export`] wrote.
 #[derive(Debug, Default)]
@@ -60,9 +60,10 @@ pub fn export<'a>(suite: &'a Suite, source: &Path, folder: &Path) -> Result<Expo
     fs::create_dir_all(folder).at(folder)?;
     let folder = folder.canonicalize().at(folder)?;
     let names = unique_names(&exported.tests);
-    let data = data::files(&target, &names, &exported.left_out, &folder);
+    let (target, driver) = with_driver(target)?;
+    let data = data::files(&target, &names, &exported.left_out, &folder).into_iter().chain(driver);
     let top = [(SCRIPT.into(), include_bytes!("run.sh").to_vec()), (CTEST.into(), ctest_file(names.keys()).into())];
-    let files = data.into_iter().map(|(name, bytes)| (Path::new(DATA).join(name), bytes)).chain(top);
+    let files = data.map(|(name, bytes)| (Path::new(DATA).join(name), bytes)).chain(top);
     replace(&folder, files)?;
     Ok(exported)
 }
@@ -75,7 +76,7 @@ fn check_environment(target: &Target, source: &Path) -> Result<()> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let in_suite =
             real.starts_with(&source) || [SCRATCH_FOLDER, "/proc", "/dev"].iter().any(|at| path.starts_with(at));
-        path.is_absolute() && !in_suite && !path.as_os_str().as_bytes().contains(&b'$')
+        path.is_absolute() && !in_suite && !path.as_os_str().as_bytes().iter().any(|byte| b"$`".contains(byte))
     };
     for entry in &target.env {
         let refuse = |problem| Err(Error::invalid(&source, format!("{}: {problem}", show(entry.as_bytes()))));
@@ -85,6 +86,9 @@ fn check_environment(target: &Target, source: &Path) -> Result<()> {
                 if !value.split(|byte| b":; ".contains(byte)).all(is_installed) {
                     return refuse("with no sandbox, code is loaded only from absolute paths outside the suite");
                 }
+            }
+            Some((name, _)) if name == b"PS4" || name.starts_with(b"BASH_FUNC_") => {
+                return refuse("a wrapper script would run this as code");
             }
             Some(_) => {}
         }
@@ -106,6 +110,25 @@ fn as_in_script(target: &Target) -> Target {
     let others = target.env.iter().filter(|entry| !entry.as_bytes().starts_with(b"PATH=")).cloned();
     let (argv0, env) = (name.unwrap_or("program".as_ref()).into(), [path].into_iter().chain(others).collect());
     Target { argv0, env, ..target.clone() }
+}
+
+/// The target with the environment that it is launched in, and the files that a harness needs. The script puts those
+/// beside the scratch folder, and names the build to test in `PROBITY_LIBRARY`.
+fn with_driver(target: Target) -> Result<(Target, data::Files)> {
+    let Target { mut env, limits, .. } = launch(&target)?;
+    let [(driver, _), _] = HARNESS_FILES;
+    let mut files = Vec::new();
+    for entry in &mut env {
+        let Some(list) = entry.as_bytes().strip_prefix(b"LD_PRELOAD=") else { continue };
+        let mut libraries = Vec::from_iter(list.split(|&byte| byte == b':').map(Vec::from));
+        if let Some(library) = libraries.iter_mut().find(|library| library.ends_with(driver.as_bytes())) {
+            *library = format!("../{driver}").into();
+            *entry = OsString::from_vec([&b"LD_PRELOAD="[..], &libraries.join(&b':')].concat());
+            files.extend(HARNESS_FILES.map(|(name, bytes)| (name.into(), bytes.to_vec())));
+        }
+    }
+    env.retain(|entry| files.is_empty() || !entry.as_bytes().starts_with(b"PROBITY_LIBRARY="));
+    Ok((Target { env, limits, ..target }, files))
 }
 
 fn sort_tests<'a>(suite: &'a Suite, in_script: &Target) -> Result<Exported<'a>> {

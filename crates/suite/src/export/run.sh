@@ -13,7 +13,7 @@ export LC_ALL
 umask 022
 
 bail_out() {
-    printf 'Bail out! %s\n' "$1"
+    printf 'Bail out! %s\n' "$1" | tr -c '\n -~' '[?*]'
     exit 2
 }
 
@@ -71,7 +71,7 @@ prepare() {
 start() {
     set -- "PATH=$search_path"
     if [ -f "$data/probity-harness" ]; then
-        set -- "$@" "LD_PRELOAD=$work/libprobity-harness.so" "PROBITY_LIBRARY=$program"
+        set -- "$@" "PROBITY_LIBRARY=$program"
     fi
     while IFS= read -r line; do
         decode "$line"

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// Where gdb first stops.
 #[derive(Clone, Copy, Debug)]
 pub enum FirstStop<'a> {
-    /// At `main`.
+    /// At `main`, or at a harness's function.
     Main,
     /// At this place, or else at `main` if it cannot be named.
     At(&'a Place),
@@ -47,10 +47,11 @@ impl Debugger {
         name_file.push(&file);
         let mut command = Command::new("gdb");
         command.arg("-quiet").arg("-ex").arg(name_file);
+        let start = if target.harness { probity_binary::HARNESS_FUNCTION } else { "main" };
         let wrapper = format!("set exec-wrapper /proc/{}/exe", std::process::id());
         // Without a root of its own, gdb would look for files in the program's mount namespace.
         let settings = [&wrapper, "set startup-with-shell on", "set sysroot /", "set breakpoint pending on"];
-        for line in settings.into_iter().chain(breakpoint(stop).as_deref()).chain(["run"]) {
+        for line in settings.into_iter().chain(breakpoint(stop, start).as_deref()).chain(["run"]) {
             command.args(["-ex", line]);
         }
         command.arg(OsString::from_vec(setup.program));
@@ -59,7 +60,7 @@ impl Debugger {
 }
 
 /// A place comes from the suite, so only plain names of it go into a command.
-fn breakpoint(stop: FirstStop) -> Option<String> {
+fn breakpoint(stop: FirstStop, start: &str) -> Option<String> {
     let is_plain = |name: &&str| {
         !name.is_empty()
             && !name.starts_with('-')
@@ -74,5 +75,5 @@ fn breakpoint(stop: FirstStop) -> Option<String> {
             file.zip(*line).map(|(file, line)| format!("{file}:{line}")).or(function)
         }
     };
-    Some(format!("break {}", place.as_deref().unwrap_or("main")))
+    Some(format!("break {}", place.as_deref().unwrap_or(start)))
 }

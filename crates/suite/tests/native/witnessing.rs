@@ -34,7 +34,14 @@ fn changes_are_seen_outside_and_allowed_inside() {
 fn children_links_and_other_names_are_followed() {
     for sandbox in sandboxes(&shell()) {
         let mut sandbox = sandbox.witnessing().unwrap();
-        for outside in ["(touch ../x); :", "ln -s ../new l; echo >l", "cd ..; mkdir d", "echo >/tmp/probity/x"] {
+        for outside in [
+            "(touch ../x); :",
+            "ln -s ../new l; echo >l",
+            "cd ..; mkdir d",
+            "echo >/tmp/probity/x",
+            "rmdir $PWD/",
+            "test -w /tmp",
+        ] {
             assert!(matches!(sandbox.run(&script(outside)), Err(Error::Trespass(_))), "{outside}");
         }
         let inside = "ln -s /bin l && rm l && touch $PWD/a && echo 1 >/dev/null && echo ok | cat >/dev/stdout && \

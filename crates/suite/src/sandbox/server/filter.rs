@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
-use super::sys::{KEY, check};
+use super::sys::{KEY, check, random};
 use crate::Backend;
 use crate::sandbox::protocol::{Purpose, Setup};
 
@@ -98,9 +98,7 @@ type Code = Vec<sock_filter>;
 
 /// Puts this process and its children under the filter. For Landlock, returns the referee's end of it.
 pub fn install(setup: &Setup) -> io::Result<Option<OwnedFd>> {
-    let mut key = [0; 8];
-    rustix::rand::getrandom(&mut key, rustix::rand::GetRandomFlags::empty())?;
-    let key = u64::from_ne_bytes(key);
+    let key = random()?;
     KEY.store(key, Relaxed);
     let mut code = program(setup, key);
     let program = sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };

@@ -50,9 +50,12 @@ pub fn enter(setup: &Setup) -> io::Result<Scratch> {
 
     // The scratch folder gives way to a program that lives under its name.
     let is_taken = Path::new(SCRATCH_FOLDER).exists() && mentions(&needed, Path::new(SCRATCH_FOLDER));
-    // To a witness, the usual name must be outside, as it is where there is no sandbox.
-    let is_renamed = is_taken || setup.purpose == Purpose::Witnessing;
-    let scratch = PathBuf::from(format!("{SCRATCH_FOLDER}{}", if is_renamed { ".scratch" } else { "" }));
+    let scratch = PathBuf::from(match setup.purpose {
+        // Where there is no sandbox, any name that a test can know is outside.
+        Purpose::Witnessing => format!("{SCRATCH_FOLDER}-{:016x}", sys::random()?),
+        _ if is_taken => format!("{SCRATCH_FOLDER}.scratch"),
+        _ => SCRATCH_FOLDER.to_owned(),
+    });
 
     let mut folders: Vec<_> = TEMPORARY_FOLDERS.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
     folders.sort();

@@ -39,6 +39,12 @@ pub unsafe fn keyed(number: c_long, [a, b, c, d]: [u64; 4]) -> io::Result<c_long
     check(unsafe { libc::syscall(number, a, b, c, d, KEY.load(Relaxed)) })
 }
 
+pub fn random() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
 pub fn kill(pid: i32) {
     // SAFETY: `kill` takes no pointers. It fails only if the process has gone.
     let _ = unsafe { keyed(libc::SYS_kill, [pid as u64, libc::SIGKILL as u64, 0, 0]) };

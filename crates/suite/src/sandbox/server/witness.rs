@@ -107,6 +107,13 @@ impl Witness {
             _ if info.arch != filter::AUDIT_ARCH_X86_64 => Some("made a 32-bit system call".into()),
             SYS_open => self.judge_opening(pid, (AT_FDCWD as u64, a, true), b),
             SYS_openat => self.judge_opening(pid, (a, b, true), c),
+            // A program that asks first is told no here, and may be told yes with no sandbox.
+            SYS_access if b as c_int & W_OK != 0 => {
+                self.judge_opening(pid, (AT_FDCWD as u64, a, true), O_WRONLY as u64)
+            }
+            SYS_faccessat | SYS_faccessat2 if c as c_int & W_OK != 0 => {
+                self.judge_opening(pid, (a, b, true), O_WRONLY as u64)
+            }
             SYS_mknod | SYS_mknodat if is_device(if number == SYS_mknod { b } else { c }) => {
                 Some("tried to make a device".into())
             }
@@ -151,8 +158,11 @@ impl Witness {
         // A path that cannot be read fails the call.
         let name = if address == 0 { Vec::new() } else { referee::read_path(&memory, address).ok()? };
         let path = referee::starting_point(&process, fd).join(OsStr::from_bytes(&name));
-        let path = resolve(&path, &process, follows || name.is_empty())?;
-        (!path.starts_with(&self.scratch)).then_some(path)
+        let last = name.rsplit(|&byte| byte == b'/').next();
+        let path = resolve(&path, &process, follows || matches!(last, Some(b"" | b".")))?;
+        // To remove or rename the scratch folder is to change the one above.
+        let is_inside = path.starts_with(&self.scratch) && (follows || last == Some(b".") || path != self.scratch);
+        (!is_inside).then_some(path)
     }
 }
 
