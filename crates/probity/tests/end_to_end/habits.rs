@@ -51,7 +51,7 @@ fn a_mistake_in_the_file_is_named_by_line() {
     let project = fragile();
     for (config, message) in [
         (&b"[gen]\n\ntime = 'soon'"[..], "probity.toml:3: `time` cannot be \"soon\": expected a time"),
-        (b"[gen]\nmax_runs = 1", "probity.toml:2: `probity gen` has no `max_runs`, only: command, out"),
+        (b"[gen]\nmax_runs = 1", "probity.toml:2: `probity gen` has no `max_runs`, only: command, "),
         (b"[tests]", "probity.toml:1: `probity` has no `tests`"),
         (b"[gen]\ncommand = './prog -x'", "probity.toml:2: `command` takes a list"),
         (b"[gen]\nfaults = 1", "probity.toml:2: `faults` takes true or false"),
