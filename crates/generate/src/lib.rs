@@ -34,7 +34,6 @@ mod protocol;
 mod reach;
 mod request;
 mod session;
-mod shard;
 mod source_coverage;
 mod suspects;
 mod unstable;
@@ -48,9 +47,9 @@ pub use error::Error;
 pub use grammars::{GrammarCoverage, GrammarFiles};
 pub use heap_defects::replay_heap_defects;
 pub use merge::{Merge, merge};
+pub use probity_search::Shard;
 pub use probity_search::{Strategy, Technique};
 pub use request::Request;
-pub use shard::Shard;
 pub use worker::serve;
 
 /// The running executable must call [`serve`] when this is its only argument.

@@ -18,8 +18,6 @@ pub struct Setup {
     pub poison: Vec<(Activity, Case)>,
     /// The words of `--dict`.
     pub words: Vec<Vec<u8>>,
-    /// The part of the tree of paths to follow, if not all of it.
-    pub part: Option<crate::Shard>,
 }
 
 /// A way to run a case.

@@ -102,14 +102,20 @@ impl Request {
             modules: self.modules.clone(),
             poison: Vec::new(),
             words: crate::dictionary::load(&self.dictionaries)?,
-            part: self.shard.filter(|_| self.only_solves()),
         })
     }
 
     /// The settings of one worker's search.
     pub(crate) fn settings(&self, target: &Target, seed: u64) -> Settings {
         let (fuel, generated_args) = (target.limits.fuel(), target.generated_args);
-        Settings { strategy: self.strategy, seed, fuel, generated_args, without: self.without.clone() }
+        Settings {
+            strategy: self.strategy,
+            seed,
+            fuel,
+            generated_args,
+            shard: self.shard,
+            without: self.without.clone(),
+        }
     }
 
     /// The target, given that of the suite that is continued.

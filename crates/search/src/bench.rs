@@ -251,7 +251,7 @@ impl Bench<'_> {
         if !shared.coverage.seen.is_new(counters) && !first {
             return None;
         }
-        let claims = shared.coverage.absorb(counters, self.executor.probes(), shared.settings.uses(Technique::Counts));
+        let claims = shared.coverage.absorb(counters, self.executor.probes(), &shared.settings);
         let probes = claims.iter().filter(|claim| claim.is_probe()).count();
         shared.gain += if probes > 0 { (probes as f64).sqrt() } else { 0.02 };
         if probes > 0 {

@@ -41,7 +41,7 @@ impl Entry {
 
     fn weight(&self, coverage: Option<&Coverage>, usual_cost: f64) -> f64 {
         let worth = self.claims.iter().map(|claim| {
-            let hits = f64::from(coverage.map_or(0, |coverage| coverage.hits(claim.probe))) + 8.0;
+            let hits = coverage.map_or(1.0, |coverage| coverage.familiarity(claim.probe));
             (if claim.is_probe() { 1.0 } else { COUNT_WORTH * COUNT_WORTH }) / (hits * hits.sqrt())
         });
         let speed = (usual_cost / self.cost as f64).min(1.0);

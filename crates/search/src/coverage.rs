@@ -5,7 +5,12 @@
 use std::collections::BTreeMap;
 
 use probity_model::{GuestAddress, Probe};
+use rustc_hash::FxHashSet;
 
+use crate::{Settings, Technique};
+
+/// A probe of another shard counts as this many times more common.
+const FOREIGN: f64 = 8.0;
 /// Counts from here up share a bucket.
 const TOP_COUNT: u16 = 129;
 /// Up to here every new highest count is kept, which leads byte by byte through a loop that checks a signature.
@@ -123,14 +128,17 @@ pub(crate) struct Coverage {
     pub one_sided: u64,
     /// How many sampled runs hit each probe.
     hits: Vec<u32>,
+    /// The covered probes that another shard works hardest on.
+    foreign: FxHashSet<u32>,
 }
 
 impl Coverage {
-    pub fn absorb(&mut self, counters: &[u16], probes: &[Probe], counts: bool) -> Vec<Claim> {
-        let claims = self.seen.absorb(counters, counts);
+    pub fn absorb(&mut self, counters: &[u16], probes: &[Probe], settings: &Settings) -> Vec<Claim> {
+        let claims = self.seen.absorb(counters, settings.uses(Technique::Counts));
         for claim in claims.iter().filter(|claim| claim.is_probe()) {
             self.order.push(claim.probe);
             if let Probe::Branch { site, taken } | Probe::Select { site, taken } = probes[claim.probe as usize] {
+                self.foreign.extend(settings.shard.filter(|shard| !shard.owns(site)).map(|_| claim.probe));
                 let sides = self.sides.entry(site).or_default();
                 self.one_sided -= u64::from(sides[0] != sides[1]);
                 sides[usize::from(taken)] = true;
@@ -148,8 +156,10 @@ impl Coverage {
         }
     }
 
-    pub fn hits(&self, probe: u32) -> u32 {
-        self.hits.get(probe as usize).copied().unwrap_or(0)
+    /// How much work a probe has had, or can be left to other shards, in sampled runs.
+    pub fn familiarity(&self, probe: u32) -> f64 {
+        let hits = f64::from(self.hits.get(probe as usize).copied().unwrap_or(0)) + 8.0;
+        if self.foreign.contains(&probe) { hits * FOREIGN } else { hits }
     }
 
     pub fn has_side(&self, site: GuestAddress, taken: bool) -> bool {

@@ -6,6 +6,8 @@ use probity_model::Limits;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+use crate::Shard;
+
 /// Everything that, with the program, decides what a search does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -17,6 +19,8 @@ pub struct Settings {
     pub fuel: u64,
     /// The most arguments that a case may have.
     pub generated_args: usize,
+    /// The part of the search to do, if not all of it.
+    pub shard: Option<Shard>,
     /// Techniques that are switched off, for an ablation.
     pub without: Vec<Technique>,
 }
@@ -24,7 +28,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let fuel = Limits::default().fuel();
-        Self { strategy: Strategy::default(), seed: 0, fuel, generated_args: 0, without: Vec::new() }
+        Self { strategy: Strategy::default(), seed: 0, fuel, generated_args: 0, shard: None, without: Vec::new() }
     }
 }
 

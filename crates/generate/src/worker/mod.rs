@@ -43,7 +43,7 @@ pub fn serve() -> io::Result<()> {
     let board = Board::open(&File::from(io::stdout().as_fd().try_clone_to_owned()?))?;
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
 
-    let Setup { target, modules, poison, words, part } = protocol::receive(&mut socket)?;
+    let Setup { target, modules, poison, words } = protocol::receive(&mut socket)?;
     let target = match probity_suite::launch(&target) {
         Ok(target) => target,
         Err(error) => return send(&mut socket, &Reply::CannotLoad(error.to_string())),
@@ -58,7 +58,7 @@ pub fn serve() -> io::Result<()> {
     };
     send(&mut socket, &Reply::Ready(machine.modules().to_vec()))?;
     let mut runner = Runner::new(machine, startup, &board, &target, poison);
-    (runner.code.words, runner.part) = (words, part);
+    runner.code.words = words;
     Worker { socket, board: &board, runner, task: None, comparer: Default::default(), orders: 0 }.work()
 }
 

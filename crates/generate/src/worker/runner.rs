@@ -34,8 +34,6 @@ pub struct Runner<'a> {
     pub source_probes: SourceProbes,
     pub tracer: Tracer,
     pub verdicts: Verdicts,
-    /// The part of the tree of paths to follow, if not all of it.
-    pub part: Option<crate::Shard>,
     pub masks: probity_suite::Masks,
     visible: Vec<u16>,
     board: &'a Board,
@@ -61,7 +59,6 @@ impl<'a> Runner<'a> {
             hidden: Vec::new(),
             source_probes: SourceProbes::default(),
             verdicts: Verdicts::default(),
-            part: None,
             // The supervisor has said what is wrong with them.
             masks: probity_suite::Masks::new(&target.masks).unwrap_or_default(),
             visible: Vec::new(),
@@ -183,8 +180,7 @@ impl Executor for Runner<'_> {
             return Path { decisions: Vec::new(), frames: Vec::new(), run, solver: Box::new(NoDecisions) };
         }
         self.board.post(Activity::Trace, case);
-        let mut path = self.tracer.trace(&mut self.machine, case, fuel);
-        self.part.inspect(|part| part.prune(&mut path.decisions));
+        let path = self.tracer.trace(&mut self.machine, case, fuel);
         self.verdicts.listen(path, self.heap.waiting.clone())
     }
 

@@ -214,7 +214,10 @@ impl Solving {
             // Fuel is counted only roughly, so the symbolic run may need more.
             _ => run.cost.saturating_mul(4).max(usual).min(bench.shared.settings.fuel),
         };
-        let path = bench.trace(&case, fuel)?;
+        let mut path = bench.trace(&case, fuel)?;
+        if let Some(shard) = bench.shared.settings.shard.filter(|_| self.frontier.is_none()) {
+            shard.prune(&mut path.decisions);
+        }
         let kept = self.paths.keep(case, fuel, path.solver);
         let new = NewPath { kept, decisions: &path.decisions, frames: &path.frames, suffix };
         self.scheduler.add(&new, &mut self.graph, bench);

@@ -3,13 +3,15 @@
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 
-use probity_model::Decision;
+use probity_model::{Decision, GuestAddress};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 const MOST_SHARDS: u32 = 1 << 16;
 /// The tree is cut this much deeper than it takes to give each part one subtree, as subtrees differ in size.
 const SPARE_DEPTH: u32 = 5;
+/// The code is dealt out in stretches of this many bytes, about a function each.
+const STRETCH: u64 = 2048;
 
 /// Part `index` of `count`, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,8 +22,13 @@ pub struct Shard {
 
 impl Shard {
     /// Each part makes other random choices. The first makes those of a search that is not divided.
-    pub(crate) fn seed(self, seed: u64) -> u64 {
+    pub fn seed(self, seed: u64) -> u64 {
         if self.index == 1 { seed } else { FxBuildHasher.hash_one((seed, self.index)) }
+    }
+
+    /// Whether this part works hardest on the branch at this place.
+    pub(crate) fn owns(self, site: GuestAddress) -> bool {
+        site.0 / STRETCH % u64::from(self.count) == u64::from(self.index - 1)
     }
 
     /// Solving alone makes no random choices, so it divides the tree of paths. Every part explores the first few
