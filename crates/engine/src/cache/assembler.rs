@@ -417,10 +417,15 @@ impl Assembler {
 
     /// Takes the hole if the fuel has run out. Changes `rcx`.
     pub fn burn_keeping_flags(&mut self, fuel: u8) -> Hole {
+        self.burn_unchecked(fuel);
+        self.jump_if_byte(shared!(fuel) + 7)
+    }
+
+    /// Changes `rcx`.
+    pub fn burn_unchecked(&mut self, fuel: u8) {
         self.load(Register::RCX, FUEL);
         self.advance(Register::RCX, -i32::from(fuel));
         self.store(FUEL, Register::RCX);
-        self.jump_if_byte(shared!(fuel) + 7)
     }
 
     /// Takes the hole unless this byte of the thread's data is 0. Changes `rcx`.

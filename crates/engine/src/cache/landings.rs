@@ -1,17 +1,18 @@
 //! The tables through which indirect jumps, calls and returns find their targets.
 //!
 //! The low 16 bits of a target select a chain of *landings*. Each checks whether it is the one meant and otherwise
-//! passes on to the next; the last leaves for the engine. A check is quicker if it may change the flags. So calls,
-//! which pass nothing in them, have their own table, and in a chain of returns the landings that need the flags
+//! passes on to the next; the last leaves for the engine. A check is quicker if it may change the flags. So indirect
+//! calls, which pass nothing in them, have their own table, and in a chain of returns the landings that need the flags
 //! come first.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use iced_x86::{ConditionCode, Register};
 use probity_model::{GuestAddress, Probe};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::assembler::{Assembler, CacheAddress, Hole};
+use super::assembler::{Assembler, CacheAddress, Hole, SPILL_RCX};
 use super::exits::Exit;
 use super::transfers::CALL_FUEL;
 use super::translate::{Extent, Translator};
@@ -186,9 +187,14 @@ impl Cache {
         let start = self.assembler.here();
         self.callees.entry(target).or_insert(start);
         self.assembler.move_stack(8);
-        if self.settings.sealed {
+        if self.settings.sealed && !liveness::callee_ignores_flags(program.regions, target) {
+            // Such a callee is short, so the next check of the fuel comes soon enough.
+            self.assembler.store(SPILL_RCX, Register::RCX);
+            self.assembler.burn_unchecked(CALL_FUEL);
+            self.assembler.load(Register::RCX, SPILL_RCX);
+        } else if self.settings.sealed {
             self.assembler.burn(CALL_FUEL);
-            let empty = self.assembler.jump_if(iced_x86::ConditionCode::s);
+            let empty = self.assembler.jump_if(ConditionCode::s);
             let stub = self.exit_stub(Exit::Direct { target, link: None, notice: None });
             self.assembler.point(empty, stub);
         }

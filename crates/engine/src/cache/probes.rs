@@ -171,6 +171,7 @@ impl Translator<'_, '_, '_> {
     /// Leaves for the engine if the call's first two arguments may be pointers.
     pub(super) fn probe_call(&mut self, site: u64) {
         if self.watches(Watch::Compares, site)
+            && liveness::flags_are_dead(self.program.regions, site)
             && let Some(counter) = self.cache.counters.address(Probe::Entry(GuestAddress(site)))
         {
             let code = &mut self.cache.assembler;

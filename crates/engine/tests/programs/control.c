@@ -30,6 +30,17 @@ static long carries(long count) {
     return sum;
 }
 
+/* As Go does: compares, calls a long routine that leaves the flags alone, and only then uses them. */
+static long is_small(long value) {
+    __asm__ volatile("lea -128(%%rsp), %%rsp; jmp 2f\n"
+                     "1: .rept 80; lea 1(%%rcx), %%rcx; .endr; ret\n"
+                     "2: mov %%rsp, %%rdi; mov %%rsp, %%rsi; cmp $32, %0; je 3f\n"
+                     "   call 1b; call 1b\n"
+                     "3: sbb %0, %0; lea 128(%%rsp), %%rsp"
+                     : "+r"(value) : : "rcx", "rdi", "rsi", "cc", "memory");
+    return value;
+}
+
 int main(void) {
     /* mov eax, [rip + 1]; ret; and the number that it loads, far from any cache */
     unsigned char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -62,5 +73,6 @@ int main(void) {
     long double series = 0;
     for (int i = 1; i < 300000; i++)
         series += (long double)c / i;
+    printf("%ld %ld\n", is_small(c), is_small(127 - c));
     printf("%d %d %ld %ld %Lf\n", depth, numbers[250], carries(c + 1), carries(200000), series);
 }
