@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use probity_coverage::{Branch, Function, ModuleCoverage, Observed, SourceLine};
-use probity_model::{LoadedModule, ModuleAddress};
+use probity_model::ModuleAddress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::line_table::{LineTable, Row};
@@ -21,11 +21,22 @@ struct Shape {
     a_return: Option<ModuleAddress>,
 }
 
-pub fn measure(binary: &Binary, under_test: &[Span], hits: Observed) -> ModuleCoverage {
+/// What coverage is counted against. For a large module it takes seconds to read.
+pub struct Outline {
+    cfg: Cfg,
+    table: LineTable,
+}
+
+impl Outline {
+    pub fn read(binary: &Binary, under_test: &[Span]) -> Self {
+        Self { cfg: Cfg::build(binary, under_test), table: LineTable::read(binary) }
+    }
+}
+
+pub fn measure(binary: &Binary, Outline { cfg, table }: &Outline, hits: Observed) -> ModuleCoverage {
     let (ran, watchers, tally) = (ranges::union(hits.code), hits.watchers, Tally::new(&hits.code_counts));
-    let shapes = shapes(binary, &Cfg::build(binary, under_test), &ran, &hits.outcomes);
-    let table = LineTable::read(binary);
-    let starts: Vec<_> = shapes.keys().map(|&entry| start_line(&table, entry)).collect();
+    let shapes = shapes(binary, cfg, &ran, &hits.outcomes);
+    let starts: Vec<_> = shapes.keys().map(|&entry| start_line(table, entry)).collect();
     let files_with_functions: FxHashSet<Arc<str>> = starts.iter().flatten().map(|start| start.file.clone()).collect();
     // The rows of a file share one string, so its address stands for it.
     let mut verdicts = FxHashMap::default();
@@ -39,7 +50,7 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Observed) -> ModuleCo
     let mut module = ModuleCoverage { build: binary.build(), ..ModuleCoverage::default() };
     let (unmeasured, counts) = (&mut module.unmeasured, &mut module.counts);
     for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
-        let mut lines = lines(binary, &table, entry, &shape, start.as_ref());
+        let mut lines = lines(binary, table, entry, &shape, start.as_ref());
         let has_lines = !lines.is_empty();
         lines.retain(|(source, _)| is_own(source));
         // An instance of a standard template, with none of the program inlined into it.
@@ -102,13 +113,11 @@ pub fn measure(binary: &Binary, under_test: &[Span], hits: Observed) -> ModuleCo
     module
 }
 
-/// The instructions that make a line count as run, sorted. A line may have several.
-pub fn line_addresses(binary: &Binary, module: &LoadedModule) -> Vec<(ModuleAddress, SourceLine)> {
-    let table = LineTable::read(binary);
+pub fn line_addresses(binary: &Binary, Outline { cfg, table }: &Outline) -> Vec<(ModuleAddress, SourceLine)> {
     let mut all = Vec::new();
-    for (entry, shape) in shapes(binary, &Cfg::build(binary, &crate::under_test(module)), &[], &[]) {
-        let start = start_line(&table, entry);
-        let lines = lines(binary, &table, entry, &shape, start.as_ref());
+    for (entry, shape) in shapes(binary, cfg, &[], &[]) {
+        let start = start_line(table, entry);
+        let lines = lines(binary, table, entry, &shape, start.as_ref());
         all.extend(lines.into_iter().map(|(source, address)| (address, source.clone())));
     }
     all.sort_by_key(|&(address, _)| address);

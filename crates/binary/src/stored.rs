@@ -5,7 +5,7 @@ use std::path::Path;
 
 use probity_coverage::{Coverage, DifferentBuilds, ModuleCoverage, ModuleFile, Store, StoreError, StoredModule};
 
-use crate::coverage::measure;
+use crate::coverage::{Outline, measure};
 use crate::{Binary, Error, debug_file, is_runtime_library, module_is_named, ranges};
 
 /// The modules that a run measures.
@@ -84,7 +84,7 @@ fn read_module(store: &Store, module: &StoredModule) -> Result<ModuleCoverage, R
     let mut observed = store.observed(module, binary.code_extent().start)?;
     observed.code = ranges::intersect(&ranges::union(observed.code), &under_test);
     observed.outcomes.retain(|&(site, _)| ranges::contains(&under_test, site));
-    Ok(measure(&binary, &under_test, observed))
+    Ok(measure(&binary, &Outline::read(&binary, &under_test), observed))
 }
 
 fn open_copy(module: &StoredModule) -> Result<Binary, Error> {

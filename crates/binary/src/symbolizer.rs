@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use probity_coverage::legend::Blind;
-use probity_coverage::{Coverage, Frame, Observed, Place};
+use probity_coverage::{Coverage, Frame, Observed, Place, SourceLine};
 use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe};
 use rustc_hash::FxHashMap;
 
-use crate::coverage::measure;
+use crate::coverage::{Outline, line_addresses, measure};
 use crate::dwarf::{SourceFrame, SourceIndex};
 use crate::linked_runtime::is_standard_library;
 use crate::unwind::Unwinder;
@@ -23,6 +23,17 @@ pub struct Symbolizer {
 struct File {
     binary: Binary,
     sources: OnceCell<Option<SourceIndex>>,
+    outline: OnceCell<Outline>,
+}
+
+impl File {
+    fn open(module: &LoadedModule) -> Result<Self, Error> {
+        Ok(Self { binary: Binary::open(&module.path)?, sources: OnceCell::new(), outline: OnceCell::new() })
+    }
+
+    fn outline(&self, module: &LoadedModule) -> &Outline {
+        self.outline.get_or_init(|| Outline::read(&self.binary, &under_test(module)))
+    }
 }
 
 impl Symbolizer {
@@ -66,6 +77,22 @@ impl Symbolizer {
         Some(self.file(module)?.binary.function_name(module.to_module(address)))
     }
 
+    /// Reads the graphs and line tables now that [`Self::coverage`] needs, which is about half of its work.
+    pub fn prepare_coverage(&mut self, modules: &[LoadedModule]) {
+        self.open(modules);
+        for module in modules.iter().filter(|module| !module.under_test.is_empty()) {
+            if let Some(file) = self.file(module) {
+                file.outline(module);
+            }
+        }
+    }
+
+    /// The instructions that make a line of a module count as run, sorted. A line may have several.
+    pub fn line_addresses(&mut self, module: &LoadedModule) -> Vec<(ModuleAddress, SourceLine)> {
+        self.open(std::slice::from_ref(module));
+        self.file(module).map(|file| line_addresses(&file.binary, file.outline(module))).unwrap_or_default()
+    }
+
     /// The coverage of the code under test, given the `Block` and `Branch` probes that were hit. Probes may repeat.
     pub fn coverage(
         &mut self,
@@ -91,7 +118,11 @@ impl Symbolizer {
             }
             measured.push(&module.path);
             let hits = Observed { watchers: vec![Blind::default()], ..hits.remove(&module.path).unwrap_or_default() };
-            let data = measure(&Binary::open(&module.path)?, &under_test(module), hits);
+            let file = match self.files.entry(module.path.clone()).or_default() {
+                Some(file) => file,
+                unread => unread.insert(File::open(module)?),
+            };
+            let data = measure(&file.binary, file.outline(module), hits);
             let name = Some(file_name(module)).filter(|name| !coverage.modules.contains_key(name));
             coverage.modules.insert(name.unwrap_or_else(|| module.path.to_string_lossy().into()), data);
         }
@@ -99,10 +130,9 @@ impl Symbolizer {
     }
 
     fn open(&mut self, modules: &[LoadedModule]) {
-        for LoadedModule { path, .. } in modules {
-            if !self.files.contains_key(path) {
-                let file = Binary::open(path).ok().map(|binary| File { binary, sources: OnceCell::new() });
-                self.files.insert(path.clone(), file);
+        for module in modules {
+            if !self.files.contains_key(&module.path) {
+                self.files.insert(module.path.clone(), File::open(module).ok());
             }
         }
     }

@@ -67,7 +67,7 @@ pub(crate) struct SymbolTable {
 }
 
 impl Binary {
-    /// What the dynamic and static symbol tables define, by address. Of aliases, the plainest name comes first.
+    /// What the symbol tables define, or a stripped Go program's own, by address. Of aliases, the plainest name comes first.
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbol_table().by_address
     }
@@ -95,7 +95,8 @@ impl Binary {
     fn symbol_table(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
             let mut symbols = self.read_symbols(elf::SHT_DYNSYM);
-            symbols.extend(self.debug_file().unwrap_or(self).read_symbols(elf::SHT_SYMTAB));
+            let all = self.debug_file().unwrap_or(self).read_symbols(elf::SHT_SYMTAB);
+            symbols.extend(if all.is_empty() { crate::go_functions::read(self).unwrap_or_default() } else { all });
             symbols.sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| plainness(a).cmp(&plainness(b))));
             symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
             SymbolTable { by_address: symbols, by_name: OnceLock::new() }

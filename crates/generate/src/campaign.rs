@@ -69,8 +69,8 @@ pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64
     (0..campaign.seats.len()).try_for_each(|seat| campaign.begin(seat))?;
     if campaign.session.clock.budget.is_some() {
         let symbolizer = &mut campaign.session.symbolizer;
-        // Finding the lines that each test reaches costs as much again.
-        campaign.session.estimate.symbolising = 2 * timed(|| symbolizer.coverage(modules, [])).1;
+        // Counting the coverage, writing it and finding the lines that each test reaches cost a little more than this.
+        campaign.session.estimate.symbolising = timed(|| symbolizer.prepare_coverage(modules)).1 * 3 / 2;
     }
     let ending = loop {
         campaign.listen()?;

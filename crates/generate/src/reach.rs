@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use probity_binary::{Binary, line_addresses};
+use probity_binary::{Binary, Symbolizer};
 use probity_coverage::Coverage;
 use probity_coverage::source::SourceCoverage;
 use probity_model::{LoadedModule, ModuleAddress, Probe};
@@ -43,7 +43,8 @@ pub fn measure(session: &mut Session, coverage: &Coverage, tests: &[Test], fault
     let Footprints { startup, probes, cases } = session.crew.call(&session.clock, patience, order, answer)?;
 
     let places = Places::of(coverage);
-    let modules = Vec::from_iter(faulted.modules.iter().filter_map(|loaded| Module::new(loaded, coverage, &places)));
+    let module = |loaded| Module::new(loaded, coverage, &places, &mut session.symbolizer);
+    let modules = Vec::from_iter(faulted.modules.iter().filter_map(module));
     let numbers = |probe: &Probe| modules.iter().find_map(|module| module.numbers(*probe, &places)).unwrap_or_default();
     let (startup, probes) =
         (Vec::from_iter(startup.iter().flat_map(numbers)), Vec::from_iter(probes.iter().map(numbers)));
@@ -70,11 +71,16 @@ pub fn measure(session: &mut Session, coverage: &Coverage, tests: &[Test], fault
 }
 
 impl<'a> Module<'a> {
-    fn new(loaded: &'a LoadedModule, coverage: &'a Coverage, places: &Places) -> Option<Self> {
+    fn new(
+        loaded: &'a LoadedModule,
+        coverage: &'a Coverage,
+        places: &Places,
+        symbolizer: &mut Symbolizer,
+    ) -> Option<Self> {
         let binary = Binary::open(&loaded.path).ok().filter(|_| !loaded.under_test.is_empty())?;
         let build = binary.build();
         let (name, module) = coverage.modules.iter().find(|(_, module)| module.build == build)?;
-        let lines = if module.lines.is_empty() { Vec::new() } else { line_addresses(&binary, loaded) };
+        let lines = if module.lines.is_empty() { Vec::new() } else { symbolizer.line_addresses(loaded) };
         // Where a file has source probes, they speak for it.
         let lines = lines.into_iter().filter(|(_, source)| module.lines.contains_key(&source.file));
         let lines = lines.filter_map(|(address, source)| Some((address, places.line(&source.file, source.line)?)));

@@ -67,3 +67,18 @@ fn symbols_agree_with_nm() {
         assert!(symbols.any(|it| (it.address.0, it.size, it.kind) == (address, size, kind)), "{row:?}");
     }
 }
+
+#[test]
+fn a_stripped_go_program_still_names_its_functions() {
+    for go in installed(&["go"]) {
+        let build = Build::new("true", "halves.go", "");
+        build.shell(&format!("GOCACHE=$PWD/cache {go} build -o p halves.go && strip p -o stripped"));
+        let (named, stripped) = (build.open("p"), build.open("stripped"));
+        for name in ["main.main", "main.number.half", "os.Exit"] {
+            let symbol = named.symbols_named(name).next().unwrap();
+            let last_byte = symbol.address + (symbol.size - 1);
+            assert_eq!(stripped.function_name(last_byte), name);
+            assert_eq!(stripped.function_bounds(last_byte).unwrap().start, symbol.address);
+        }
+    }
+}

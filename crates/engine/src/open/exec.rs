@@ -7,12 +7,13 @@ use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use libc::*;
+use probity_binary::Unwatchable;
 
 use super::process::lock;
 use super::signals::set_real_mask;
@@ -36,9 +37,6 @@ pub const FLAGS: &str = "PROBITY_HOST_FLAGS";
 const MOST_SCRIPTS: usize = 5;
 const FIRST_LINE: u64 = 256;
 
-const FOREIGN: &str = "it is not a 64-bit x86 program";
-const PRIVILEGED: &str = "it is setuid or setgid";
-
 /// What every process of one command is told.
 #[derive(Clone)]
 pub struct Job {
@@ -57,12 +55,9 @@ pub enum Refusal {
         /// What the system said.
         source: io::Error,
     },
-    /// It is for another architecture.
-    #[error("cannot watch {}: {FOREIGN}", .0.display())]
-    Foreign(PathBuf),
-    /// It would lose its privileges.
-    #[error("cannot watch {}: {PRIVILEGED}", .0.display())]
-    Privileged(PathBuf),
+    /// It can run only as it is.
+    #[error("cannot watch {}: {}", .0.display(), .1)]
+    Unwatchable(PathBuf, Unwatchable),
 }
 
 /// The arguments of a real `execve` of the host.
@@ -138,7 +133,7 @@ fn resolve(path: &Path, mut arguments: Vec<Vec<u8>>) -> Result<(PathBuf, Vec<Vec
         let unusable = |source| Refusal::Unusable { path: path.clone(), source };
         let (file, head) = open_executable(&path).map_err(unusable)?;
         let Some(line) = head.strip_prefix(b"#!") else {
-            check_program(&path, &file, &head)?;
+            check_program(&path, &file)?;
             return Ok((path, arguments));
         };
         let line = line.split(|&byte| byte == b'\n' || byte == 0).next().unwrap_or_default();
@@ -172,18 +167,13 @@ fn open_executable(path: &Path) -> io::Result<(File, Vec<u8>)> {
     Ok((file, head))
 }
 
-fn check_program(path: &Path, file: &File, head: &[u8]) -> Result<(), Refusal> {
+fn check_program(path: &Path, file: &File) -> Result<(), Refusal> {
     let unusable = |path: &Path, source| Refusal::Unusable { path: path.into(), source };
-    let image = match Image::read(file) {
-        Ok(image) if image.is_x86_64_program() => image,
-        _ if head.starts_with(b"\x7fELF") && head.get(4..20).is_some_and(|id| id[0] != 2 || id[14] != 62) => {
-            return Err(Refusal::Foreign(path.into()));
-        }
-        _ => return Err(unusable(path, io::Error::from_raw_os_error(ENOEXEC))),
-    };
-    if file.metadata().is_ok_and(|metadata| metadata.mode() & (S_ISUID | S_ISGID) != 0) {
-        return Err(Refusal::Privileged(path.into()));
+    if let Some(reason) = Unwatchable::of(path) {
+        return Err(Refusal::Unwatchable(path.into(), reason));
     }
+    let image = Image::read(file).ok().filter(Image::is_x86_64_program);
+    let image = image.ok_or_else(|| unusable(path, io::Error::from_raw_os_error(ENOEXEC)))?;
     let interpreter = image
         .interpreter
         .map(|interpreter| open_executable(&interpreter).map_err(|error| unusable(&interpreter, error)));
@@ -209,10 +199,8 @@ impl Thread {
         let exec = Exec::new(&self.process.job, &path, texts(arguments)?, texts(environment)?, ignores_pipe);
         if !matches!(exec, Err(Refusal::Unusable { .. })) {
             let engine = &mut *lock(&self.process.engine);
-            match &exec {
-                Err(Refusal::Foreign(program)) => engine.tool.not_followed(program, FOREIGN),
-                Err(Refusal::Privileged(program)) => engine.tool.not_followed(program, PRIVILEGED),
-                _ => {}
+            if let Err(Refusal::Unwatchable(program, reason)) = &exec {
+                engine.tool.not_followed(program, &reason.to_string());
             }
             if !self.is_borrower {
                 self.tell(engine, |tool, guest| tool.end(Ending::Exec, guest));

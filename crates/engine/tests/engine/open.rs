@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 
+use probity_binary::Unwatchable;
 use probity_engine::open::{self, Mode, Refusal};
 use probity_engine::tool::{Block, Tool};
 use tempfile::TempDir;
@@ -127,10 +128,13 @@ fn a_program_that_cannot_be_watched_is_refused() {
     let program = Program::compile("ends.c", &[]);
     let path = &program.target.program;
     let refusal = || open::command(path, &[], Mode::Jit, "".as_ref()).unwrap_err();
+    // Setgid without the group's execute bit gives no rights.
+    fs::set_permissions(path, fs::Permissions::from_mode(0o2745)).unwrap();
+    assert!(open::command(path, &[], Mode::Jit, "".as_ref()).is_ok());
     fs::set_permissions(path, fs::Permissions::from_mode(0o4755)).unwrap();
-    assert!(matches!(refusal(), Refusal::Privileged(_)));
+    assert!(matches!(refusal(), Refusal::Unwatchable(_, Unwatchable::Privileged)));
     let mut bytes = fs::read(path).unwrap();
     bytes[4] = 1;
     fs::write(path, bytes).unwrap();
-    assert!(matches!(refusal(), Refusal::Foreign(_)));
+    assert!(matches!(refusal(), Refusal::Unwatchable(_, Unwatchable::Foreign)));
 }

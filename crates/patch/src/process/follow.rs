@@ -139,7 +139,7 @@ impl Follower<'_> {
 
     fn on_exec(&mut self, thread: Thread, program: &Path) -> Result<Next, Error> {
         let unsupported = Unsupported::of(program);
-        if let Some(reason @ Unsupported::ThirtyTwoBit) = unsupported {
+        if let Some(reason @ Unsupported::Unwatchable(probity_binary::Unwatchable::Foreign)) = unsupported {
             return Err(reason.at(program));
         }
         // The registers can be changed only once the call has returned.

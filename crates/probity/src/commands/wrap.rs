@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
-use probity_patch::Unsupported;
+use probity_binary::Unwatchable;
 use probity_tools::{Job, Mode, Refusal};
 
 const FAILED: u8 = 125;
@@ -30,7 +30,7 @@ pub fn find_command(name: &OsStr) -> anyhow::Result<PathBuf> {
         return Err(cannot_run(rustix::io::Errno::NOENT.into()).into());
     }
     rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).map_err(|errno| cannot_run(errno.into()))?;
-    match Unsupported::of(&path) {
+    match Unwatchable::of(&path) {
         Some(reason) => anyhow::bail!("cannot instrument {path:?}: {reason}"),
         None => Ok(path),
     }
