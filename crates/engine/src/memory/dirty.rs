@@ -25,6 +25,8 @@ struct HotPage {
 #[derive(Clone, Copy, Default)]
 struct History {
     hot: bool,
+    /// The snapshot is known to hold only zeros here.
+    blank: bool,
     lease: u64,
     cooled_at: u64,
 }
@@ -40,6 +42,21 @@ pub struct DirtyPages {
 impl DirtyPages {
     pub fn is_hot(&self, page: u64) -> bool {
         self.history.get(&page).is_some_and(|history| history.hot)
+    }
+
+    /// Whether a page of the snapshot holds only zeros now. One that no run writes is read only once.
+    ///
+    /// # Safety
+    /// The page must be readable.
+    pub unsafe fn is_blank(&mut self, address: u64) -> bool {
+        // SAFETY: the caller promises a readable page.
+        let is_blank = || unsafe { *(address as *const Page) == [0; PAGE as usize] };
+        let history = self.history.entry(address).or_default();
+        if history.hot {
+            return is_blank();
+        }
+        history.blank = history.blank || is_blank();
+        history.blank
     }
 
     pub fn bytes(&self) -> u64 {

@@ -273,7 +273,8 @@ impl Memory {
             match region.backing {
                 Backing::Snapshot if region.allows(PROT_WRITE) && !region.from_file => {
                     for page in region.range().step_by(PAGE as usize) {
-                        if self.bytes(page, PAGE as usize).is_ok_and(|bytes| bytes != [0; PAGE as usize]) {
+                        // SAFETY: the page is in a writable region, and those are really readable.
+                        if !unsafe { self.dirty.is_blank(page) } {
                             self.bytes_mut(page, PAGE as usize).unwrap_or_default().fill(0);
                         }
                     }

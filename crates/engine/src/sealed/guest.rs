@@ -8,7 +8,7 @@ use probity_model::{Cpu, GuestAddress, LoadedModule};
 use super::Sealed;
 use crate::image::{Image, Space};
 use crate::layout::{self, page_up};
-use crate::memory::{BadAccess, Source};
+use crate::memory::{Backing, BadAccess, Source};
 use crate::tool::Guest;
 
 impl Space for Sealed {
@@ -69,6 +69,11 @@ impl Guest for Sealed {
 
     fn writable_memory(&self) -> Vec<Range<GuestAddress>> {
         self.memory.regions().writable()
+    }
+
+    fn untouched_until(&self, address: GuestAddress) -> GuestAddress {
+        let region = self.memory.regions().find(address.0).filter(|region| region.backing == Backing::Lazy);
+        region.map_or(address, |region| GuestAddress(region.end))
     }
 
     fn map(&mut self, size: u64) -> Option<GuestAddress> {

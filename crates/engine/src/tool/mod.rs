@@ -103,6 +103,11 @@ pub trait Guest {
     /// The memory that the program may write, in order.
     fn writable_memory(&self) -> Vec<Range<GuestAddress>>;
 
+    /// The end of the memory from this address on that is known never to have been written, and so holds zeros.
+    fn untouched_until(&self, address: GuestAddress) -> GuestAddress {
+        address
+    }
+
     /// Maps whole pages of zeros for the program to use.
     fn map(&mut self, size: u64) -> Option<GuestAddress>;
 

@@ -13,7 +13,7 @@ static char *pages(size_t size, int protection) { return mmap(0, size, protectio
 
 int main(void) {
     char *early = pages(5 * 4096, PROT_READ | PROT_WRITE), *reserved = pages(1 << 30, PROT_NONE);
-    char *heap = strdup("heap");
+    char *heap = strdup("heap"), *blank = pages(4096, PROT_READ | PROT_WRITE);
     memset(early, 'e', 5 * 4096);
     mprotect(early + 4 * 4096, 4096, PROT_READ);
     int c = getchar() & 255;
@@ -34,6 +34,11 @@ int main(void) {
         early[4 * 4096] = 'w';
     if (c & 32 && !mprotect(reserved, 4 << 20, PROT_READ | PROT_WRITE))
         printf("%d\n", reserved[3 << 20]++);
+    /* A page that is blank when it is first discarded, and written before it is discarded again. */
+    madvise(blank, 4096, MADV_DONTNEED);
+    blank[0] = 1;
+    madvise(blank, 4096, MADV_DONTNEED);
+    printf("%d\n", blank[0]);
     if (c & 64)
         printf("%d\n", ((char *)memset(large, 1, sizeof large))[c]);
 

@@ -154,3 +154,13 @@ fn gen_finds_heap_defects_and_test_says_which_are_fixed() {
     project.generate("--strategy pshc").exits(1).says("no longer shows");
     assert_eq!(project.defects().len(), 4);
 }
+
+#[test]
+fn a_pointer_deep_in_a_huge_block_keeps_its_target() {
+    let source = "#include <stdio.h>\n#include <stdlib.h>\nchar **table;\n\
+        int main(void) { getchar(); table = malloc(1 << 30); table[100 << 20] = malloc(1); }";
+    Project::new(source, "")
+        .probity("gen --jobs 1 --max-runs 20 -- ./prog")
+        .exits(0)
+        .says("Wrote 1 test and 0 defects");
+}

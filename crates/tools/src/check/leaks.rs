@@ -155,6 +155,10 @@ impl HeapCheck {
                 bytes.as_chunks().0.iter().for_each(|&word| self.mark(u64::from_le_bytes(word), pending, meet));
             }
             next += bytes.len() as u64;
+            // A decompressor may ask for a gigabyte and use a page of it.
+            if next < end {
+                next = guest.untouched_until(GuestAddress(next)).0;
+            }
         }
         self.buffer = buffer;
     }
