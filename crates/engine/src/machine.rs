@@ -227,6 +227,11 @@ impl Machine {
         self.dispatcher.guest.notes()
     }
 
+    /// Whether the last run met nothing, such as `fork`, that works natively and not inside the seal.
+    pub fn was_faithful(&self) -> bool {
+        self.dispatcher.guest.is_faithful()
+    }
+
     /// Restores the snapshot and installs the case, for an interpreter to run.
     pub fn begin(&mut self, case: &Case) {
         self.reset(case, true);

@@ -29,6 +29,8 @@ const PACE: f64 = 0.9;
 const THOROUGH_TESTS: usize = 8;
 /// Native runs get this long even when the time is up, so that there is a suite.
 const SHORTEST_RECORDING: Duration = Duration::from_millis(200);
+/// If reading a large program has made the command late, they also get one part in this many of the delay.
+const LATE_RECORDING_SHARE: u32 = 4;
 
 /// A test of the suite that is continued. Its expected results are never changed here.
 pub struct OldTest {
@@ -138,7 +140,12 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
         session.report(Phase::Recording);
         let spare = session.clock.spare(session.estimate.after_observing(accepted.len() + chosen.len()));
         let at_least = SHORTEST_RECORDING + 2 * session.estimate.observing.saturating_mul(session.estimate.jobs as u32);
-        let seen = record(session, &chosen, if round == 0 { spare.max(at_least) } else { spare })?;
+        let at_least = at_least + session.clock.lateness() / LATE_RECORDING_SHARE;
+        let mut seen = record(session, &chosen, if round == 0 { spare.max(at_least) } else { spare })?;
+        // However busy the machine is, a suite gets its first test.
+        if kept.is_empty() && !chosen.is_empty() && seen.iter().all(Option::is_none) {
+            seen[0] = record(session, &chosen[..1], Duration::MAX)?.remove(0);
+        }
 
         let (mut refused, mut unrecorded) = (BTreeSet::new(), 0);
         for (case, seen) in chosen.into_iter().zip(seen) {

@@ -81,6 +81,11 @@ impl Clock {
         of_budget.into_iter().chain(of_grace).min().unwrap_or(Duration::MAX)
     }
 
+    /// How far the budget has been overrun.
+    pub fn lateness(&self) -> Duration {
+        self.budget.map_or(Duration::ZERO, |budget| self.elapsed().saturating_sub(budget))
+    }
+
     /// What is left beyond `needed`.
     pub fn spare(&self, needed: Duration) -> Duration {
         self.left().saturating_sub(needed)

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use probity_model::LoadedModule;
+
 /// The shares of `--time` that are set aside for shrinking, and for confirming hangs beyond the first.
 /// Shrinking gives way when other steps run late, so its share is also the margin that saves the tests.
 const SHRINKING_SHARE: f64 = 0.05;
@@ -17,6 +19,17 @@ const SHORTEST_LEASH: Duration = Duration::from_millis(40);
 const WRITING_ONE_TEST: Duration = Duration::from_micros(250);
 /// For translating the code again with block counters, ending the workers and the like.
 const FIXED: Duration = Duration::from_millis(80);
+
+/// The graph of this many bytes of code takes about a tenth of a second to build.
+const SMALL_PROGRAM: u64 = 2 << 20;
+const GRAPH_FUEL_A_BYTE: u64 = 180;
+
+/// Whether a search that has used this much fuel may build the graph of the code under test. That of a large program
+/// takes seconds, so it waits until the search has cost as much.
+pub fn can_afford_graph(modules: &[LoadedModule], fuel: u64) -> bool {
+    let bytes: u64 = modules.iter().flat_map(probity_binary::under_test).map(|span| span.end.0 - span.start.0).sum();
+    bytes <= SMALL_PROGRAM || fuel / GRAPH_FUEL_A_BYTE >= bytes
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {

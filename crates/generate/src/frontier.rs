@@ -7,7 +7,7 @@ use probity_model::{LoadedModule, Probe};
 use probity_suite::Test;
 
 use crate::error::Result;
-use crate::estimate::Estimate;
+use crate::estimate::{Estimate, can_afford_graph};
 use crate::protocol::{Order, Reply};
 use crate::session::Session;
 
@@ -21,6 +21,11 @@ pub fn explain(
     modules: &[LoadedModule],
     coverage: &mut Coverage,
 ) -> Result<()> {
+    if !can_afford_graph(modules, session.counts.cost) {
+        let note = "so short a search of so large a program does not say why branches are missed; give it more time";
+        session.notes.push(note.into());
+        return Ok(());
+    }
     let effort = EFFORT.max(session.counts.cost / 50);
     let order = |first| Order::Explain {
         tests: tests.iter().map(|test| test.case.clone()).collect(),

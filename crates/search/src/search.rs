@@ -49,8 +49,9 @@ pub struct Search {
 
 struct Activities {
     shares: Shares<Activity>,
-    /// Made after the first run, when the program's libraries are known.
+    /// Made after the first run, when the program's libraries are known, and again once its code is.
     mutation: Option<Mutation>,
+    knows_code: bool,
     solving: Solving,
     breeding: Breeding,
 }
@@ -74,7 +75,8 @@ impl Search {
         let chosen = offered.into_iter().filter(|offer| offer.2).map(|(activity, base, _)| (activity, base));
         let shares = Shares::new(chosen, settings.uses(Technique::Yield));
         let breeding = Breeding::new(grammars, &settings);
-        let activities = Activities { shares, mutation: None, solving: Solving::new(&settings), breeding };
+        let activities =
+            Activities { shares, mutation: None, knows_code: false, solving: Solving::new(&settings), breeding };
         Self { shared: Shared::new(settings), imports: VecDeque::new(), activities }
     }
 
@@ -148,12 +150,16 @@ impl Activities {
         let Some(activity) = self.shares.next().filter(|_| !has_dried_up(bench.shared)) else {
             return Ok(Progress::Exhausted);
         };
+        if !self.knows_code && bench.executor.knows_code() {
+            (self.knows_code, self.mutation) = (true, None);
+        }
         let mutation = self.mutation.get_or_insert_with(|| Mutation::new(bench));
         let (cost, gain) = (bench.shared.stats.cost, bench.shared.gain);
         let result = match activity {
             Activity::Havoc => mutation.havoc(bench),
             Activity::Operands => mutation.replace_operands(bench),
             Activity::Distance => mutation.climb(bench),
+            Activity::Solving if !self.knows_code => Ok(()),
             Activity::Solving => self.solving.step(bench).map(drop),
             Activity::Grammar => self.breeding.step(mutation, bench),
         };

@@ -102,6 +102,8 @@ struct State {
     random: fastrand::Rng,
     /// Bytes that the run may still write.
     output_left: u64,
+    /// Whether every call so far has been answered as Linux might.
+    is_faithful: bool,
 }
 
 /// All of a program's state but its memory.
@@ -146,6 +148,7 @@ impl Sealed {
             now: 0,
             random: fastrand::Rng::with_seed(1),
             output_left: target.limits.output,
+            is_faithful: true,
         };
         Self {
             memory: Memory::new(target.limits.memory),
@@ -191,9 +194,14 @@ impl Sealed {
 
     /// Tells the user, once, of something that the seal refused or does not model.
     pub fn note(&mut self, sentence: String) {
+        self.state.is_faithful = false;
         if self.notes.len() < MOST_NOTES {
             self.notes.insert(sentence);
         }
+    }
+
+    pub fn is_faithful(&self) -> bool {
+        self.state.is_faithful
     }
 
     pub fn notes(&self) -> Vec<String> {

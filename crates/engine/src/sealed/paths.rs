@@ -56,7 +56,7 @@ impl Sealed {
     fn refuse_write<T>(&mut self, path: &Path) -> Answer<T> {
         // Generated arguments can name any number of places, so only the first is told.
         if !self.notes.iter().any(|note| note.ends_with("which is read-only to tests")) {
-            self.note(format!("the program tries to change {path:?}, which is read-only to tests"));
+            self.notes.insert(format!("the program tries to change {path:?}, which is read-only to tests"));
         }
         errno(EROFS)
     }

@@ -189,7 +189,14 @@ impl Executor for Runner<'_> {
     }
 
     fn dictionary(&mut self) -> Dictionary {
+        if !self.knows_code() {
+            return Dictionary { words: self.code.words.clone(), ..Dictionary::default() };
+        }
         self.code.dictionary(self.machine.modules())
+    }
+
+    fn knows_code(&self) -> bool {
+        crate::estimate::can_afford_graph(self.machine.modules(), self.spent.get())
     }
 }
 

@@ -60,6 +60,8 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
             runner.hits(Watch::Blocks).for_each(|hit| reached[hit as usize] = true);
             runner.source_probes.keep(&runner.machine);
         }
+        // What the program says when the seal refuses it something is no sign that its results vary.
+        let status = status.filter(|_| runner.machine.was_faithful());
         Reviewed { unique, status, stdout: runner.machine.stdout().to_vec(), stderr: runner.machine.stderr().to_vec() }
     };
     let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();

@@ -113,6 +113,24 @@ fn output_that_varies_is_left_unchecked() {
 }
 
 #[test]
+fn output_is_checked_though_the_seal_refuses_to_fork() {
+    let source = r#"int main(void) { getchar(); int id = fork(); if (id) puts(id > 0 ? "forked" : "refused"); }"#;
+    let project = Project::new(&format!("#include <stdio.h>\n#include <unistd.h>\n{source}"), "");
+    project.generate("").exits(0).says("fork fails inside the seal");
+    assert_eq!(project.summary()["partly_checked"], serde_json::json!([]));
+    project.probity("test").exits(0);
+}
+
+#[test]
+fn a_large_program_is_mutated_before_its_graph_is_built() {
+    let ballast = r#"void ballast(void) { __asm__(".rept 220000; movabs $1, %rax; .endr"); }"#;
+    let project = Project::new(&format!("{COMMANDS}\n{ballast}"), "");
+    project.probity("gen --jobs 1 --max-runs 500 -- ./prog").exits(0).says("give it more time");
+    assert_eq!(project.summary()["paths"], 0);
+    project.probity("gen --jobs 1 --max-paths 2 -o longer -- ./prog").exits(0).says("2 of them symbolic");
+}
+
+#[test]
 fn a_module_narrows_the_code_under_test() {
     let project = Project::new(&COMMANDS.replace("main(", "answer("), "-shared -fPIC -o libanswer.so");
     let source = "int answer(int, char **); int main(int argc, char **argv) { return answer(argc, argv); }";
