@@ -149,11 +149,14 @@ impl<'a> Derivations<'a> {
         let mut paths = Paths::new(language, limit as u64, false);
         let mut bound = None;
         if !paths.is_complete || paths.count > limit as u64 {
-            let whole = std::mem::replace(&mut paths, Paths::new(language, limit as u64, true));
+            let whole = paths.symbols.clone();
+            if paths.edges.values().flatten().any(|edge| whole[edge.0].len() > SMALL_CLASS) {
+                paths = Paths::new(language, limit as u64, true);
+            }
             let unit = if language.grammar.lexer.is_some() { "tokens" } else { "characters" };
             let mut text = format!("the sentences of up to {} {unit}", paths.levels.len() - 1);
             let is_abridged = |(class, set): (usize, &CharSet)| {
-                *set != whole.symbols[class] && paths.edges.values().flatten().any(|edge| edge.0 == class)
+                *set != whole[class] && paths.edges.values().flatten().any(|edge| edge.0 == class)
             };
             if paths.symbols.iter().enumerate().any(is_abridged) {
                 text += &format!(", with the first and last of any class of more than {SMALL_CLASS} characters");

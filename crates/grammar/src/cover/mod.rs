@@ -130,8 +130,10 @@ impl<'a> Measure<'a> {
 
 /// Marks what a text meets, and tells whether any of that is new.
 fn credit(goals: &mut Goals, parser: &mut Parser, text: &[u8]) -> Result<bool, Rejection> {
+    let ties = parser.ties();
     let (first, mut gained) = (parser.parse(text)?, false);
-    for variant in (1..READINGS).take_while(|_| text.len() <= SHORT_INPUT) {
+    let readings = if parser.ties() > ties && text.len() <= SHORT_INPUT { READINGS } else { 1 };
+    for variant in 1..readings {
         let other = parser.parse_variant(text, variant)?;
         gained |= other != first && goals.credit(&other);
     }

@@ -95,6 +95,11 @@ impl<'a> Parser<'a> {
         self.derive(Part::whole(root, text), variant, &mut tree).map(|()| tree)
     }
 
+    /// How often a derivation so far had a choice. A text that adds nothing to it has the same in every variant.
+    pub(crate) fn ties(&self) -> u64 {
+        self.reader.ties + self.exact.as_ref().map_or(0, |(_, reader)| reader.ties)
+    }
+
     /// Limits the work on one input, beyond what its length allows for.
     pub(crate) fn set_patience(&mut self, patience: i64) {
         self.chart.patience = patience;

@@ -16,13 +16,22 @@ use crate::{Language, Tree};
 /// The most steps in a tree.
 const LARGEST_TREE: usize = 1 << 27;
 
-/// The thread that took an edge, and the decisions after it, last first.
-type Passage = (ThreadId, Vec<Decision>);
+/// A way from an edge to a thread.
+struct Passage {
+    /// The thread that took the edge.
+    taker: ThreadId,
+    /// Last first.
+    decisions: Vec<Decision>,
+    /// Whether another variant might go another way.
+    had_tie: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Reader {
     /// By the state, the edge (none for the start of an entry), the thread reached and the variant.
     passages: FxHashMap<(StateId, Option<Edge>, ThreadId, u64), Passage>,
+    /// How often a reading had a choice. One that adds nothing here is the same in every variant.
+    pub ties: u64,
 }
 
 impl Reader {
@@ -36,16 +45,19 @@ impl Reader {
         variant: u64,
     ) -> Option<Vec<Decision>> {
         let mut rng = Rng::with_seed(variant);
-        let mut pick = |count: usize| if variant == 0 || count < 2 { 0 } else { rng.usize(..count) };
+        let mut pick = |count: usize, ties: &mut u64| {
+            *ties += u64::from(count > 1);
+            if variant == 0 || count < 2 { 0 } else { rng.usize(..count) }
+        };
         let mut at = symbols.len();
         let matches: Vec<_> = chart.matches(history[at]).collect();
-        let mut source = Source { item: *matches.get(pick(matches.len()))?, predicted: false };
+        let mut source = Source { item: *matches.get(pick(matches.len(), &mut self.ties))?, predicted: false };
         let entry = chart.states.facts(source.item.state).returns[0];
         let mut thread = chart.states.threads.finish(entry);
         let (mut decisions, mut callers, mut explained) = (Vec::new(), Vec::new(), None);
         loop {
             if source.predicted || at == 0 {
-                decisions.extend(&self.passage(chart, DEAD, None, thread, variant)?.1);
+                decisions.extend(&self.passage(chart, DEAD, None, thread, variant)?.decisions);
                 match callers.pop() {
                     Some(caller) => (source, thread) = caller,
                     None => return Some(decisions),
@@ -62,13 +74,13 @@ impl Reader {
             let mut reasons = chart.agenda.reasons.iter().flatten().filter(|(of, reason)| {
                 *of == index && !matches!(reason, Reason::Returned { child, .. } if *child >= index)
             });
-            let (from, edge, child) = match reasons.nth(pick(reasons.clone().count()))?.1 {
+            let (from, edge, child) = match reasons.nth(pick(reasons.clone().count(), &mut self.ties))?.1 {
                 Reason::Scanned(from) => (from, Edge::Scan(class), None),
                 Reason::Returned { child, entry, caller } => (caller, Edge::Goto(entry), Some((child, entry))),
             };
-            let (taker, after) = self.passage(chart, from.item.state, Some(edge), thread, variant)?;
-            decisions.extend(after);
-            (source, thread) = (from, *taker);
+            let passage = self.passage(chart, from.item.state, Some(edge), thread, variant)?;
+            decisions.extend(&passage.decisions);
+            (source, thread) = (from, passage.taker);
             match child {
                 Some((child, entry)) => {
                     callers.push((source, thread));
@@ -90,7 +102,10 @@ impl Reader {
     ) -> Option<&Passage> {
         use std::collections::hash_map::Entry;
         let vacancy = match self.passages.entry((state, edge, goal, variant)) {
-            Entry::Occupied(known) => return Some(known.into_mut()),
+            Entry::Occupied(known) => {
+                self.ties += u64::from(known.get().had_tie);
+                return Some(known.into_mut());
+            }
             Entry::Vacant(vacancy) => vacancy,
         };
         let states = &mut chart.states;
@@ -106,6 +121,8 @@ impl Reader {
         }
         let seeds: Vec<_> = takers.iter().map(|taker| taker.1).collect();
         let mut trail = states.explore(seeds.clone(), false, (variant > 0).then_some(&mut rng));
+        let had_tie = states.had_tie;
+        self.ties += u64::from(had_tie);
         if !trail.contains_key(&goal) {
             // Which counts a closure leaves out depends on its order, so retrace the recogniser's own.
             let own = edge.map_or(seeds, |edge| states.takers(state, edge).iter().map(|taker| taker.1).collect());
@@ -116,7 +133,8 @@ impl Reader {
             decisions.extend((decision != Decision::Forced).then_some(decision));
             thread = from;
         }
-        Some(vacancy.insert((takers.iter().find(|taker| taker.1 == thread)?.0, decisions)))
+        let taker = takers.iter().find(|taker| taker.1 == thread)?.0;
+        Some(vacancy.insert(Passage { taker, decisions, had_tie }))
     }
 }
 

@@ -54,6 +54,8 @@ pub(crate) struct States<'a> {
     unions: FxHashMap<(StateId, StateId), StateId>,
     /// Whether a closure was cut short, so that a rejection proves nothing.
     pub overflowed: bool,
+    /// Whether the last [`States::explore`] left a way out, so that its trail depends on the order.
+    pub had_tie: bool,
 }
 
 impl<'a> States<'a> {
@@ -68,6 +70,7 @@ impl<'a> States<'a> {
             facts: vec![Facts::default()],
             unions: FxHashMap::default(),
             overflowed: false,
+            had_tie: false,
         }
     }
 
@@ -137,12 +140,14 @@ impl<'a> States<'a> {
         let mut trail = Trail::default();
         let mut pending: Vec<_> = seeds.into_iter().rev().map(|seed| (seed, None)).collect();
         let (mut moves, mut callees) = (Vec::new(), Vec::new());
+        self.had_tie = false;
         while let Some((thread, from)) = pending.pop() {
             if trail.contains_key(&thread) || self.repeats_nothing(thread, from, &trail) {
+                self.had_tie = true;
                 continue;
             }
             if trail.len() == LARGEST_CLOSURE {
-                self.overflowed = true;
+                (self.overflowed, self.had_tie) = (true, true);
                 break;
             }
             trail.insert(thread, from);
