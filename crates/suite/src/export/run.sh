@@ -52,9 +52,24 @@ remove() {
     rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1" && rm -rf "$1"; }
 }
 
-# Fills the scratch folder. Its files are dated as they were when the results were recorded.
+# Sets $count to the number of files in the scratch folder, and fails if it holds anything but files that can be read.
+# It starts no process, and processes are nearly all that a small test costs.
+count_plain_files() {
+    [ ! -L "$scratch" ] && [ -d "$scratch" ] && [ -r "$scratch" ] && [ -w "$scratch" ] && [ -x "$scratch" ] || return
+    count=0
+    for entry in "$scratch"/* "$scratch"/.[!.]* "$scratch"/..?*; do
+        [ ! -L "$entry" ] || return
+        [ -e "$entry" ] || continue
+        [ -f "$entry" ] && [ -r "$entry" ] || return
+        count=$((count + 1))
+    done
+}
+
+# Empties and fills the scratch folder. Its files are dated as they were when the results were recorded.
 prepare() {
-    mkdir -m 700 "$scratch" || return
+    if ! count_plain_files || [ "$count" != 0 ]; then
+        remove "$scratch" && mkdir -m 700 "$scratch" || return
+    fi
     stdin=/dev/null
     input=$scratch/input
     if [ ! -f "$data/input-is-file" ]; then
@@ -97,7 +112,7 @@ run() (
 
 # Prints how file $3, called $1, differs from $2. If there is no $2, nothing is checked.
 compare() {
-    if [ ! -f "$2" ] || cmp -s "$2" "$3"; then
+    if [ ! -f "$2" ] || { [ ! -s "$2" ] && [ ! -s "$3" ]; } || cmp -s "$2" "$3"; then
         return
     fi
     gaps=/dev/null
@@ -129,7 +144,7 @@ entries() {
 }
 
 check_files() {
-    chmod -R u+rX "$scratch"
+    count_plain_files || { count=unknown && chmod -R u+rX "$scratch"; }
     index=0
     while IFS= read -r line; do
         index=$((index + 1))
@@ -146,7 +161,7 @@ check_files() {
         link) readlink -n "$scratch/$word" >"$work/link" && compare "$line" "$test/file-$index" "$work/link" ;;
         esac
     done <"$test/files"
-    if [ -f "$test/entries" ] && read_word "$test/entries"; then
+    if [ -f "$test/entries" ] && read_word "$test/entries" && [ "$count" != "$word" ]; then
         marks=$(entries -exec printf 'x%.0s' {} +)
         if [ "${#marks}" != "$word" ]; then
             echo "the scratch folder should have $word entries, but has these:"
@@ -211,7 +226,7 @@ if [ -f "$data/probity-harness" ]; then
 fi
 [ -x "$executable" ] || bail_out "$executable is not executable"
 read_word "$data/argv0"
-{ mkdir "$work/bin" && ln -s "$executable" "$work/bin/$word"; } || bail_out "cannot link to the program"
+{ mkdir -m 700 "$work/bin" "$scratch" && ln -s "$executable" "$work/bin/$word"; } || bail_out "cannot link to the program"
 read_word "$data/path" && search_path=$word
 read -r seconds blocks <"$data/limits"
 
@@ -235,6 +250,5 @@ for name; do
     else
         echo "ok $number - $name"
     fi
-    remove "$scratch"
 done
 exit "$failed"
