@@ -7,6 +7,9 @@ use crate::model::{Place, Source, Span};
 /// How many characters of a long line are shown on each side of the fault.
 const CONTEXT: usize = 60;
 
+/// Comparing every undefined name with every rule is quadratic, so only this many get a suggestion.
+pub(crate) const MOST_SUGGESTIONS: usize = 100;
+
 /// How much a [`Diagnostic`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {

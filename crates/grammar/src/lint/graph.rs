@@ -84,15 +84,29 @@ impl<'a> Graph<'a> {
 
     /// For each expression, whether it derives some text. With `lenient`, prose and what is undefined do.
     pub fn productive(&self, lenient: bool) -> Vec<bool> {
+        self.derivable(|expr, parts| !lenient && parts.is_empty() && matches!(expr, Expr::Nothing | Expr::Tokens(_)))
+    }
+
+    /// For each expression, whether it might derive the empty text.
+    pub fn maybe_empty(&self) -> Vec<bool> {
+        self.derivable(|expr, _| match expr {
+            Expr::Text { .. } | Expr::Class(_) | Expr::Tokens(_) | Expr::Nothing => true,
+            Expr::Except { excluded, .. } => *self.grammar.expr(*excluded) == Expr::Sequence(Vec::new()),
+            _ => false,
+        })
+    }
+
+    /// For each expression, whether it has a derivation that needs none that `is_barred`, given its parts.
+    fn derivable(&self, is_barred: impl Fn(&Expr, &[ExprId]) -> bool) -> Vec<bool> {
         let count = self.grammar.nodes.len();
         let mut parents = vec![Vec::new(); count];
         let mut missing = Vec::with_capacity(count);
         for (index, node) in self.grammar.nodes.iter().enumerate() {
             let parts = self.parts(ExprId(index as u32));
             missing.push(match node.expr {
+                _ if is_barred(&node.expr, &parts) => parts.len() + 1,
                 Expr::Repeat { min: 0, .. } => 0,
-                Expr::Nothing | Expr::Tokens(_) if parts.is_empty() => usize::from(!lenient),
-                Expr::Choice(_) | Expr::Tokens(_) => 1,
+                Expr::Choice(_) | Expr::Tokens(_) => parts.len().min(1),
                 _ => parts.len(),
             });
             parts.into_iter().for_each(|part| parents[part.index()].push(index));

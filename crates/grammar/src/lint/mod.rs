@@ -5,12 +5,9 @@ mod graph;
 
 pub(crate) use graph::{Graph, post_order};
 
-use crate::diagnostic::{Diagnostic, Severity, did_you_mean};
+use crate::diagnostic::{Diagnostic, MOST_SUGGESTIONS, Severity, did_you_mean};
 use crate::model::{Expr, Grammar, Origin, Role, Rule, RuleId};
 use crate::read::Loaded;
-
-/// Comparing every undefined name with every rule is quadratic, so only this many get a suggestion.
-const MOST_SUGGESTIONS: usize = 100;
 
 impl Loaded {
     /// Everything that is wrong or doubtful, in the order of the source.

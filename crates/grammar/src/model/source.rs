@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+const STRIDE: usize = 256;
+
 /// The text of one grammar file.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -11,6 +13,8 @@ pub struct Source {
     /// Its text.
     pub text: String,
     line_starts: Vec<u32>,
+    /// How many characters start before each stride, so that a column far along a line is found at once.
+    strides: Vec<usize>,
 }
 
 /// A run of bytes in a [`Source`].
@@ -40,20 +44,32 @@ impl Source {
     pub fn new(name: String, text: String) -> Self {
         let breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
         let line_starts = std::iter::once(0).chain(breaks).collect();
-        Source { name, text, line_starts }
+        let strides = text.as_bytes().chunks(STRIDE).scan(0, |count, bytes| {
+            *count += characters(bytes);
+            Some(*count)
+        });
+        Source { name, line_starts, strides: std::iter::once(0).chain(strides).collect(), text }
     }
 
     /// Where a span starts.
     pub fn place(&self, span: Span) -> Place {
         let line = self.line_starts.partition_point(|&start| start <= span.start);
-        let before = &self.text[self.line_starts[line - 1] as usize..span.start as usize];
-        Place { file: self.name.clone(), line, column: before.chars().count() + 1 }
+        let before = |at: u32| {
+            let stride = at as usize / STRIDE;
+            self.strides[stride] + characters(&self.text.as_bytes()[stride * STRIDE..at as usize])
+        };
+        Place { file: self.name.clone(), line, column: before(span.start) - before(self.line_starts[line - 1]) + 1 }
     }
 
     /// A line's text without its line break. Lines count from 1.
     pub fn line(&self, line: usize) -> &str {
         self.text[self.line_starts[line - 1] as usize..].lines().next().unwrap_or("")
     }
+}
+
+/// How many characters start in some bytes of UTF-8.
+fn characters(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| byte.leading_ones() != 1).count()
 }
 
 impl Span {

@@ -237,22 +237,23 @@ impl<'a> Parser<'a> {
         let predicted = self.chart.predicted(situation);
         let states = &self.chart.states;
         let waiting = self.chart.items(situation).iter().map(|item| item.state).chain([predicted]);
-        let (mut names, mut chars, mut end) = (BTreeSet::new(), CharSet::default(), None);
+        let (mut names, mut chars, mut end) = (BTreeSet::new(), Vec::<(u32, u32)>::new(), None);
         for &id in
             waiting.flat_map(|state| states.members(state)).filter(|&&id| states.threads.need(id) == Need::Symbol)
         {
             let thread = states.threads.get(id);
             match self.language.expr(thread.node) {
                 Expr::Text { chars: text, any_case } => match text[thread.at as usize..] {
-                    [c] => chars = chars.union(&crate::language::cases(c, *any_case)),
+                    [c] => chars.extend(crate::language::cases(c, *any_case).ranges()),
                     ref rest => drop(names.insert(self.language.quote_chars(rest))),
                 },
-                Expr::Class(set) => chars = chars.union(set),
+                Expr::Class(set) => chars.extend(set.ranges()),
                 Expr::Tokens(types) => names.extend(types.iter().map(|&kind| self.language.token_name(kind))),
                 _ => end = Some(rejection::END_OF_INPUT.to_owned()),
             }
         }
-        let (runs, singles): (Vec<_>, Vec<_>) = chars.ranges().iter().partition(|(low, high)| high - low > 2);
+        let (runs, singles): (Vec<_>, Vec<_>) =
+            CharSet::new(chars).ranges().iter().partition(|(low, high)| high - low > 2);
         let singles = singles.into_iter().flat_map(|(low, high)| low..=high).map(|c| self.language.quote_chars(&[c]));
         singles.chain((!runs.is_empty()).then(|| class(&CharSet::new(runs)))).chain(names).chain(end).collect()
     }

@@ -7,7 +7,11 @@ use regex_syntax::utf8::Utf8Sequences;
 
 use super::builder::Builder;
 use super::cursor::{NUMERIC, Result, fault};
+use crate::lint::Graph;
 use crate::model::{Alphabet, Alternative, CharSet, Expr, ExprId, Role, Span};
+
+/// The most ranges in all the sets that subtractions work out. Each in a chain copies the one before.
+const MOST_RANGES: usize = 1 << 22;
 
 /// What one file shows of its alphabet.
 #[derive(Clone, Copy, Default)]
@@ -48,7 +52,7 @@ impl Builder {
             None => Alphabet::Unicode,
         };
         self.grammar.alphabet = alphabet;
-        self.fold_differences();
+        self.fold_differences()?;
         for index in 0..self.grammar.nodes.len() {
             let span = self.grammar.nodes[index].span;
             let wide = self.evidence[span.source as usize].wide.is_some();
@@ -81,19 +85,21 @@ impl Builder {
         Expr::Rule(self.imply(format!("UTF-8 {}", body.0), body, Role::Syntax))
     }
 
-    /// Replaces each difference of sets, of characters or of tokens, by the set that remains.
-    fn fold_differences(&mut self) {
-        let mut sets = vec![Known::Unvisited; self.grammar.nodes.len()];
+    /// Replaces each difference of sets, of characters or of tokens, by the set that remains, and ISO's `{x}-` by `x+`.
+    fn fold_differences(&mut self) -> Result<()> {
+        let (mut sets, mut ranges) = (vec![Known::Unvisited; self.grammar.nodes.len()], 0);
+        let mut maybe_empty = None;
         for index in 0..sets.len() {
             let Expr::Except { base, excluded } = self.grammar.nodes[index].expr else { continue };
-            let folded = match (self.set_of(ExprId(index as u32), &mut sets), self.grammar.expr(base)) {
+            let folded = match (self.set_of(ExprId(index as u32), &mut sets, &mut ranges)?, self.grammar.expr(base)) {
                 (Some(set), Expr::Tokens(all)) => {
                     Expr::Tokens(all.iter().copied().filter(|token| set.contains(token.0)).collect())
                 }
                 (Some(set), _) => class(set),
                 (None, &Expr::Repeat { item, min: 0, max, greedy })
                     if *self.grammar.expr(excluded) == Expr::Sequence(Vec::new())
-                        && self.set_of(item, &mut sets).is_some() =>
+                        && !maybe_empty.get_or_insert_with(|| Graph::new(&self.grammar).maybe_empty())
+                            [item.index()] =>
                 {
                     Expr::Repeat { item, min: 1, max, greedy }
                 }
@@ -101,10 +107,11 @@ impl Builder {
             };
             self.grammar.nodes[index].expr = folded;
         }
+        Ok(())
     }
 
-    /// The characters or tokens that an expression matches, if it always matches exactly one.
-    fn set_of(&self, root: ExprId, sets: &mut [Known]) -> Option<CharSet> {
+    /// The characters or tokens that an expression matches, if it always matches exactly one. `ranges` counts the work.
+    fn set_of(&self, root: ExprId, sets: &mut [Known], ranges: &mut usize) -> Result<Option<CharSet>> {
         let mut pending = vec![(root, false)];
         while let Some((id, entered)) = pending.pop() {
             let expr = self.grammar.expr(id);
@@ -124,6 +131,14 @@ impl Builder {
             let Some(parts) = parts.iter().map(|part| sets[part.index()].set()).collect::<Option<Vec<_>>>() else {
                 continue;
             };
+            *ranges += parts.iter().map(|set| set.ranges().len()).sum::<usize>();
+            if *ranges > MOST_RANGES {
+                let limit = format!("the limit of {MOST_RANGES} ranges");
+                return fault(
+                    self.span(id),
+                    format!("the sets that are subtracted exceed {limit}; subtract one class"),
+                );
+            }
             sets[id.index()] = Known::Set(match expr {
                 Expr::Class(set) => set.clone(),
                 Expr::Text { chars, any_case } if chars.len() == 1 => {
@@ -137,7 +152,7 @@ impl Builder {
                 _ => continue,
             });
         }
-        sets[root.index()].set().cloned()
+        Ok(sets[root.index()].set().cloned())
     }
 }
 

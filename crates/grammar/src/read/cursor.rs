@@ -179,9 +179,11 @@ impl<'a> Cursor<'a> {
             self.at = next.at + inner.len_utf8() + close.len_utf8();
             return Some(vec![if closers.contains(&'"') { '"' } else { '\'' } as u32]);
         }
+        // A line of `\' \' ...` would be read to its end from every quote.
+        let end = if self.previous() == Some('\\') { self.at + self.ahead().len() } else { self.text.len() };
         let mut chars = Vec::new();
         loop {
-            match next.bump().filter(|&c| c != '\n')? {
+            match next.bump().filter(|&c| c != '\n' && next.at <= end)? {
                 c if c == open || (!open.is_ascii() && closers.contains(&c)) => break,
                 '\\' if escapes => chars.push(next.escape().unwrap_or('\\' as u32)),
                 c => chars.push(c as u32),

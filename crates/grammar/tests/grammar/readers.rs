@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use probity_grammar::model::Alphabet;
+use probity_grammar::model::{Alphabet, Expr};
 use probity_grammar::{Brackets, Grammar, Language, Loaded, Parser, ReadOptions, Spaces, read, read_str};
 
 #[track_caller]
@@ -107,6 +107,16 @@ fn iso() {
 }
 
 #[test]
+fn iso_one_or_more_needs_no_subtraction_unless_an_item_may_be_empty() {
+    let subtracts =
+        |text: &str| text.parse::<Grammar>().unwrap().nodes.iter().any(|node| matches!(node.expr, Expr::Except { .. }));
+    let (recursive, optional) = ("a = 'x', {b}- | 'y'; b = {a}-;", "a = {b}-; b = ['x'], ['y'];");
+    assert!(!subtracts(recursive) && subtracts(optional));
+    reads(recursive, &["y", "xy", "xxyy"], &["", "x", "yy"]);
+    reads(optional, &["x", "yx"], &[""]);
+}
+
+#[test]
 fn abnf() {
     let text = "   a = \"Hi\" %s\"Jo\" 1*2digit ; note\n       [%x41-42] *B 0<prose>\n   a =/ %d13.10 / <words>\n   b = %b100001";
     reads(text, &["hIJo12A!!", "\r\n"], &["hijo1", "HiJo123", "HiJo1a"]);
@@ -195,6 +205,32 @@ fn nesting_is_not_limited_by_the_stack() {
         assert_eq!(loaded.lint(), []);
         assert_eq!(loaded.grammar.count().derivations.to_string(), "30001");
     }
+}
+
+/// The texts for the numbers below `count`, one after another.
+fn numbered(count: u32, text: impl Fn(u32) -> String) -> String {
+    (0..count).map(text).collect()
+}
+
+#[test]
+fn a_small_file_that_stands_for_a_huge_grammar_is_refused() {
+    let tokens = |command: &str| numbered(2100, |number| format!("T{number}: 'k{number}' {command};"));
+    for (text, expected) in [
+        (format!("grammar G; s: {}; {}", ". ".repeat(2100), tokens("")), "limit of 4194304 lexer rules"),
+        (format!("grammar G; s: {}; A: 'a'; {}", "A ".repeat(2100), tokens("-> type(A)")), "4194304 lexer rules"),
+        (format!("grammar G; s: A; A: {};", r"[\p{L}]".repeat(2001)), "at most 2000 Unicode properties"),
+        (format!("s ::= [^a] {}", numbered(3000, |number| format!("- [#x{:X}]", 256 + 2 * number))), "4194304 ranges"),
+    ] {
+        let fault = text.parse::<Grammar>().map(drop).unwrap_err().to_string();
+        assert!(fault.contains(expected), "{fault}");
+    }
+}
+
+#[test]
+fn a_column_far_along_a_line_counts_characters() {
+    let text = format!("<é> ::= <a>\n<a> ::= {} <b>", "'逢é' ".repeat(300));
+    let found = read_str("g", &text, &ReadOptions::default()).unwrap().lint();
+    assert_eq!(found[0].excerpt.as_ref().unwrap().place.to_string(), "g:2:1510");
 }
 
 #[test]

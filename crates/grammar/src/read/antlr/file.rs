@@ -63,6 +63,7 @@ pub(in crate::read) fn has_header(cursor: Cursor) -> bool {
 }
 
 pub(super) fn parse(cursor: Cursor) -> Result<File> {
+    sets::count_properties(cursor)?;
     let mut parser = Parser(cursor);
     let mut file = parser.header()?;
     let mut mode = None;

@@ -10,7 +10,7 @@ pub(super) use file::has_header;
 use super::builder::Builder;
 use super::cursor::{Cursor, Result, any_character, fault};
 use super::token::{Bracket, Definition, Prefix, Token};
-use crate::diagnostic::{Diagnostic, Severity, did_you_mean};
+use crate::diagnostic::{Diagnostic, MOST_SUGGESTIONS, Severity, did_you_mean};
 use crate::model::{
     CharSet, Expr, Lexer, Mode, ModeChange, ModeId, Origin, Outcome, Role, Span, TokenId, TokenRule, TokenType,
 };
@@ -18,6 +18,8 @@ use file::{Element, File, Kind, Name, Rule, is_token_name};
 
 const DEFAULT_MODE: &str = "DEFAULT_MODE";
 const MOST_NAMED: usize = 12;
+/// The most lexer rules that the tokens and wildcards of all parser rules may stand for together.
+const MOST_SPELLINGS: usize = 1 << 22;
 
 pub(super) fn read(builder: &mut Builder, cursor: Cursor) -> Result<()> {
     let root = file::parse(cursor)?;
@@ -41,6 +43,7 @@ pub(super) fn read(builder: &mut Builder, cursor: Cursor) -> Result<()> {
 
     let mut vocabulary = Vocabulary::new(&rules, &declared);
     vocabulary.resolve(builder, &rules, combined)?;
+    check_spellings(&rules, vocabulary.lexer.tokens.len())?;
     let all = Expr::Tokens((0..vocabulary.lexer.tokens.len() as u32).map(TokenId).collect());
     for (rule, origin) in rules {
         let mut body = Vec::new();
@@ -87,6 +90,33 @@ fn gather(builder: &mut Builder, root: File, rules: &mut Vec<(Rule, Origin)>, de
             && let Some(name) = imports.pop()
         {
             next = open(builder, &name)?.map(|file| (file, Origin::Imported));
+        }
+    }
+    Ok(())
+}
+
+/// Each `.` or `~` of a parser rule lists every token, and a token lists each rule that has its `type`.
+fn check_spellings(rules: &[(Rule, Origin)], tokens: usize) -> Result<()> {
+    let mut retyped = FxHashMap::<&str, usize>::default();
+    for ((command, _), argument) in rules.iter().flat_map(|(rule, _)| &rule.commands) {
+        if let Some((name, _)) = argument.as_ref().filter(|_| command.eq_ignore_ascii_case("type")) {
+            *retyped.entry(name).or_default() += 1;
+        }
+    }
+    let (widest, mut total) = (retyped.values().copied().max().unwrap_or(0), 0);
+    for (element, span) in rules.iter().filter(|(rule, _)| !rule.is_lexical()).flat_map(|(rule, _)| &rule.body) {
+        total += match element {
+            Element::Any | Element::Not => tokens,
+            Element::Name(name) => retyped.get(name.as_str()).copied().unwrap_or(0),
+            Element::Literal(_) => widest,
+            Element::Set(_) | Element::Operator(_) => 0,
+        };
+        if total > MOST_SPELLINGS {
+            let limit = format!("more than the limit of {MOST_SPELLINGS} lexer rules");
+            return fault(
+                *span,
+                format!("the tokens and wildcards up to here stand for {limit}; give repeated ones a rule"),
+            );
         }
     }
     Ok(())
@@ -164,6 +194,9 @@ impl Vocabulary {
 
     /// Gives a type to every token that parser rules use. A new literal gets a lexer rule, ahead of all others.
     fn resolve(&mut self, builder: &mut Builder, rules: &[(Rule, Origin)], combined: bool) -> Result<()> {
+        let fragments =
+            FxHashSet::from_iter(rules.iter().filter(|(rule, _)| rule.fragment).map(|(rule, _)| &rule.name.0));
+        let mut undefined = 0;
         for (rule, _) in rules.iter().filter(|(rule, _)| !rule.is_lexical()) {
             for (element, span) in &rule.body {
                 let written = builder.grammar.text(*span).to_owned();
@@ -187,10 +220,12 @@ impl Vocabulary {
                         });
                     }
                     Element::Name(name) if is_token_name(name) && name != "EOF" && !self.names.contains_key(name) => {
-                        let help = if rules.iter().any(|(rule, _)| rule.name.0 == *name) {
+                        undefined += 1;
+                        let help = if fragments.contains(name) {
                             Some("it is a fragment, which only lexer rules can use".to_owned())
                         } else {
-                            did_you_mean(name, self.lexer.tokens.iter().map(|token| token.name.as_str()))
+                            let names = self.lexer.tokens.iter().map(|token| token.name.as_str());
+                            (undefined <= MOST_SUGGESTIONS).then(|| did_you_mean(name, names)).flatten()
                         };
                         let note = Diagnostic::error(format!("undefined token `{name}`: no text matches it"));
                         builder.note(note.help(help.unwrap_or_else(|| "give it a lexer rule".into())), *span);

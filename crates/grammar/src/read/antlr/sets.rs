@@ -1,5 +1,7 @@
 //! ANTLR's literals and character sets, with Unicode properties and case folding.
 
+use std::sync::LazyLock;
+
 use regex_syntax::hir::{Class as HirClass, HirKind};
 
 use crate::model::CharSet;
@@ -8,6 +10,20 @@ use crate::read::cursor::{Cursor, Result, any_character, ordered};
 /// ANTLR 4.13 knows this version of Unicode, so later characters are unassigned to it.
 const ASSIGNED: &str = "Age=15.0";
 const NEVER_ASSIGNED: u32 = 0x378;
+/// A property of a few letters is hundreds of ranges.
+const MOST_PROPERTIES: usize = 2000;
+
+/// Refuses a file that names too many Unicode properties.
+pub(super) fn count_properties(mut cursor: Cursor) -> Result<()> {
+    let is_property =
+        |&(at, _): &(usize, &str)| ["\\p{", "\\P{"].iter().any(|mark| cursor.text[at..].starts_with(mark));
+    let Some((at, _)) = cursor.text.match_indices('\\').filter(is_property).nth(MOST_PROPERTIES) else { return Ok(()) };
+    cursor.at = at;
+    cursor.fault(
+        at,
+        format!("a file may name at most {MOST_PROPERTIES} Unicode properties; give repeated ones a fragment"),
+    )
+}
 
 /// The literal that starts here with `'`.
 pub(super) fn literal(cursor: &mut Cursor) -> Result<Vec<u32>> {
@@ -110,8 +126,8 @@ fn property(name: &str) -> Option<CharSet> {
             .find(|block| simple(block.name()) == wanted)?;
         return Some(CharSet::range(block.start(), block.end()));
     };
-    let later = any_character().minus(&lookup(ASSIGNED)?);
-    Some(if found.contains(NEVER_ASSIGNED) { found.union(&later) } else { found.minus(&later) })
+    static LATER: LazyLock<CharSet> = LazyLock::new(|| any_character().minus(&lookup(ASSIGNED).unwrap_or_default()));
+    Some(if found.contains(NEVER_ASSIGNED) { found.union(&LATER) } else { found.minus(&LATER) })
 }
 
 fn lookup(name: &str) -> Option<CharSet> {

@@ -18,6 +18,10 @@ pub(super) struct Reading<'a> {
     spaces: Spaces,
     /// Whether `<digit>3` is a repetition.
     counts: bool,
+    /// Whether every name is one letter, as in a textbook's `S -> aSb`.
+    is_textbook: bool,
+    /// Whether `λ` is one of several Greek letters, and so not the empty text.
+    is_greek: bool,
     /// The first bare bracket read as text, and the first read as an operator.
     examples: [Option<Span>; 2],
     has_bare_text: bool,
@@ -46,8 +50,17 @@ impl<'a> Reading<'a> {
         });
         let keeps = is_program_text && brackets == Some(Brackets::Text);
         let spaces = options.spaces.unwrap_or(if keeps { Spaces::Keep } else { Spaces::Drop });
-        let mut reading =
-            Reading { text, style, brackets, spaces, counts: style.quoted, examples: [None; 2], has_bare_text: false };
+        let mut reading = Reading {
+            text,
+            style,
+            brackets,
+            spaces,
+            counts: style.quoted,
+            is_textbook: style.defined.iter().all(|name| name.trim_end_matches('\'').chars().count() == 1),
+            is_greek: text.contains('μ'),
+            examples: [None; 2],
+            has_bare_text: false,
+        };
         reading.counts |=
             rules.iter().any(|rule| (1..rule.pieces.len()).any(|at| reading.count_at(&rule.pieces, at).is_some()));
         reading
@@ -131,7 +144,7 @@ impl<'a> Reading<'a> {
         let stem = word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '–');
         if is_rule(word) {
             body.add(Token::Name(word.to_owned()), span);
-        } else if alone && EMPTY_WORDS.contains(&word) && !(word == "λ" && self.text.contains('μ')) {
+        } else if alone && EMPTY_WORDS.contains(&word) && !(word == "λ" && self.is_greek) {
             body.add(Token::literal(""), span);
         } else if self.style.angled {
             return false;
@@ -146,8 +159,7 @@ impl<'a> Reading<'a> {
             }
         } else if self.style.quoted && !word.bytes().all(|c| c.is_ascii_digit()) {
             body.add(Token::Name(word.to_owned()), span);
-        } else if defined.iter().all(|name| name.trim_end_matches('\'').chars().count() == 1) {
-            // The textbook's `S -> aSb`.
+        } else if self.is_textbook {
             for (at, c) in word.char_indices().filter(|&(_, c)| c != '\'') {
                 let end = word.len() - word[at + c.len_utf8()..].trim_start_matches('\'').len();
                 let span = Span { start: span.start + at as u32, end: span.start + end as u32, ..span };
