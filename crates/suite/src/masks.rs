@@ -17,8 +17,10 @@ use crate::{Behaviour, Entry, Error, Expectation, NativeRun, Pattern, Pool, Resu
 pub const MASKED: &str = "<masked>";
 
 const LONGEST: usize = 500;
-/// `RE_DUP_MAX`, as far as POSIX promises it. Repeats of repeats multiply, in the compiled form too.
-const MOST_REPEATS: u64 = 255;
+/// `RE_DUP_MAX`, as far as POSIX promises it.
+const MOST_REPEATS: usize = 255;
+/// Repeats of repeats multiply, and the compiler's time and memory can be the square of the result.
+const LARGEST: usize = 2000;
 
 /// Masks, ready to be applied in order.
 #[derive(Clone, Debug, Default)]
@@ -86,26 +88,55 @@ fn check_portable(text: &str) -> Result<(), String> {
     if text.len() > LONGEST || text.contains(char::is_control) {
         return Err(format!("it must have at most {LONGEST} bytes, and no control character"));
     }
-    let (mut rest, mut previous, mut repeats) = (text.chars(), ' ', 1u64);
+    // The compiler copies what is repeated, once even for `+`. These are sizes after that, with one for each open group.
+    let (mut rest, mut size, mut last, mut groups) = (text.chars(), 0, 0, Vec::new());
+    let mut bracket_end = 0;
     while let Some(character) = rest.next() {
-        let is_nested = ")}*+?".contains(previous);
-        match character {
-            '\\' if !rest.next().is_some_and(|next| r".[]\(){}*+?|^$/-".contains(next)) => {
-                return Err(r"a backslash may only quote a special character: for \d write [0-9]".into());
-            }
+        let read = text.len() - rest.as_str().len();
+        if character == '\\' && !rest.next().is_some_and(|next| r".[]\(){}*+?|^$/-".contains(next)) {
+            return Err(r"a backslash may only quote a special character: for \d write [0-9]".into());
+        }
+        let copies = match character {
+            _ if read <= bracket_end => continue,
+            '*' | '?' => 1,
+            '+' => 2,
             '{' => {
-                let bounds = rest.as_str().split('}').next().unwrap_or_default().split(',');
-                let count = bounds.filter_map(|bound| bound.parse::<u64>().ok()).max().unwrap_or(1).max(1);
-                repeats = repeats.saturating_mul(if is_nested { count } else { 1 });
-                if count.max(repeats) > MOST_REPEATS {
+                let bounds = String::from_iter(rest.by_ref().take_while(|&next| next != '}'));
+                let most = bounds.split(',').filter_map(|bound| bound.parse().ok()).max().unwrap_or(1);
+                if most > MOST_REPEATS {
                     return Err(format!("it may repeat a part at most {MOST_REPEATS} times"));
                 }
+                most.max(1) + usize::from(bounds.ends_with(','))
             }
-            _ => {}
+            _ => {
+                match character {
+                    '(' => groups.push(size),
+                    '[' => bracket_end = read + bracket_length(rest.as_str()),
+                    _ => {}
+                }
+                last = groups.pop_if(|_| character == ')').map_or(1, |start| size + 1 - start);
+                size += 1;
+                continue;
+            }
+        };
+        (size, last) = (size + last * (copies - 1), last * copies);
+        if size > LARGEST {
+            return Err(format!("with its repeats written out, it may have at most {LARGEST} parts"));
         }
-        previous = character;
     }
     Ok(())
+}
+
+/// The bytes that follow the `[` of a bracket expression, up to its `]`.
+fn bracket_length(text: &str) -> usize {
+    let start = text.strip_prefix('^').unwrap_or(text);
+    let mut rest = start.strip_prefix(']').unwrap_or(start);
+    while let Some(at) = rest.find(['[', ']']).filter(|&at| rest[at..].starts_with('[')) {
+        rest = &rest[at + 1..];
+        let closing = [":]", "=]", ".]"].into_iter().find(|closing| rest.starts_with(&closing[..1]));
+        rest = closing.and_then(|closing| rest[1..].split_once(closing)).map_or(rest, |(_, after)| after);
+    }
+    text.len() - rest.split_once(']').map_or(0, |(_, after)| after.len())
 }
 
 impl Masks {
@@ -212,7 +243,17 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(5);
         let mut text: Vec<u8> = (0..5000).map(|_| b"ab01:. \n\xff"[random.usize(..9)]).collect();
         text.push(b'\n');
-        for mask in ["[0-9]+", "^a", "b$", "a|ab|ab0", r"[0-9]{2}(:[0-9]){1,2}", r"\.[^ ]*", "a.b", "(^|:)1"] {
+        for mask in [
+            "[0-9]+",
+            "^a",
+            "b$",
+            "a|ab|ab0",
+            r"[0-9]{2}(:[0-9]){1,2}",
+            r"\.[^ ]*",
+            "a.b",
+            "(^|:)1",
+            "(a){1,99}(b){1,99}",
+        ] {
             let mut sed = Command::new("sed");
             sed.args(["-E", &format!("s/{mask}/{MASKED}/g")]).env("LC_ALL", "C");
             let mut sed = sed.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -230,7 +271,10 @@ mod tests {
             ("a*", "empty"),
             ("(a", "Unmatched"),
             ("a\nw file", "control"),
-            ("((a{200}){200}){200}", "255"),
+            ("a{256}", "255"),
+            ("((a{200}){200}){200}", "2000"),
+            ("a++++++++++++++++++++++++++++++", "2000"),
+            ("(a{200}[(][[:alpha:](][]([.].](]){200}", "2000"),
         ] {
             assert!(Masks::new(&[mask.into()]).unwrap_err().to_string().contains(reason), "{mask}");
         }

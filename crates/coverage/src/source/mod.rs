@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use gaps::{Gap, Reason};
 pub use logic::{Logic, MOST_CONDITIONS, Next, Step};
-pub use notes::{At, Item, Meaning, NotedDecision, NotedFile, NotedFunction, Notes, Point, Recording, What};
+pub use notes::{At, Item, MOST_WAYS, Meaning, NotedDecision, NotedFile, NotedFunction, Notes, Point, Recording, What};
 pub(crate) use records::{read_record, write_records};
 pub use unit::{UNITS, UNITS_SECTION, UnitError, dump};
 

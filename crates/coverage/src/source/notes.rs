@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Decision, Logic, Part, Site, SourceCoverage, SourceFile};
 
+/// The most probes of [`Recording::Ways`]. Every decision of up to 12 conditions has fewer ways.
+pub const MOST_WAYS: u64 = 512;
+
 /// The legend of a unit's probes. It is compiled into the program, so a report needs no file from the build.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notes {
@@ -107,13 +110,14 @@ impl NotedDecision {
         let logic = Logic::parse(&self.shape).filter(|logic| logic.conditions() == self.conditions.len())?;
         let (first, meanings): (u32, Vec<_>) = match self.recording {
             Recording::Points(_) => return Some(Vec::new()),
+            Recording::Ways(_) if logic.ways() > MOST_WAYS => return None,
             Recording::Ways(first) => {
                 let meaning = |number| {
                     let (steps, _) = logic.way(number);
                     let unmasked: Vec<_> = logic.unmasked(&steps).collect();
                     steps.iter().map(|step| (*step, unmasked.contains(step))).collect()
                 };
-                (first, (0..u16::try_from(logic.ways()).ok()?.into()).map(meaning).collect())
+                (first, (0..logic.ways()).map(meaning).collect())
             }
             Recording::Rows(first) => {
                 let negated = self.negations();
@@ -245,5 +249,20 @@ impl Notes {
             }
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_ways_than_get_probes_are_damage() {
+        let meanings = |pairs: usize| {
+            let (shape, conditions) =
+                (format!("cc|{}", "cc|&".repeat(pairs - 1)), vec![Condition::default(); 2 * pairs]);
+            NotedDecision { shape, conditions, recording: Recording::Ways(0) }.meanings().map(|all| all.len())
+        };
+        assert_eq!((meanings(8), meanings(9)), (Some(511), None));
     }
 }

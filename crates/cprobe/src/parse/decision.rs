@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use probity_coverage::source::{
-    At, Condition, Logic, MOST_CONDITIONS, Next, NotedDecision, Part, Recording, Step, What,
+    At, Condition, Logic, MOST_CONDITIONS, MOST_WAYS, Next, NotedDecision, Part, Recording, Step, What,
 };
 use rustc_hash::FxHashMap;
 
@@ -18,8 +18,6 @@ use super::{Parser, Unmeasured};
 use crate::edits::set;
 use crate::flow::{NodeId, Site};
 
-/// Every decision of up to 12 conditions has fewer.
-const MOST_WAYS: u64 = 512;
 /// A condition of more tokens is not compared with the others, so that nested decisions take linear time.
 const LONGEST_TWIN: usize = 1000;
 

@@ -80,13 +80,17 @@ impl<'a> Parser<'a, '_> {
     }
 
     pub(super) fn function_definition(&mut self, declarator: Declarator<'a>) -> Parsed<()> {
-        let Some(name) = declarator.name else { return self.unexpected() };
+        // Or each of a row of headings without bodies would be read to the end of them all.
+        let Some(name) = declarator.name.filter(|_| !self.is_before_body) else { return self.unexpected() };
         self.scoped(|parser| {
             for &(parameter, traits) in declarator.parameters.iter().flatten() {
                 parser.names.declare(parameter, Name::Object(traits));
             }
             while !parser.is("{") {
-                parser.nested(Self::declaration)?;
+                parser.is_before_body = true;
+                let declared = parser.nested(Self::declaration);
+                parser.is_before_body = false;
+                declared?;
             }
             let start = parser.next;
             parser.skip_brackets()?;

@@ -85,6 +85,8 @@ struct Parser<'a, 'b> {
     refused: &'b [At],
     next: usize,
     depth: u32,
+    /// Whether the declarations of an old-style definition's parameters are being read.
+    is_before_body: bool,
     names: Names<'a>,
     out: Output<'a>,
     function: Context<'a>,
@@ -102,6 +104,7 @@ pub fn parse<'a>(lexed: &Lexed<'a>, first: usize, options: &Options, target: Tar
         refused,
         next: first,
         depth: 0,
+        is_before_body: false,
         names: Names::new(),
         out: Output::default(),
         function: Context::default(),
