@@ -20,15 +20,18 @@ pub const LONGEST: usize = 128 << 20;
 
 /// An instrumented unit.
 pub struct Instrumented {
+    /// What the compiler is given.
     pub text: Vec<u8>,
-    pub target: Target,
+    pub(crate) target: Target,
     /// A line for each function that got no probes.
     pub warnings: Vec<String>,
     /// Whether control falls into a `case` anywhere, and whether it does where no comment says so.
-    pub falls: bool,
-    pub falls_without_comment: bool,
+    pub(crate) falls: bool,
+    pub(crate) falls_without_comment: bool,
 }
 
+/// Puts probes into a source that was preprocessed with `runtime/target.h` before it.
+///
 /// `errors` is what the compiler said of an earlier attempt; the functions that it names get no probes.
 pub fn instrument(source: &[u8], options: &Options, errors: &[u8]) -> Result<Instrumented, Error> {
     if source.len() > LONGEST {

@@ -19,6 +19,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use driver::{Request, compile};
+pub use instrument::{Instrumented, instrument};
 
 /// Why the wrapper itself failed. A compiler's failure is its exit status.
 #[derive(Debug, thiserror::Error)]
@@ -40,13 +41,17 @@ pub enum Error {
 
 /// How one source is instrumented.
 #[derive(Clone, Copy, Debug)]
-struct Options {
-    mcdc: bool,
-    checks: bool,
+pub struct Options {
+    /// Conditions and masking MC/DC are measured too.
+    pub mcdc: bool,
+    /// Undefined operations stop the program.
+    pub checks: bool,
     /// Any statement may be the last, so none is implied by another.
-    exact: bool,
-    optimised: bool,
+    pub exact: bool,
+    /// The compiler will optimise.
+    pub optimised: bool,
     /// OpenMP or OpenACC directives are in force.
-    parallel: bool,
-    link_time_optimised: bool,
+    pub parallel: bool,
+    /// It will do so again when linking.
+    pub link_time_optimised: bool,
 }

@@ -7,6 +7,7 @@ mod drcov;
 mod error;
 mod frontier;
 mod html;
+mod hunks;
 mod json;
 mod lcov;
 mod paths;
