@@ -51,10 +51,11 @@ fn is_harness_driver(path: &Path) -> bool {
 pub fn module_is_named(path: &Path, name: &str) -> bool {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     if name.contains('/') {
-        return Path::new(name).canonicalize().unwrap_or_else(|_| name.into()) == real;
+        return Path::new(name).canonicalize().unwrap_or_else(|_| name.into()).to_string_lossy()
+            == real.to_string_lossy();
     }
-    [path, &real].into_iter().filter_map(|path| path.file_name()?.to_str()).any(|file| {
-        let stem = library_stem(file);
+    [path, &real].into_iter().filter_map(|path| Some(path.file_name()?.to_string_lossy())).any(|file| {
+        let stem = library_stem(&file);
         let shortened = file.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         shortened || stem.is_some_and(|stem| stem == name || stem.strip_prefix("lib") == Some(name))
     })

@@ -25,8 +25,11 @@ pub enum StoreError {
     #[error("{path:?}: {cause}")]
     Unit { path: PathBuf, cause: crate::source::UnitError },
     /// Another version of probity made the store.
-    #[error("{folder:?} is a store of format {found:?}, which this probity does not know")]
+    #[error("{folder:?} is a store of format {found:?}, but this probity reads format {}", crate::layout::VERSION.trim())]
     Version { folder: PathBuf, found: String },
+    /// The folder holds other things.
+    #[error("{folder:?} is neither empty nor a store, so it is left alone")]
+    Foreign { folder: PathBuf },
     /// One of a store's files has the wrong size or contents.
     #[error("{path:?} is damaged")]
     Damaged { path: PathBuf },

@@ -14,7 +14,9 @@ impl Coverage {
     /// Reads the coverage that [`Coverage::save`] put in a folder.
     pub fn load(folder: &Path) -> Result<Coverage, StoreError> {
         let path = folder.join(FILE_NAME);
-        match fs::read_to_string(&path) {
+        // A suite from elsewhere may have a link to a device here.
+        let is_irregular = path.symlink_metadata().is_ok_and(|found| !found.is_file());
+        match if is_irregular { Err(io::Error::other("it is not a regular file")) } else { fs::read_to_string(&path) } {
             Ok(text) => text.parse().map_err(|cause| StoreError::Format { path, cause }),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(StoreError::Missing { folder: folder.into() }),
             Err(cause) => Err(StoreError::Read { path, cause }),
@@ -27,12 +29,16 @@ impl Coverage {
     }
 }
 
-/// Readers see the old contents or the new, never a part.
-pub(crate) fn replace_file(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
+/// Writes a file so that readers see the old contents or the new, never a part. It keeps its permissions.
+pub fn replace_file(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
     let write = || {
         let folder = path.parent().unwrap_or(path);
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        file.write_all(contents)?;
+        if let Ok(old) = path.metadata() {
+            // Not every file system has them.
+            let _ = file.as_file().set_permissions(old.permissions());
+        }
+        file.as_file_mut().write_all(contents)?;
         file.persist(path)?;
         Ok(())
     };

@@ -12,6 +12,7 @@ mod file;
 mod filter;
 mod format;
 mod frontier;
+mod lossy;
 pub mod source;
 mod store;
 mod totals;
@@ -21,9 +22,10 @@ pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
 pub use fault::{Call, Fault};
-pub use file::FILE_NAME;
+pub use file::{FILE_NAME, replace_file};
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};
+pub use lossy::restore_path;
 pub use store::{
     DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
 };

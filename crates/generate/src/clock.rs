@@ -11,6 +11,8 @@ use probity_suite::Stop;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::suspension::{self, now};
+
 /// After Ctrl-C, shrinking may go on for this long.
 const SHRINKING_GRACE: Duration = Duration::from_millis(300);
 /// After Ctrl-C, native runs may go on for this long.
@@ -37,6 +39,7 @@ pub struct Clock {
 impl Clock {
     /// From now on, SIGINT and SIGTERM shorten the time that is left. A second Ctrl-C ends the process.
     pub fn start(budget: Option<Duration>) -> io::Result<Self> {
+        suspension::watch()?;
         let interrupt = Arc::new(Interrupt::default());
         let pressed = Arc::new(AtomicBool::new(false));
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
@@ -53,16 +56,16 @@ impl Clock {
             thread::sleep(GRACE - NATIVE_GRACE);
             shared.ends_recording.store(true, Ordering::Relaxed);
         })?;
-        Ok(Self { start: Instant::now(), budget, interrupt })
+        Ok(Self { start: now(), budget, interrupt })
     }
 
     /// With all the time there is, and signals left as they are.
     pub fn unlimited() -> Self {
-        Self { start: Instant::now(), budget: None, interrupt: Arc::default() }
+        Self { start: now(), budget: None, interrupt: Arc::default() }
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.start.elapsed()
+        now() - self.start
     }
 
     pub fn is_interrupted(&self) -> bool {

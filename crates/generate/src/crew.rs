@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use probity_model::{Case, LoadedModule};
+use probity_suite::Builds;
 
 use crate::board::Counts;
 use crate::clock::Clock;
@@ -15,6 +16,8 @@ use crate::protocol::{Activity, Order, Reply, Setup};
 
 /// How often the supervisor looks at the clock.
 const TICK: Duration = Duration::from_millis(10);
+/// How often it looks whether the program has been rebuilt.
+const REBUILD_CHECK: Duration = Duration::from_millis(200);
 /// A worker has stalled after this many timeouts without a sign of life. A symbolic run is far slower than a plain one.
 const STALL_TIMEOUTS: u32 = 30;
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
@@ -34,6 +37,9 @@ pub struct Crew {
     seats: Vec<Option<Link>>,
     inbox: Receiver<Post>,
     post: Sender<Post>,
+    /// The files that the workers run, and when they were last seen to be unchanged.
+    pub builds: Builds,
+    builds_checked: Instant,
     /// The cases that workers were running when they died, in order and without repeats.
     pub last_cases: Vec<Case>,
     /// How each worker ended that was not meant to.
@@ -46,7 +52,18 @@ impl Crew {
     pub fn new(setup: Setup, seats: usize) -> Self {
         let (post, inbox) = mpsc::channel();
         let seats = std::iter::repeat_with(|| None).take(seats).collect();
-        Self { setup, seats, inbox, post, last_cases: Vec::new(), deaths: Vec::new(), notes: BTreeSet::new() }
+        let (builds, builds_checked) = (Builds::of(&setup.target), Instant::now());
+        Self {
+            setup,
+            seats,
+            inbox,
+            post,
+            builds,
+            builds_checked,
+            last_cases: Vec::new(),
+            deaths: Vec::new(),
+            notes: BTreeSet::new(),
+        }
     }
 
     pub fn seats(&self) -> usize {
@@ -90,6 +107,7 @@ impl Crew {
         while self.deaths.len() < MOST_STARTS {
             self.hire(0)?;
             if let Some((_, Event::Reply(Reply::Ready(modules)))) = self.poll(|_| false)? {
+                modules.iter().for_each(|module| self.builds.add(&module.path));
                 return Ok(modules);
             }
             if clock.is_interrupted() || clock.left().is_zero() {
@@ -101,6 +119,10 @@ impl Crew {
 
     /// Waits a moment for news from any seat. `resting` says which workers have nothing to do.
     pub fn poll(&mut self, resting: impl Fn(usize) -> bool) -> Result<Option<(usize, Event)>> {
+        if self.builds_checked.elapsed() > REBUILD_CHECK {
+            self.builds.check()?;
+            self.builds_checked = Instant::now();
+        }
         let stall = self.setup.target.limits.timeout.saturating_mul(STALL_TIMEOUTS).max(SHORTEST_STALL);
         for (seat, link) in self.seats.iter_mut().enumerate() {
             if let Some(link) = link

@@ -31,11 +31,13 @@ mod link;
 mod merge;
 mod names;
 mod protocol;
+mod raw_paths;
 mod reach;
 mod request;
 mod session;
 mod source_coverage;
 mod suspects;
+mod suspension;
 mod unstable;
 mod worker;
 

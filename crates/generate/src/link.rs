@@ -16,6 +16,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::WORKER_COMMAND;
 use crate::board::Board;
 use crate::protocol::{self, Order, Reply, Setup};
+use crate::suspension::now;
 
 /// A reply and the process that made it; no reply stands for the end of that process.
 pub type Post = (u32, Option<Reply>);
@@ -40,16 +41,15 @@ impl Link {
         let (outbox, messages) = mpsc::channel();
         outbox.send(protocol::encode(setup)?).map_err(io::Error::other)?;
 
-        // This path is the running build even after the file has been replaced. In a group of its own, the worker
-        // does not get the terminal's Ctrl-C.
+        // This path is the running build even after the file has been replaced. The worker stays in our process group,
+        // so that Ctrl-Z stops it too.
         let child = Command::new("/proc/self/exe")
             .arg0("probity")
             .arg(WORKER_COMMAND)
             .stdin(OwnedFd::from(theirs))
             .stdout(board_file)
-            .process_group(0)
             .spawn()?;
-        let link = Self { board, orders: 0, child, outbox, pulse: (0, Instant::now()) };
+        let link = Self { board, orders: 0, child, outbox, pulse: (0, now()) };
 
         let id = link.id();
         thread::Builder::new().spawn(move || messages.iter().try_for_each(|message| socket.write_all(&message)))?;
@@ -79,9 +79,9 @@ impl Link {
     pub fn silence(&mut self, resting: bool) -> Duration {
         let beats = self.board.header().beats.get();
         if resting || beats != self.pulse.0 {
-            self.pulse = (beats, Instant::now());
+            self.pulse = (beats, now());
         }
-        self.pulse.1.elapsed()
+        now() - self.pulse.1
     }
 
     /// Its end is then reported like any other, after everything that it has sent.

@@ -12,7 +12,7 @@ use probity_suite::{Suite, SuiteFolder, Test};
 use crate::error::{Error, Result};
 use crate::names::Names;
 use crate::protocol::{Order, Reply};
-use crate::session::Session;
+use crate::session::{Joined, Session, lock_existing};
 use crate::{Generated, Request, Status};
 
 /// The options of `probity merge`.
@@ -38,9 +38,15 @@ struct Part<'a> {
 /// Writes the joined suite. No expected result changes. It treats `progress` and signals as [`crate::generate`] does.
 pub fn merge(merge: &Merge, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
     let mut seen = BTreeSet::new();
-    let folders = SuiteFolder::is_suite(&merge.out).then_some(&merge.out).into_iter().chain(&merge.suites);
-    let folders = folders.filter(|folder| seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.into())));
-    let parts = folders.map(|folder| Part::read(folder)).collect::<Result<Vec<_>>>()?;
+    let out = lock_existing(&merge.out)?;
+    let others = merge.suites.iter().map(|folder| (folder, None));
+    let folders = out.iter().map(|locked| (&merge.out, Some(locked))).chain(others);
+    let folders = folders.filter(|(folder, _)| seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.into())));
+    let read = |(folder, locked)| match locked {
+        Some(locked) => Part::read(PathBuf::as_path(folder), locked),
+        None => Part::read(PathBuf::as_path(folder), &SuiteFolder::open(PathBuf::as_path(folder))?),
+    };
+    let parts = folders.map(read).collect::<Result<Vec<_>>>()?;
     let [first, others @ ..] = &parts[..] else { return Err(Error::bad_option("merge", "", "expected a suite")) };
     for other in others {
         let builds = || first.other_build(other).filter(|_| merge.program.is_none());
@@ -72,7 +78,7 @@ pub fn merge(merge: &Merge, progress: &mut dyn FnMut(&Status)) -> Result<Generat
         max_runs: Some(NonZeroU64::MIN),
         ..Request::default()
     };
-    crate::session::generate(&request, Some(join(target, parts)), progress)
+    crate::session::generate(&request, Some(Joined { suite: join(target, parts), folder: out }), progress)
 }
 
 fn present<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Option<PathBuf> {
@@ -80,8 +86,7 @@ fn present<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Option<PathBuf> 
 }
 
 impl<'a> Part<'a> {
-    fn read(folder: &'a Path) -> Result<Self> {
-        let locked = SuiteFolder::open(folder)?;
+    fn read(folder: &'a Path, locked: &SuiteFolder) -> Result<Self> {
         let suite = locked.read()?.ok_or_else(|| Error::bad_option("merge", folder, "it holds no suite"))?;
         let coverage = Coverage::load(folder).map_err(|cause| Error::bad_option("merge", folder, cause))?;
         Ok(Self { folder, suite, builds: coverage.modules.into_iter().map(|(name, it)| (name, it.build)).collect() })

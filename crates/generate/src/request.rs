@@ -219,10 +219,7 @@ pub(crate) fn find_program(name: &OsStr) -> Result<PathBuf> {
     if path.is_relative() {
         return Err(Error::NotOnPath(name.into()));
     }
-    match path.to_str() {
-        Some(_) => Ok(path),
-        None => Err(Error::Load(path, "its path is not UTF-8".into())),
-    }
+    Ok(path)
 }
 
 /// A file, or the files below a folder, each with its path from `root`. Their sizes are taken from `room`. A file or

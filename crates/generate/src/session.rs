@@ -1,8 +1,10 @@
 //! One `gen` from start to end, and the state that its steps share.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use probity_binary::{Binary, Pointer, Symbolizer};
+use probity_coverage::Coverage;
 use probity_model::{Case, LoadedModule, Target};
 use probity_report::{Reach, Sample, Timeline};
 use probity_suite::{Pool, Suite, SuiteFolder, Summary};
@@ -61,11 +63,43 @@ impl Session<'_> {
     }
 }
 
-/// Writes or continues a suite. A `joined` one takes the place of the suite in the folder, and of the search.
-pub fn generate(request: &Request, joined: Option<Suite>, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
+/// Suites that take the place of the one in the folder, and of the search.
+pub struct Joined {
+    pub suite: Suite,
+    /// From [`lock_existing`], before the suite in it was read.
+    pub folder: Option<SuiteFolder>,
+}
+
+/// The folder, if it holds a suite. A new one is made only once the program has proved usable.
+pub fn lock_existing(path: &Path) -> Result<Option<SuiteFolder>> {
+    let folder = SuiteFolder::is_suite(path).then(|| SuiteFolder::create(path)).transpose()?;
+    let files = [
+        (probity_coverage::FILE_NAME, Coverage::default().to_string()),
+        (Reach::FILE_NAME, Reach::default().to_string()),
+        (Timeline::FILE_NAME, Timeline::default().to_string()),
+    ];
+    if let Some(folder) = &folder {
+        files.iter().try_for_each(|(name, ours)| folder.check_version(name, ours))?;
+    }
+    Ok(folder)
+}
+
+/// Locks a folder that held no suite at the start. One that is there now would be lost.
+fn lock_new(path: &Path) -> Result<SuiteFolder> {
+    let folder = SuiteFolder::create(path)?;
+    if SuiteFolder::is_suite(path) {
+        return Err(Error::bad_option("-o", path, "another command has just written a suite there; run this again"));
+    }
+    Ok(folder)
+}
+
+/// Writes or continues a suite.
+pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn FnMut(&Status)) -> Result<Generated> {
     let clock = Clock::start(request.time_budget()).map_err(Error::Signals)?;
-    // A new folder is made only once the program has proved usable.
-    let existing = SuiteFolder::is_suite(&request.out).then(|| SuiteFolder::create(&request.out)).transpose()?;
+    let (existing, joined) = match joined {
+        Some(Joined { suite, folder }) => (folder, Some(suite)),
+        None => (lock_existing(&request.out)?, None),
+    };
     let earlier = existing.as_ref().map(SuiteFolder::read).transpose()?.flatten();
     let target = match &joined {
         Some(joined) => joined.target.clone(),
@@ -88,7 +122,8 @@ pub fn generate(request: &Request, joined: Option<Suite>, progress: &mut dyn FnM
         check_module_names(request, &modules)?;
     }
     let pool = Pool::new(&target, jobs)?;
-    let folder = existing.map_or_else(|| SuiteFolder::create(&request.out), Ok)?;
+    let folder = existing.map_or_else(|| lock_new(&request.out), Ok)?;
+    folder.flush_ahead();
 
     let stored = earlier.tests.iter().map(|test| test.case.clone());
     let mut corpus = Corpus::open(&folder, stored, target.generated_args)?;
@@ -113,7 +148,9 @@ pub fn generate(request: &Request, joined: Option<Suite>, progress: &mut dyn FnM
         grammars,
         progress,
     };
+    // A rebuild can show as any other failure first.
     run(&mut session, &folder, earlier, &modules)
+        .map_err(|error| session.crew.builds.check().map_or_else(Error::from, |()| error))
 }
 
 fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
@@ -160,11 +197,13 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules:
         (Reach::FILE_NAME, &reach),
         (Timeline::FILE_NAME, &timeline),
     ];
+    session.crew.builds.check()?;
     folder.write(&suite, &files.map(|(name, text)| (name, text.as_bytes())))?;
 
-    session.corpus.compact(&untried)?;
-
     let mut notes = std::mem::take(&mut session.notes);
+    notes.extend(
+        session.corpus.compact(&untried).err().map(|error| format!("the working corpus was not compacted: {error}")),
+    );
     notes.extend(crate::unstable::explain(&suite, &session.clock));
     if !untried.is_empty() {
         notes.push(format!("suspected defects that there was no time to confirm: {}; run again", untried.len()));

@@ -1,23 +1,23 @@
 //! The tracefile format of `geninfo(1)`.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 
 use probity_coverage::Count;
 
 use crate::record::{Record, records};
 use crate::{Report, printable};
 
-pub struct Tracefile<'a>(pub &'a Report);
-
-impl Display for Tracefile<'_> {
-    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        for (file, record) in records(&self.0.coverage) {
-            writeln!(out, "TN:\nSF:{}", printable(&self.0.sources.locate(&file).to_string_lossy()))?;
-            write_record(out, &record)?;
-            writeln!(out, "end_of_record")?;
+/// Readers open each source file by its name, so bytes that are not UTF-8 stay as they are.
+pub fn tracefile(report: &Report) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (file, record) in records(&report.coverage) {
+        bytes.extend(b"TN:\nSF:");
+        for chunk in report.sources.locate(&file).as_os_str().as_encoded_bytes().utf8_chunks() {
+            bytes.extend([printable(chunk.valid()).as_bytes(), chunk.invalid()].concat());
         }
-        Ok(())
+        bytes.extend(format!("\n{}end_of_record\n", fmt::from_fn(|out| write_record(out, &record))).bytes());
     }
+    bytes
 }
 
 fn write_record(out: &mut Formatter<'_>, record: &Record) -> fmt::Result {

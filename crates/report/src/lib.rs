@@ -126,7 +126,7 @@ impl Report {
             }
             Format::Text => text::Tables(self).to_string(),
             Format::Json => format!("{:#}\n", json::report(&self.coverage)),
-            Format::Lcov => lcov::Tracefile(self).to_string(),
+            Format::Lcov => return Ok(lcov::tracefile(self)),
             Format::Cobertura => cobertura::Document(self).to_string(),
             Format::Sarif => format!("{:#}\n", sarif::log(self)),
             Format::Drcov => return drcov::file(self),

@@ -120,7 +120,9 @@ impl Reach {
         read_lines(&suite.join(Self::FILE_NAME), HEADING, |line| {
             match line.split_once(' ')? {
                 ("places", hash) => is_current = hash == reach.places.hash(),
-                ("module", path) => reach.modules.push(serde_json::from_str(path).ok()?),
+                ("module", path) => {
+                    reach.modules.push(probity_coverage::restore_path(serde_json::from_str::<String>(path).ok()?))
+                }
                 ("all", set) => reach.all = decode(set)?,
                 ("test", rest) => {
                     let (name, set) = rest.rsplit_once(' ')?;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use probity_coverage::restore_path;
+
 /// A larger file is taken to be no source.
 const LARGEST_FILE: u64 = 128 << 20;
 
@@ -24,14 +26,15 @@ impl Sources {
     pub fn new<'a>(root: PathBuf, is_named: bool, files: impl IntoIterator<Item = &'a str>) -> Self {
         let mut votes = BTreeMap::<&Path, usize>::new();
         for file in files.into_iter().map(Path::new) {
-            match file.canonicalize() {
+            match restore_path(file).canonicalize() {
                 Ok(real) if real.starts_with(&root) && (file.is_absolute() || !is_named) => {
                     return Self { root, old_root: None };
                 }
                 Ok(_) if !is_named => continue,
                 _ => {}
             }
-            let leads_there = |old: &&Path| file.strip_prefix(old).is_ok_and(|rest| root.join(rest).is_file());
+            let leads_there =
+                |old: &&Path| file.strip_prefix(old).is_ok_and(|rest| restore_path(root.join(rest)).is_file());
             file.ancestors().skip(1).filter(leads_there).for_each(|old| *votes.entry(old).or_default() += 1);
         }
         let old_root = votes.into_iter().min_by_key(|&(_, votes)| Reverse(votes)).map(|(old, _)| old.into());
@@ -46,8 +49,8 @@ impl Sources {
     /// The file's path on this machine, or the recorded one if it is nowhere.
     pub fn locate(&self, file: &str) -> PathBuf {
         let rest = self.old_root.as_ref().and_then(|old| Path::new(file).strip_prefix(old).ok());
-        let moved = rest.map(|rest| self.root.join(rest)).filter(|moved| moved.is_file());
-        moved.unwrap_or_else(|| file.into())
+        let moved = rest.map(|rest| restore_path(self.root.join(rest))).filter(|moved| moved.is_file());
+        moved.unwrap_or_else(|| restore_path(file))
     }
 
     /// The file's path from the root; a whole path if it lies elsewhere.

@@ -31,6 +31,9 @@ pub enum Error {
         /// Why not.
         cause: io::Error,
     },
+    /// The program or a library changed in mid-run.
+    #[error("{} changed while it was being run, so no result was written; run the command again", show_path(.0))]
+    Rebuilt(PathBuf),
     /// A run that was witnessed did this, and was ended before it took effect.
     #[error("{0}")]
     Trespass(String),

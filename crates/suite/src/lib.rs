@@ -4,6 +4,7 @@
 //! [`Observations`], from which comes a test's [`Expectation`]. A [`SuiteFolder`] stores the tests, and [`replay`]
 //! checks a program against them.
 
+mod builds;
 mod comparison;
 mod diff;
 mod disk;
@@ -21,8 +22,9 @@ mod sandbox;
 mod suite;
 pub mod text;
 
+pub use builds::Builds;
 pub use comparison::{Pair, other_target, replay_differences};
-pub use disk::{Corpus, SuiteFolder, file_name, find_program};
+pub use disk::{Corpus, Lock, SuiteFolder, file_name, find_program};
 pub use error::{Error, Result};
 pub use expectation::{Expectation, Pattern};
 pub use export::{Exported, export};
@@ -34,5 +36,5 @@ pub use observations::{Behaviour, Observations, SealedRun};
 pub use probity_coverage::Defect;
 pub use replay::{DefectState, Replay, TestResult, Verdict, replay};
 pub use run::{End, Entry, Files, Limit, NativeRun};
-pub use sandbox::{Backend, Debugger, FAULT_COMMAND, FirstStop, Pool, Sandbox, Stop};
+pub use sandbox::{Backend, Debugger, FAULT_COMMAND, FirstStop, Pool, Sandbox, Stop, forbid_changes};
 pub use suite::{KnownDefect, Suite, Summary, Test};

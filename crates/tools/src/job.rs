@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -33,9 +32,9 @@ impl Job {
     /// The command that runs the program under this tool. `arguments` starts with the program's own name.
     pub fn command(&self, program: &Path, arguments: &[OsString], mode: Mode) -> Result<Command, Refusal> {
         let settings = serde_json::to_string(self).expect("a job has only string keys, and its paths are OsStrings");
-        let mut command = open::command(program, arguments, mode, settings.as_ref())?;
+        let command = open::command(program, arguments, mode, settings.as_ref())?;
         if matches!(self, Self::Cache(_)) {
-            fix_addresses(&mut command);
+            fix_addresses();
         }
         Ok(command)
     }
@@ -52,17 +51,13 @@ impl Job {
     }
 }
 
-/// Turns the randomising of addresses off where the system allows that, since misses can depend on them.
+/// Turns the randomising of addresses off for what this thread starts, where the system allows that, since misses can
+/// depend on them.
 #[allow(unsafe_code)]
-fn fix_addresses(command: &mut Command) {
+fn fix_addresses() {
     const ONLY_ASK: libc::c_ulong = 0xffff_ffff;
-    // SAFETY: the child only makes two system calls, which touch no memory.
-    unsafe {
-        command.pre_exec(|| {
-            libc::personality((libc::personality(ONLY_ASK) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
-            Ok(())
-        });
-    }
+    // SAFETY: the call touches no memory.
+    unsafe { libc::personality((libc::personality(ONLY_ASK) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong) };
 }
 
 /// Becomes the watched program, if this process was started for that. Call it first thing in `main`.

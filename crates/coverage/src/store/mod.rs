@@ -12,7 +12,7 @@ mod shared;
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -59,11 +59,16 @@ pub struct Skipped {
 }
 
 impl Store {
-    /// Opens a store, and makes it if it is not there.
+    /// Opens a store, and makes it if it is not there. A folder that holds other things is refused.
     pub fn create(folder: &Path) -> Result<Store, StoreError> {
         match Self::open(folder) {
             Err(StoreError::Missing { .. }) => {
                 let store = Store { folder: std::path::absolute(folder).map_err(StoreError::writing(folder))? };
+                // A program with source probes makes its folder before the version's file.
+                if store.list("")?.iter().any(|entry| !entry.ends_with(crate::source::UNITS)) {
+                    // Another process may have made the store just now.
+                    return Self::open(folder).map_err(|_| StoreError::Foreign { folder: folder.into() });
+                }
                 store.write(layout::VERSION_FILE, layout::VERSION.as_bytes())?;
                 Ok(store)
             }
@@ -104,6 +109,12 @@ impl Store {
         let folder = path.parent().unwrap_or(&self.folder);
         fs::create_dir_all(folder).map_err(StoreError::writing(folder))?;
         replace_file(&path, contents)
+    }
+
+    /// Fails if the disk is full or the folder read-only. A running program has no way to say that it met with either.
+    pub fn check_room(&self) -> Result<(), StoreError> {
+        let written = tempfile::tempfile_in(&self.folder).and_then(|mut file| file.write_all(&[0; 4096]));
+        written.map_err(StoreError::writing(&self.folder))
     }
 
     /// The paths in one of the store's folders, sorted, less files that are still being written.

@@ -59,8 +59,8 @@ impl Recorder {
         }
     }
 
-    /// The counter of these instructions' runs, if counts were asked for. Blocks may overlap; their counts add up.
-    /// What has a count needs no mark.
+    /// The counter of these instructions' runs, if counts were asked for and the disk has room. Blocks may overlap;
+    /// their counts add up. What has a count needs no mark.
     pub fn block_counter(&self, block: Range<ModuleAddress>) -> Option<&AtomicU64> {
         let offsets = self.offsets(block);
         self.counter(offsets.clone().next()?, offsets.end - offsets.start)
@@ -86,10 +86,12 @@ impl Recorder {
     }
 
     fn counter(&self, offset: u64, kind: u64) -> Option<&AtomicU64> {
-        let (slots, _) = self.counts.as_ref()?.words().as_chunks::<2>();
-        let (before, after) = slots.split_at(offset as usize / 2);
+        let counts = self.counts.as_ref()?;
+        let (slots, _) = counts.words().as_chunks::<2>();
+        let first = offset as usize / 2;
+        let order = (first..slots.len()).chain(0..first).take_while(|&slot| counts.make_room(2 * slot));
         let key = kind << 32 | offset;
         let claims = |owner: &AtomicU64| owner.compare_exchange(0, key, Relaxed, Relaxed).err().unwrap_or(key) == key;
-        after.iter().chain(before).find(|[owner, _]| claims(owner)).map(|[_, count]| count)
+        order.map(|slot| &slots[slot]).find(|[owner, _]| claims(owner)).map(|[_, count]| count)
     }
 }

@@ -117,11 +117,13 @@ pub fn command(program: &Path, arguments: &[OsString], mode: Mode, settings: &Os
     let mut command = Command::new(program);
     let run_host = move || {
         let [host, arguments, environment, ..] = exec.arguments();
+        // SAFETY: it takes no pointers. SIGKILL is the one signal that the parent cannot pass on itself.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
         // SAFETY: all three point to what `exec` holds.
         unsafe { syscall(SYS_execve, host, arguments, environment) };
         Err(io::Error::last_os_error())
     };
-    // SAFETY: the closure makes one system call, and allocates nothing.
+    // SAFETY: the closure makes two system calls, and allocates nothing.
     unsafe { command.pre_exec(run_host) };
     Ok(command)
 }

@@ -40,6 +40,7 @@ const FREE_HANGS: u64 = 8;
 pub fn serve() -> io::Result<()> {
     // If the supervisor is gone already, the socket says so.
     set_parent_process_death_signal(Some(Signal::KILL))?;
+    leave_interrupts_to_supervisor();
     let board = Board::open(&File::from(io::stdout().as_fd().try_clone_to_owned()?))?;
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
 
@@ -48,6 +49,7 @@ pub fn serve() -> io::Result<()> {
         Ok(target) => target,
         Err(error) => return send(&mut socket, &Reply::CannotLoad(error.to_string())),
     };
+    probity_suite::forbid_changes()?;
     let mut startup = probity_tools::Startup::default();
     let machine = match Machine::start_with(&target, probity_binary::scope(modules), Some(&mut startup)) {
         Ok(machine) => machine,
@@ -60,6 +62,15 @@ pub fn serve() -> io::Result<()> {
     let mut runner = Runner::new(machine, startup, &board, &target, poison);
     runner.code.words = words;
     Worker { socket, board: &board, runner, task: None, comparer: Default::default(), orders: 0 }.work()
+}
+
+/// Ctrl-C and `timeout` signal the whole process group.
+#[allow(unsafe_code)]
+fn leave_interrupts_to_supervisor() {
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: no handler is installed.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
 }
 
 fn send(socket: &mut BufReader<UnixStream>, reply: &Reply) -> io::Result<()> {

@@ -9,7 +9,7 @@ use anyhow::Context;
 use probity_report::{describe_defect, printable};
 use probity_tools::{CheckJob, Job, MOST_FRAMES, Mode, Results, Suppressions, USUAL_FRAMES, Verdict};
 
-use super::measure::Output;
+use super::output::Output;
 use super::{tell, wrap};
 
 const EXAMPLES: &str = "\

@@ -117,4 +117,7 @@ fn summarise(store: &Store, name: &Path) {
         })
     };
     tell(format_args!("probity: {}", describe().unwrap_or_else(|error| error.to_string())));
+    if let Err(error) = store.check_room() {
+        tell(format_args!("probity: some of this run's coverage may be lost: {error}"));
+    }
 }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use probity_load::Settings;
 use probity_sentences::Folder;
@@ -89,7 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let printed = io::stdout().write_all(text.as_bytes());
     if let Some(path) = &args.json {
-        std::fs::write(path, report.json()).with_context(|| format!("cannot write {}", show_path(path)))?;
+        super::output::write_whole(path, report.json().as_ref())?;
     }
     printed?;
     Ok(ExitCode::from(u8::from(report.failed() > 0 || report.aborted.is_some())))

@@ -1,8 +1,6 @@
 //! What the commands that measure a COMMAND share: running it under a tool, and the files for the results.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
@@ -45,24 +43,4 @@ pub fn run<T: DeserializeOwned>(
 /// As a shell would take it.
 pub fn command_line(command: &[OsString]) -> String {
     command.iter().map(shell_word).collect::<Vec<_>>().join(" ")
-}
-
-/// A file that may have been asked for. It is made before the command runs, so that a wrong path wastes no run.
-pub struct Output(Option<(PathBuf, File)>);
-
-impl Output {
-    pub fn create(path: &Option<PathBuf>) -> anyhow::Result<Self> {
-        let create = |path: PathBuf| File::create(&path).with_context(|| format!("cannot write {path:?}"));
-        Ok(Self(path.clone().zip(path.clone().map(create).transpose()?)))
-    }
-
-    pub fn write(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-        let Some((path, file)) = self.0 else { return Ok(()) };
-        let mut out = BufWriter::new(file);
-        write(&mut out).and_then(|()| out.flush()).with_context(|| format!("cannot write {path:?}"))
-    }
-
-    pub fn write_json(self, value: impl FnOnce() -> serde_json::Value) -> anyhow::Result<()> {
-        self.write(|out| serde_json::to_writer(&mut *out, &value()).map_err(Into::into).and_then(|()| writeln!(out)))
-    }
 }

@@ -14,6 +14,7 @@ mod load;
 mod manual;
 mod measure;
 mod named;
+mod output;
 mod profile;
 mod report;
 mod rewrite;

@@ -5,7 +5,8 @@ use std::process::{ExitCode, ExitStatus};
 
 use probity_tools::{Job, Lines, Profile, ProfileJob};
 
-use super::measure::{self, Output, Tables};
+use super::measure::{self, Tables};
+use super::output::Output;
 use super::{tell, wrap};
 
 const EXAMPLES: &str = "\

@@ -17,7 +17,8 @@ use probity_suite::text::{show, show_path};
 use serde_json::json;
 
 use super::generate::{parse_memory, parse_time};
-use super::measure::{Output, command_line};
+use super::measure::command_line;
+use super::output::Output;
 use super::{tell, wrap};
 
 const EXAMPLES: &str = "\

@@ -11,7 +11,7 @@ use probity_binary::module_is_named;
 use probity_model::Target;
 use probity_suite::text::{shell_word, show, show_path};
 use probity_suite::{
-    DefectState, KnownDefect, Masks, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay,
+    Builds, DefectState, KnownDefect, Masks, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay,
 };
 
 const EXAMPLES: &str = "\
@@ -64,11 +64,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let has_new_masks = stored.add_masks(&args.mask)?;
     let own_program = stored.target.program.clone();
     use_program(&mut stored.target, args.program.as_deref())?;
+    let builds = Builds::of(&stored.target);
     if has_new_masks && args.update {
         stored.close_masked_gaps(jobs.get())?;
     }
     let chosen = choose(&stored, &args)?;
-    let mut replay = replay(&chosen, jobs.get(), args.update)?;
+    let replay = replay(&chosen, jobs.get(), args.update);
+    builds.check()?;
+    let mut replay = replay?;
     if let Err(error) = probity_generate::replay_heap_defects(&chosen.target, &mut replay.defects) {
         super::tell(format_args!("probity: cannot run the heap check: {error}"));
     }
@@ -92,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         folder.write_expectations(&stored)?;
     }
     if let Some(file) = &args.junit {
-        std::fs::write(file, junit(&show_path(&args.suite), &replay)).with_context(|| show_path(file))?;
+        super::output::write_whole(file, junit(&show_path(&args.suite), &replay).as_bytes())?;
     }
     match print(&replay, &args) {
         // The verdict stands even if nobody reads the report.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Context;
+use probity_suite::Lock;
 use probity_suite::text::shell_word;
 use probity_tools::{Job, Shown, TraceError, TraceFilter, TraceJob, Written, create_trace, grouped, show_trace};
 
@@ -71,7 +72,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn record(command: &[OsString], path: &Path, filter: TraceFilter, last: Option<u64>) -> anyhow::Result<ExitStatus> {
     // A mistyped command must not cost the last trace.
-    wrap::find_command(&command[0])?;
+    let program = wrap::find_command(&command[0])?.canonicalize()?;
+    anyhow::ensure!(path.canonicalize().ok() != Some(program), "{path:?} is the program itself; name a new file");
+    // The file is locked before it is emptied, since another recording may be adding to it.
+    let _ = File::create_new(path);
+    let _lock = path.is_file().then(|| Lock::take(path, true)).transpose()?;
     let file = create_trace(path).with_context(|| format!("cannot write {path:?}"))?;
     let (status, written) =
         measure::run::<Written>(command, |results| Job::Trace(TraceJob { results, file, filter, last }))?;

@@ -32,19 +32,17 @@ impl Running {
     }
 
     fn worker(&self) -> Option<Pid> {
-        let parent = format!("PPid:\t{}\n", self.id().as_raw_nonzero());
-        fs::read_dir("/proc").unwrap().find_map(|entry| {
-            let folder = entry.ok()?.path();
-            let is_ours = fs::read_to_string(folder.join("status")).ok()?.contains(&parent)
-                && fs::read(folder.join("cmdline")).ok()?.ends_with(b"gen-worker\0");
-            Pid::from_raw(folder.file_name()?.to_str()?.parse().ok().filter(|_| is_ours)?)
-        })
+        child_of(self.id(), "gen-worker")
+    }
+
+    fn end(mut self) -> Ended {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
     }
 
     /// As a terminal does it: to the whole group.
-    fn end_by(mut self, signal: Signal) -> Ended {
+    fn end_by(self, signal: Signal) -> Ended {
         kill_process_group(self.id(), signal).unwrap();
-        self.0.take().unwrap().wait_with_output().unwrap().into()
+        self.end()
     }
 }
 
@@ -54,6 +52,23 @@ impl Drop for Running {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
+}
+
+/// A child whose last argument is this word.
+fn child_of(parent: Pid, word: &str) -> Option<Pid> {
+    let parent = format!("PPid:\t{}\n", parent.as_raw_nonzero());
+    fs::read_dir("/proc").unwrap().find_map(|entry| {
+        let folder = entry.ok()?.path();
+        let is_ours = fs::read_to_string(folder.join("status")).ok()?.contains(&parent)
+            && fs::read(folder.join("cmdline")).ok()?.ends_with(format!("{word}\0").as_bytes());
+        Pid::from_raw(folder.file_name()?.to_str()?.parse().ok().filter(|_| is_ours)?)
+    })
+}
+
+/// `T` is stopped, and `Z` has ended.
+fn is_in_state(process: Pid, state: char) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.as_raw_nonzero()));
+    status.map_or(state == 'Z', |status| status.contains(&format!("State:\t{state}")))
 }
 
 fn wait_until(mut done: impl FnMut() -> bool) {
@@ -91,10 +106,56 @@ fn a_killed_or_stalled_worker_is_replaced_and_its_case_is_not_blamed() {
 fn a_killed_supervisor_takes_its_worker_along_and_the_next_run_has_its_finds() {
     let project = Project::new(COMMANDS, "-O0");
     let running = Running::start(&project);
-    let status = format!("/proc/{}/status", running.worker().unwrap().as_raw_nonzero());
-    assert_eq!(running.end_by(Signal::KILL).status, None);
-    wait_until(|| fs::read_to_string(&status).map_or(true, |status| status.contains("State:\tZ")));
+    let worker = running.worker().unwrap();
+    kill_process(running.id(), Signal::KILL).unwrap();
+    wait_until(|| is_in_state(worker, 'Z'));
+    assert_eq!(running.end().status, None);
 
     project.probity("gen --max-runs 1 -- ./prog").exits(0);
     project.assert_all_answers();
+}
+
+#[test]
+fn ctrl_z_stops_the_workers_too_and_a_killed_sandbox_is_replaced() {
+    let project = Project::new(COMMANDS, "-O0");
+    let running = Running::start(&project);
+    let both = [running.id(), running.worker().unwrap()];
+    kill_process_group(running.id(), Signal::TSTP).unwrap();
+    wait_until(|| both.iter().all(|&process| is_in_state(process, 'T')));
+    kill_process(child_of(running.id(), "probity-sandbox").unwrap(), Signal::KILL).unwrap();
+    kill_process_group(running.id(), Signal::CONT).unwrap();
+    let ended = running.end_by(Signal::INT).exits(0);
+    assert!(!ended.text.contains("died"), "{}", ended.text);
+    project.assert_all_answers();
+}
+
+#[test]
+fn a_rebuild_ends_the_search_with_no_mixed_suite_and_the_next_run_has_its_finds() {
+    let project = Project::new(COMMANDS, "-O0");
+    let running = Running::start(&project);
+    project.build(COMMANDS, "-O1");
+    running.end().exits(2).says("prog changed while it was being run");
+    assert!(!project.path("probity-suite/suite.json").exists());
+    project.probity("gen --max-runs 1 -- ./prog").exits(0);
+    project.assert_all_answers();
+}
+
+#[test]
+fn a_killed_wrapper_takes_its_command_along_and_keeps_earlier_results() {
+    let project = Project::new("int main(void) { write(1, \"up\\n\", 3); alarm(300); pause(); }", "");
+    project.write("earlier", "{}");
+    for wrapper in ["cov --mode probe", "cov --mode jit", "profile --json earlier", "trace -o trace"] {
+        let mut command = project.command(&format!("{wrapper} -- ./prog waiting"));
+        let mut child = command.env("TMPDIR", project.path("")).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let running = Running(Some(child));
+        let program = child_of(running.id(), "waiting").unwrap();
+        if wrapper.starts_with("trace") {
+            project.probity("trace -o trace -- true").exits(125).says("in use");
+        }
+        drop(running);
+        wait_until(|| is_in_state(program, 'Z'));
+    }
+    assert_eq!(fs::read(project.path("earlier")).unwrap(), b"{}");
+    project.probity("report probity-cov").exits(0).says("functions 1/1");
 }

@@ -17,6 +17,8 @@ mod manual;
 mod measuring;
 mod merging;
 mod messages;
+mod mishaps;
+mod odd_paths;
 mod project;
 mod reports;
 mod shaking;

@@ -164,3 +164,10 @@ fn a_trace_follows_threads_and_children_and_survives_damage() {
     project.probity("trace --show t").exits(2).says("version 2");
     project.probity("trace --show prog").exits(2).says("not a trace");
 }
+
+#[test]
+fn caches_are_simulated_at_fixed_addresses() {
+    let project = Project::new("int main(void) { return personality(-1) == 0x40000; }", "");
+    let is_allowed = project.shell("setarch -R ./prog").text.is_empty();
+    project.probity("cache -- ./prog").exits(is_allowed.into());
+}

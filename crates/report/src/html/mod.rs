@@ -79,6 +79,7 @@ pub fn page(report: &Report) -> String {
     let mut page = format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <meta name=\"generator\" content=\"probity\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <link rel=\"icon\" href=\"data:,\">\n<title>Coverage of {}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
          <noscript><p>{}. The rest of this report needs JavaScript.</p></noscript>\n",

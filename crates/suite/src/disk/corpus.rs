@@ -8,12 +8,11 @@ use std::path::PathBuf;
 use probity_model::Case;
 
 use super::tree::Tree;
+use crate::Result;
 use crate::error::At;
-use crate::{Error, Result};
 
 const NAME: &str = ".probity-work/corpus";
-const FORMAT: &[u8] = b"probity-corpus ";
-const HEADER: &[u8] = b"probity-corpus 1\n";
+const HEADER: &str = "probity-corpus 1\n";
 
 /// The log, open for appending.
 pub struct Corpus {
@@ -25,11 +24,12 @@ pub struct Corpus {
 
 impl Corpus {
     pub(super) fn open(tree: &Tree) -> Result<(Self, Vec<Case>)> {
+        tree.check_version(NAME, HEADER)?;
         let file = tree.open(NAME, File::options().write(true).create(true))?;
         let (path, bytes) = (tree.root.join(NAME), tree.read(NAME)?);
         let mut corpus = Self { path, file, length: 0 };
         let mut cases = Vec::new();
-        if let Some(mut rest) = bytes.strip_prefix(HEADER) {
+        if let Some(mut rest) = bytes.strip_prefix(HEADER.as_bytes()) {
             // A kill may have cut the last record short.
             while let Ok(((input, args), after)) = postcard::take_from_bytes(rest) {
                 cases.push(Case { input, args });
@@ -37,11 +37,6 @@ impl Corpus {
             }
             corpus.length = (bytes.len() - rest.len()) as u64;
             corpus.file.set_len(corpus.length).at(&corpus.path)?;
-        } else if bytes.starts_with(FORMAT) && !HEADER.starts_with(&bytes) {
-            return Err(Error::invalid(
-                corpus.path,
-                "is a corpus of another version than 1; remove it to start afresh",
-            ));
         } else {
             corpus.replace([])?;
         }
@@ -61,11 +56,15 @@ impl Corpus {
 
     /// Replaces the whole corpus, atomically.
     pub fn replace<'a>(&mut self, cases: impl IntoIterator<Item = &'a Case>) -> Result<()> {
-        let bytes = cases.into_iter().fold(HEADER.to_vec(), |bytes, case| record(case, bytes));
+        let bytes = cases.into_iter().fold(Vec::from(HEADER), |bytes, case| record(case, bytes));
         let draft = self.path.with_extension("draft");
         let _ = fs::remove_file(&draft);
         let mut file = File::create_new(&draft).at(&draft)?;
-        file.write_all(&bytes).and_then(|()| fs::rename(&draft, &self.path)).at(&draft)?;
+        let written = file.write_all(&bytes).and_then(|()| fs::rename(&draft, &self.path));
+        if written.is_err() {
+            let _ = fs::remove_file(&draft);
+        }
+        written.at(&self.path)?;
         (self.file, self.length) = (file, bytes.len() as u64);
         Ok(())
     }

@@ -2,7 +2,8 @@
 //!
 //! The new files are first written, numbered, into the work folder. Renaming the list of changes into place then
 //! commits them: before it the suite is untouched, and after it only renames and removals remain, which whoever opens
-//! the suite next can finish. So neither a kill nor a full disk leaves half a suite.
+//! the suite next can finish. The files are on the disk before that rename, so no kill, full disk or power cut leaves
+//! half a suite.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -46,7 +47,9 @@ fn prepare(tree: &Tree, changes: &Changes) -> Result<()> {
         list.extend(name.as_os_str().as_bytes().iter().chain(&[0]));
     }
     let draft = pending.join("draft");
-    fs::write(&draft, list).and_then(|()| fs::rename(&draft, tree.root.join(LIST))).at(&draft)
+    fs::write(&draft, list).at(&draft)?;
+    tree.flush()?;
+    fs::rename(&draft, tree.root.join(LIST)).at(&draft)
 }
 
 /// Makes sure that nothing will be in a file's way once the removals are done, as a committed change must not fail.

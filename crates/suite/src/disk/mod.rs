@@ -4,21 +4,20 @@ mod corpus;
 mod expected;
 mod journal;
 mod layout;
+mod lock;
 mod manifest;
 pub(crate) mod names;
-mod tree;
+pub(crate) mod tree;
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use probity_model::Case;
-use rustix::fs::{FlockOperation, flock};
-use rustix::io::Errno;
 
 pub use corpus::Corpus;
 use journal::Changes;
+pub use lock::Lock;
 use manifest::{MANIFEST, Manifest};
 pub use names::{file_name, find_program};
 use tree::Tree;
@@ -29,14 +28,10 @@ use crate::{Error, Result, Suite};
 /// What is no part of the suite proper, and is hidden from git. It also marks a folder as ours before the first write.
 const WORK: &str = ".probity-work";
 
-/// The children of a command that was killed can hold its lock a moment longer, so it is tried for half a second.
-const LOCK_TRIES: u32 = 25;
-const LOCK_PAUSE: Duration = Duration::from_millis(20);
-
 /// A suite's folder, locked until this is dropped.
 pub struct SuiteFolder {
     tree: Tree,
-    lock: File,
+    lock: Lock,
     is_writable: bool,
     is_new: bool,
 }
@@ -91,31 +86,17 @@ impl SuiteFolder {
         if !root.is_dir() {
             return Err(Error::invalid(path, "is not a folder"));
         }
-        // The lock is on the folder itself, so a read-only suite can have one too.
-        let folder = Self { lock: File::open(&root).at(path)?, tree: Tree { root }, is_writable, is_new: false };
-        folder.take_lock(is_writable)?;
-        Ok(folder)
-    }
-
-    fn take_lock(&self, alone: bool) -> Result<()> {
-        let kind = if alone { FlockOperation::NonBlockingLockExclusive } else { FlockOperation::NonBlockingLockShared };
-        for _ in 0..LOCK_TRIES {
-            match flock(&self.lock, kind) {
-                Err(Errno::WOULDBLOCK) => std::thread::sleep(LOCK_PAUSE),
-                other => return other.at(&self.tree.root),
-            }
-        }
-        Err(Error::invalid(&self.tree.root, "is in use by another probity command"))
+        Ok(Self { lock: Lock::take(&root, is_writable)?, tree: Tree { root }, is_writable, is_new: false })
     }
 
     fn finish_last_write(&self) -> Result<()> {
         if journal::is_unfinished(&self.tree) {
-            self.take_lock(true)?;
+            self.lock.change(true)?;
             // Another reader may have done it while we waited.
             if journal::is_unfinished(&self.tree) {
                 journal::finish(&self.tree)?;
             }
-            self.take_lock(self.is_writable)?;
+            self.lock.change(self.is_writable)?;
         }
         Ok(())
     }
@@ -123,6 +104,18 @@ impl SuiteFolder {
     /// The suite, with its tests sorted by name, or `None` if none has been written yet.
     pub fn read(&self) -> Result<Option<Suite>> {
         self.tree.has(MANIFEST).then(|| layout::read(&self.tree)).transpose()
+    }
+
+    /// Refuses a top-level file that another version wrote. `ours` starts with the line `FORMAT VERSION`.
+    pub fn check_version(&self, name: &str, ours: &str) -> Result<()> {
+        self.tree.check_version(name, ours)
+    }
+
+    /// Starts to put on the disk what others have left unwritten, such as a fresh build, so that a later write of the
+    /// suite need not wait for that.
+    pub fn flush_ahead(&self) {
+        let tree = Tree { root: self.tree.root.clone() };
+        let _ = std::thread::Builder::new().spawn(move || tree.flush());
     }
 
     /// Replaces the suite and these further top-level files, all or nothing. Files that the user added stay.
@@ -200,7 +193,5 @@ impl Drop for SuiteFolder {
             // This succeeds only if nothing was written.
             let _ = fs::remove_dir(&self.tree.root);
         }
-        // Closing is not enough while a child that is being started has a copy of the descriptor.
-        let _ = flock(&self.lock, FlockOperation::Unlock);
     }
 }

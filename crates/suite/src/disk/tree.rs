@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// The largest file that is read, in bytes.
 const MAX_FILE: u64 = 1 << 30;
+/// The most bytes of a file that are searched for its version.
+const LONGEST_HEADING: u64 = 64;
 
 pub struct Tree {
     pub root: PathBuf,
@@ -60,6 +62,31 @@ impl Tree {
         let mut bytes = Vec::new();
         self.open(&name, File::options().read(true))?.read_to_end(&mut bytes).at(&self.root.join(name))?;
         Ok(bytes)
+    }
+
+    /// Refuses a file whose first line, `FORMAT VERSION`, differs from that of `ours` in the version alone.
+    pub fn check_version(&self, name: &str, ours: &str) -> Result<()> {
+        let (ours, mut start) = (ours.lines().next().unwrap_or_default(), Vec::new());
+        if self.has(name) {
+            let file = self.open(name, File::options().read(true))?;
+            file.take(LONGEST_HEADING).read_to_end(&mut start).at(&self.root.join(name))?;
+        }
+        let start = String::from_utf8_lossy(&start);
+        let found = start.lines().next().unwrap_or_default().trim_end();
+        match (found.split_once(' '), ours.split_once(' ')) {
+            (Some((format, version)), Some((our_format, our_version)))
+                if format == our_format && version != our_version =>
+            {
+                let problem = format!("is {format} version {version}, but this probity reads version {our_version}");
+                Err(Error::invalid(self.root.join(name), problem))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits until all that was written is on the disk. One call for the file system is far quicker than one a file.
+    pub fn flush(&self) -> Result<()> {
+        rustix::fs::syncfs(File::open(&self.root).at(&self.root)?).at(&self.root)
     }
 
     pub fn has(&self, name: impl AsRef<Path>) -> bool {

@@ -39,7 +39,7 @@ pub fn files(target: &Target, tests: &BTreeMap<String, &Test>, left_out: &[(&Tes
     // A mask has no control character, so it cannot end the command that holds it.
     let masks = target.masks.iter().map(|mask| format!("s\x01{mask}\x01{MASKED}\x01g\n"));
     let texts = [
-        ("format", "probity-export 1\n".to_owned()),
+        ("format", super::FORMAT.to_owned()),
         (".gitattributes", "* -text\n".to_owned()),
         ("program", word(program.as_os_str().as_bytes())),
         ("argv0", word(target.argv0.as_bytes())),

@@ -4,14 +4,13 @@
 //! anything outside its scratch folder. Nothing that the suite says about itself is trusted for that.
 
 mod data;
+mod folder;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use probity_model::{SCRATCH_FOLDER, Target};
 
@@ -19,11 +18,13 @@ use crate::disk::names::is_downward;
 use crate::error::At;
 use crate::replay::PATIENCE;
 use crate::text::show;
-use crate::{End, Error, HARNESS_FILES, Result, Sandbox, Suite, Test, file_name, launch};
+use crate::{Builds, End, Error, HARNESS_FILES, Result, Sandbox, Suite, Test, file_name, launch};
 
 const SCRIPT: &str = "run.sh";
 const CTEST: &str = "CTestTestfile.cmake";
 const DATA: &str = "data";
+/// The contents of `data/format`.
+const FORMAT: &str = "probity-export 1\n";
 
 /// A traced run gets this many times what a test gets.
 const TRACING: u32 = 4;
@@ -50,12 +51,12 @@ pub struct Exported<'a> {
 /// Writes the suite that was read from `source` into `folder`, which must be new, empty or an earlier export.
 pub fn export<'a>(suite: &'a Suite, source: &Path, folder: &Path) -> Result<Exported<'a>> {
     check_environment(&suite.target, source)?;
-    let is_ours = fs::read(folder.join(DATA).join("format")).is_ok_and(|text| text.starts_with(b"probity-export "));
-    if !is_ours && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::invalid(folder, "is neither empty nor an exported suite, so it is left alone"));
-    }
+    folder::check(folder)?;
+    let builds = Builds::of(&suite.target);
     let target = as_in_script(&suite.target);
-    let exported = sort_tests(suite, &target)?;
+    let exported = sort_tests(suite, &target);
+    builds.check()?;
+    let exported = exported?;
 
     fs::create_dir_all(folder).at(folder)?;
     let folder = folder.canonicalize().at(folder)?;
@@ -64,7 +65,7 @@ pub fn export<'a>(suite: &'a Suite, source: &Path, folder: &Path) -> Result<Expo
     let data = data::files(&target, &names, &exported.left_out, &folder).into_iter().chain(driver);
     let top = [(SCRIPT.into(), include_bytes!("run.sh").to_vec()), (CTEST.into(), ctest_file(names.keys()).into())];
     let files = data.map(|(name, bytes)| (Path::new(DATA).join(name), bytes)).chain(top);
-    replace(&folder, files)?;
+    folder::replace(&folder, files)?;
     Ok(exported)
 }
 
@@ -193,20 +194,4 @@ endif()
     let test =
         |name| format!("add_test(probity.{name} /bin/sh \"${{probity_script}}\" \"${{probity_program}}\" {name})\n");
     start.to_owned() + &String::from_iter(names.map(test))
-}
-
-/// Writes all into a new folder first. So a failure leaves the earlier export whole, and no link is ever followed.
-fn replace(folder: &Path, files: impl Iterator<Item = (PathBuf, Vec<u8>)>) -> Result<()> {
-    let draft = tempfile::Builder::new().prefix(".draft-").tempdir_in(folder).at(folder)?;
-    for (name, bytes) in files {
-        let (path, mode) = (draft.path().join(&name), if name == Path::new(SCRIPT) { 0o777 } else { 0o666 });
-        let file = path.parent().map(fs::create_dir_all).transpose();
-        let file = file.and_then(|_| File::options().write(true).create_new(true).mode(mode).open(&path));
-        file.and_then(|mut file| file.write_all(&bytes)).at(&folder.join(name))?;
-    }
-    let earlier = folder.join(DATA);
-    if earlier.symlink_metadata().is_ok() {
-        fs::rename(&earlier, draft.path().join("earlier")).at(&earlier)?;
-    }
-    [DATA, SCRIPT, CTEST].iter().try_for_each(|name| fs::rename(draft.path().join(name), folder.join(name)).at(folder))
 }

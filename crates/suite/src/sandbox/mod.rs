@@ -30,6 +30,7 @@ pub use debugger::{Debugger, FirstStop};
 pub use faults::FAULT_COMMAND;
 pub use pool::{Pool, Stop};
 use protocol::{Order, Purpose, Reply, Request, Setup};
+pub use server::forbid_changes;
 
 use crate::disk::names::check_fixture_name;
 use crate::{Behaviour, End, Error, Masks, NativeRun, Observations, Result};
@@ -206,7 +207,16 @@ impl Sandbox {
         };
         let argv = argv.into_iter().map(OsString::into_vec).collect();
         let order = Order { argv, input: case.input.clone(), timeout, shift_clock, runs_probity: self.fault.is_some() };
-        match self.exchange(order).map_err(Error::Server)? {
+        let request = Request::Run(order);
+        let mut reply = self.exchange(&request);
+        if reply.is_err() {
+            // The server may have been killed from outside, as when the machine runs out of memory.
+            let fault = self.fault;
+            *self = Self::start(self.target.clone(), self.backend, self.shared.clone())?;
+            self.fault = fault;
+            reply = self.exchange(&request);
+        }
+        match reply.map_err(Error::Server)? {
             Reply::Ran(mut run) => {
                 self.shared.masks.apply_to_run(&mut run);
                 Ok(run)
@@ -221,8 +231,8 @@ impl Sandbox {
         }
     }
 
-    fn exchange(&self, order: Order) -> io::Result<Reply> {
-        protocol::send(&self.socket, &Request::Run(order))?;
+    fn exchange(&self, request: &Request) -> io::Result<Reply> {
+        protocol::send(&self.socket, request)?;
         while poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&CANCEL_CHECK)).unwrap_or(0) == 0 {
             if self.shared.cancelled.load(Relaxed) {
                 protocol::send(&self.socket, &Request::Cancel)?;

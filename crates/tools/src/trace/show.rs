@@ -78,8 +78,8 @@ struct Text<W> {
 }
 
 fn read_source(path: &str) -> Vec<String> {
-    let is_source =
-        std::fs::metadata(path).is_ok_and(|file| file.is_file() && (1..LARGEST_SOURCE).contains(&file.len()));
+    let path = probity_coverage::restore_path(path);
+    let is_source = path.metadata().is_ok_and(|file| file.is_file() && (1..LARGEST_SOURCE).contains(&file.len()));
     let bytes = is_source.then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
     let quote = |line: &str| printable(&String::from_iter(line.trim().replace('\t', " ").chars().take(LONGEST_QUOTE)));
     String::from_utf8_lossy(&bytes).lines().map(quote).collect()

@@ -165,6 +165,8 @@ impl Waiting {
                 -1 => Err(io::Error::last_os_error()),
                 0 => {
                     libc::close(go.as_raw_fd());
+                    // SIGKILL is the one signal that cannot be passed on.
+                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
                     // Rust's runtime ignores it.
                     libc::signal(libc::SIGPIPE, libc::SIG_DFL);
                     if libc::read(wait.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1) == 1 {

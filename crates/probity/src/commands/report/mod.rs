@@ -10,6 +10,11 @@ use anyhow::Context;
 use probity_coverage::Skipped;
 use probity_report::{Changes, PathPattern, Threshold};
 
+use super::output::write_whole;
+
+/// What every page that we write holds.
+const OUR_PAGE: &str = r#"<meta name="generator" content="probity">"#;
+
 const EXAMPLES: &str = "\
 Examples:
   probity report -o coverage.html                   One page to look at, with the source
@@ -115,7 +120,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Drcov => probity_report::Format::Drcov,
     })?;
     match &args.out {
-        Some(path) => write_file(path, format, &bytes).with_context(|| format!("cannot write {path:?}"))?,
+        Some(path) => write_file(path, format, &bytes)?,
         None => match io::stdout().write_all(&bytes) {
             // A reader that has seen enough must not turn a failed gate into a pass.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe && !shortfalls.is_empty() => {}
@@ -126,12 +131,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if shortfalls.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn write_file(path: &Path, format: Format, bytes: &[u8]) -> io::Result<()> {
-    if format == Format::Html && (path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/")) {
-        std::fs::create_dir_all(path)?;
-        return std::fs::write(path.join("index.html"), bytes);
+fn write_file(path: &Path, format: Format, bytes: &[u8]) -> anyhow::Result<()> {
+    if format != Format::Html || !(path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/")) {
+        return write_whole(path, bytes);
     }
-    std::fs::write(path, bytes)
+    std::fs::create_dir_all(path).with_context(|| format!("cannot write {path:?}"))?;
+    let page = path.join("index.html");
+    let is_ours = || std::fs::read_to_string(&page).is_ok_and(|text| text.contains(OUR_PAGE));
+    anyhow::ensure!(!page.exists() || is_ours(), "{page:?} is not a report of probity's, so it is left alone");
+    write_whole(&page, bytes)
 }
 
 /// Names a file that ran without being measured.

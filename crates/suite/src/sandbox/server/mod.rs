@@ -26,6 +26,7 @@ use rustix::fs::Mode;
 use super::Backend;
 use super::protocol::{self, Order, Purpose, Reply, Request, Setup};
 use crate::{End, Limit, NativeRun};
+pub use landlock::forbid_changes;
 use referee::Referee;
 use scratch::{Scratch, Start};
 use spawn::Spawner;
