@@ -151,3 +151,25 @@ fn a_closed_pipe_is_no_error_and_loses_nothing() {
     assert!(stderr.lines().all(|line| line.contains("runs")), "only progress is expected: {stderr}");
     project.assert_all_answers();
 }
+
+#[test]
+fn a_guard_is_passed_although_an_earlier_survey_of_the_input_forbids_it() {
+    const SURVEYED: &str = r#"#include <stdio.h>
+        static int kinds[4];
+        static void survey(unsigned char *in) {
+            for (int i = 0; i < 8; i++)
+                if (in[i] < 32) kinds[0]++; else if (in[i] < 64) kinds[1]++; else if (in[i] < 128) kinds[2]++; else kinds[3]++;
+        }
+        int main(void) {
+            unsigned long word;
+            if (fread(&word, 8, 1, stdin) != 1) return 0;
+            survey((unsigned char *)&word);
+            word ^= word >> 29, word *= 5, word ^= word << 17;
+            if (word == 0x1234567890abcdef) puts("passed");
+        }"#;
+    for (options, passes) in [("", true), ("--without recovery", false)] {
+        let project = Project::new(SURVEYED, "-O0");
+        project.generate(options).exits(0);
+        assert_eq!(project.native_output().contains("passed"), passes, "{options}");
+    }
+}

@@ -104,6 +104,21 @@ fn a_stop_kills_the_runs_in_progress() {
 }
 
 #[test]
+fn a_pool_that_falls_behind_its_deadline_adds_sandboxes() {
+    let built = greedy(patient());
+    let second_began = AtomicBool::new(false);
+    // With its one job alone, the first item would wait for ever.
+    let work = |_: &mut Sandbox, &item: &usize| {
+        second_began.fetch_or(item == 1, Relaxed);
+        wait_until(|| second_began.load(Relaxed));
+        Ok(item)
+    };
+    let stop = Stop { deadline: Some(Instant::now() + std::time::Duration::from_secs(20)), flag: None };
+    let done = Pool::new(&built.target, 1).unwrap().map_on_time(&Vec::from_iter(0..100), &stop, work).unwrap();
+    assert_eq!(done, Vec::from_iter((0..100).map(Some)));
+}
+
+#[test]
 fn nothing_outlives_a_killed_caller() {
     // This test starts itself again, as the caller that is to be killed.
     const ROLE: &str = "PROBITY_TEST_CALLER";
