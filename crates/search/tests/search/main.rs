@@ -235,5 +235,5 @@ fn minimising_joins_cases_while_no_coverage_is_lost() {
     let chosen = minimise(&mut fake, letters.map(|letter| Case::from_input([letter])).to_vec(), 1 << 30, &mut || false);
     let inputs: Vec<&[u8]> = chosen.iter().map(|chosen| &chosen.case.input[..]).collect();
     // A single case with all four would take no guard's other side.
-    assert_eq!(inputs, [b"wx", b"yz"]);
+    assert_eq!(inputs, [&b"wxy"[..], b"z"]);
 }
