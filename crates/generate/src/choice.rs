@@ -23,7 +23,7 @@ const MOST_ROUNDS: usize = 5;
 const REPLAY_SHARE: f64 = 0.25;
 /// An old test fails only after this many timeouts, as under `probity test`.
 const REPLAY_TIMEOUTS: u32 = 4;
-/// Recording aims to end after this share of its time.
+/// Shrinking and recording each aim to end after this share of their time.
 const PACE: f64 = 0.9;
 /// The first tests get all their repeats, which shows whether the program varies.
 const THOROUGH_TESTS: usize = 8;
@@ -133,7 +133,7 @@ fn choose(session: &mut Session, defects: &mut Defects) -> Result<Vec<(Case, Obs
         };
         let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
         let spare = session.clock.spare(session.estimate.after_choosing(session.estimate.new_tests()));
-        let patience = spare.max(session.clock.budget.map_or(Duration::ZERO, Estimate::shrinking) / 4);
+        let patience = spare.mul_f64(PACE).max(session.clock.budget.map_or(Duration::ZERO, Estimate::shrinking) / 4);
         let mut chosen = session.crew.call(&session.clock, patience, order, answer)?;
         chosen.retain(|case| !kept.contains(case));
 

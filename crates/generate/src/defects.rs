@@ -16,13 +16,14 @@ use std::time::Duration;
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
 use probity_suite::{Behaviour, End, KnownDefect, Sandbox};
+use probity_tools::killed_by;
 
 use crate::error::Result;
 use crate::heap_defects;
 use crate::names::Names;
 use crate::protocol::{Failure, Order, Reply};
 use crate::session::Session;
-use crate::suspects::{Suspect, killed_by};
+use crate::suspects::Suspect;
 
 /// The fuel for shrinking one failure.
 const SHRINKING_EFFORT: u64 = 1_000_000_000;

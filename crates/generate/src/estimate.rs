@@ -53,8 +53,8 @@ pub struct Estimate {
     pub crashes: usize,
     /// Places at which it may hang.
     pub hangs: usize,
-    /// Set aside for faults, until their turn comes.
-    pub faulting: Duration,
+    /// For faults and for comparing, until their turn comes.
+    pub set_aside: Duration,
 }
 
 impl Estimate {
@@ -91,7 +91,7 @@ impl Estimate {
     /// Measuring the tests and writing the suite.
     pub fn after_observing(&self, new_tests: usize) -> Duration {
         let each = 3 * self.choosing + WRITING_ONE_TEST;
-        FIXED + self.faulting + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
+        FIXED + self.set_aside + (each.mul_f64((new_tests + self.old_tests) as f64) + self.symbolising).mul_f64(CAUTION)
     }
 
     /// Writing the suite, and ending.

@@ -156,13 +156,13 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
 fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
     session.report(Phase::Starting);
     let with_faults = crate::faults::Known::take_from(&mut earlier);
-    session.estimate.faulting = with_faults.time(session.request);
+    session.estimate.set_aside = with_faults.time(session.request);
     if session.is_merging {
         crate::merge::put_best_first(session, &mut earlier.tests)?;
     }
     session.old_tests = choice::replay(session, earlier.tests)?;
     let comparison = Comparison::begin(session, &mut earlier.defects)?;
-    session.estimate.faulting += comparison.time(session);
+    session.estimate.set_aside += comparison.time(session);
     let ending =
         if session.is_merging { Ending::Merged } else { campaign::search(session, modules, earlier.summary.runs)? };
 

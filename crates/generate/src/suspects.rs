@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use probity_binary::{Backtrace, Symbolizer};
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
-pub use probity_tools::killed_by;
+use probity_tools::killed_by;
 
 use crate::protocol::{Failure, Sighting};
 

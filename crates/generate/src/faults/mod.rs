@@ -71,7 +71,7 @@ pub fn add(
     choice: &Choice,
     all_defects: &mut Vec<KnownDefect>,
 ) -> Result<Faulted> {
-    session.estimate.faulting = Duration::ZERO;
+    session.estimate.set_aside = Duration::ZERO;
     let mut faulted = Faulted { modules: choice.modules.clone(), ..Faulted::default() };
     if !session.request.faults && known.is_empty() {
         return Ok(faulted);

@@ -56,7 +56,7 @@ fn a_mistake_in_the_file_is_named_by_line() {
         (b"[gen]\ncommand = './prog -x'", "probity.toml:2: `command` takes a list"),
         (b"[gen]\nfaults = 1", "probity.toml:2: `faults` takes true or false"),
         (b"[gen]\nmask = [\n'a',\n'\\d']", "probity.toml:4: `mask` cannot be"),
-        (b"[report]\nformat = 'pdf'", "expected one of text, json"),
+        (b"[report]\nformat = 'pdf'", "expected one of text, html, json"),
         ("\nsuite = \u{201c}s\u{201d}".as_bytes(), "straight quotes"),
         ("suite\u{a0}= 's'".as_bytes(), "no-break space"),
         (b"\xff\xfe[\0", "UTF-8"),
