@@ -1,11 +1,11 @@
 //! The coverage file in a suite's folder.
 
-use std::fs::{self, Permissions};
+use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::{Coverage, StoreError};
+use crate::{Coverage, StoreError, read_stored_text};
 
 /// The name of the file that holds a suite's coverage.
 pub const FILE_NAME: &str = "coverage.txt";
@@ -16,7 +16,7 @@ impl Coverage {
         let path = folder.join(FILE_NAME);
         // A suite from elsewhere may have a link to a device here.
         let is_irregular = path.symlink_metadata().is_ok_and(|found| !found.is_file());
-        match if is_irregular { Err(io::Error::other("it is not a regular file")) } else { fs::read_to_string(&path) } {
+        match if is_irregular { Err(io::Error::other("it is not a regular file")) } else { read_stored_text(&path) } {
             Ok(text) => text.parse().map_err(|cause| StoreError::Format { path, cause }),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(StoreError::Missing { folder: folder.into() }),
             Err(cause) => Err(StoreError::Read { path, cause }),

@@ -3,6 +3,7 @@
 //! [`Coverage`] is already symbolised, and a [`Store`] keeps a copy of each module, so a report needs neither the
 //! program nor the machine that it ran on.
 
+mod bounded;
 mod data;
 mod defect;
 mod details;
@@ -17,6 +18,7 @@ pub mod source;
 mod store;
 mod totals;
 
+pub use bounded::{LARGEST_STORED, read_stored_text, read_within};
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
 pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};

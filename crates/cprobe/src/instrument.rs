@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use probity_coverage::layout::hash;
+use probity_coverage::read_within;
 use probity_coverage::source::{At, Item, NotedFile, NotedFunction, Notes, Part, Point, Recording, What};
 use rustc_hash::FxHashMap;
 
@@ -104,7 +105,7 @@ impl Sources<'_> {
             let name = Path::new(OsStr::from_bytes(&self.named[file as usize].name));
             let path = name.canonicalize().or_else(|_| std::path::absolute(name)).unwrap_or_else(|_| name.into());
             // `#line` can name anything, a pipe too.
-            let bytes = path.is_file().then(|| std::fs::read(&path).ok()).flatten();
+            let bytes = path.is_file().then(|| read_within(&path, LONGEST as u64 >> 20).ok()).flatten();
             let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
             self.exclusions.push(Exclusions::read(&text));
             self.commented_cases.push(commented_cases(lines(&text)));

@@ -13,7 +13,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Notes, SourceCoverage};
-use crate::{Store, StoreError};
+use crate::{LARGEST_STORED, Store, StoreError, read_within};
 
 /// The folder of units in a store.
 pub const UNITS: &str = "units";
@@ -108,7 +108,7 @@ impl SourceCoverage {
 
     /// Reads a file that holds a dump.
     pub fn load_dump(path: &Path) -> Result<SourceCoverage, StoreError> {
-        let bytes = fs::read(path).map_err(StoreError::reading(path))?;
+        let bytes = read_within(path, LARGEST_STORED).map_err(StoreError::reading(path))?;
         Self::from_dump(&bytes).map_err(|cause| StoreError::Unit { path: path.into(), cause })
     }
 }

@@ -22,8 +22,8 @@ use probity_model::ModuleAddress;
 pub use read::{Observed, StoredModule};
 pub use recorder::Recorder;
 
-use crate::StoreError;
 use crate::file::replace_file;
+use crate::{LARGEST_STORED, StoreError, read_within};
 
 /// The store that is used when none is named.
 pub const DEFAULT_STORE: &str = "probity-cov";
@@ -97,7 +97,7 @@ impl Store {
     /// The contents of a file in the store, if it is there.
     pub fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>, StoreError> {
         let path = self.folder.join(name);
-        match fs::read(&path) {
+        match read_within(&path, LARGEST_STORED) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             result => result.map(Some).map_err(StoreError::reading(&path)),
         }

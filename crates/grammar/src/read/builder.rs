@@ -11,6 +11,9 @@ use super::{MAX_FILE_BYTES, decode};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::{Alphabet, Alternative, Expr, ExprId, Grammar, Node, Origin, Role, Rule, RuleId, Source, Span};
 
+/// The most in all the files of a grammar.
+const MOST_BYTES: usize = 4 * MAX_FILE_BYTES;
+
 pub(super) struct Builder {
     pub grammar: Grammar,
     pub notes: Vec<Diagnostic>,
@@ -62,8 +65,8 @@ impl Builder {
             return Ok(None);
         }
         let text = decode(path).or_else(|problem| fault(span, problem))?;
-        if self.grammar.sources.iter().map(|source| source.text.len()).sum::<usize>() > 4 * MAX_FILE_BYTES {
-            return fault(span, "the grammar's files are too large together");
+        if text.len() + self.grammar.sources.iter().map(|source| source.text.len()).sum::<usize>() > MOST_BYTES {
+            return fault(span, format!("the grammar's files together are over the limit of {} MiB", MOST_BYTES >> 20));
         }
         Ok(Some((self.add_source(path, &text), text)))
     }

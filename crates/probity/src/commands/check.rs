@@ -21,6 +21,9 @@ Examples:
 It ends as COMMAND ends, but with 1 in place of 0 if it found a defect. It does not see overruns of
 stack or global arrays, uses of undefined values, or errors inside a program's own allocator.";
 
+/// In mebibytes.
+const LARGEST_SUPPRESSIONS: u64 = 16;
+
 /// Find the heap errors and leaks of an unmodified command
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -50,7 +53,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn check(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut suppressions = Suppressions::default();
     for path in &args.suppressions {
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
+        let bytes = probity_coverage::read_within(path, LARGEST_SUPPRESSIONS)
+            .with_context(|| format!("cannot read {path:?}"))?;
         suppressions.read(&String::from_utf8_lossy(&bytes)).with_context(|| format!("{path:?}"))?;
     }
     let program = wrap::find_command(&args.command[0])?;

@@ -1,13 +1,12 @@
 //! Reads the stores, suites and files that `probity report` was given.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
 use probity_binary::{Binary, module_is_named};
 use probity_coverage::source::SourceCoverage;
-use probity_coverage::{Coverage, DEFAULT_STORE, Defect, Store, StoreError};
+use probity_coverage::{Coverage, DEFAULT_STORE, Defect, LARGEST_STORED, Store, StoreError, read_within};
 use probity_model::Case;
 use probity_report::{PathPattern, Reach, Report, ShownCase, ShownDefect, ShownSuite, ShownTest, Sources, Timeline};
 use probity_suite::SuiteFolder;
@@ -85,7 +84,7 @@ fn load_file(path: &Path, report: &mut Report) -> anyhow::Result<Coverage> {
     struct Findings {
         defects: Vec<Defect>,
     }
-    let bytes = fs::read(path)?;
+    let bytes = read_within(path, LARGEST_STORED)?;
     if !bytes.starts_with(b"{") {
         return Ok(Coverage { source: SourceCoverage::from_dump(&bytes)?, ..Coverage::default() });
     }
