@@ -24,7 +24,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let guest = |address: ModuleAddress| GuestAddress(address.0);
     let under_test = under_test.into_iter().map(|span| guest(span.start)..guest(span.end)).collect();
     let module = LoadedModule { path, bias: 0, range: GuestAddress(0)..GuestAddress(u64::MAX), under_test };
-    probity_binary::line_addresses(&binary, &module);
     follow(&[module], places.into_iter().map(guest).collect());
 });
 
@@ -42,5 +41,6 @@ fn follow(modules: &[LoadedModule], addresses: Vec<GuestAddress>) {
     }
     let probes = addresses.iter().map(|&start| Probe::Block { start, end: start + 1 });
     symbolizer.coverage(modules, probes).expect("the file has been opened before");
+    symbolizer.line_addresses(&modules[0]);
     symbolizer.frames(&Backtrace { addresses }, modules);
 }
