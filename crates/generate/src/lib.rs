@@ -31,7 +31,6 @@ mod link;
 mod merge;
 mod names;
 mod protocol;
-mod raw_paths;
 mod reach;
 mod request;
 mod session;

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 /// The first message to a worker.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Setup {
-    #[serde(with = "crate::raw_paths")]
     pub target: Target,
     /// The `--module` names.
     pub modules: Vec<String>,
@@ -62,7 +61,7 @@ pub enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Ready(#[serde(with = "crate::raw_paths")] Vec<LoadedModule>),
+    Ready(Vec<LoadedModule>),
     CannotLoad(String),
     EndedEarly(EarlyEnd),
     Kept(Case),
@@ -94,7 +93,7 @@ pub enum Reply {
     Reviewed(Review),
     Footprints(crate::worker::Footprints),
     Compared(crate::worker::RoundReport),
-    Measured(crate::worker::Measured, #[serde(with = "crate::raw_paths")] Vec<LoadedModule>),
+    Measured(crate::worker::Measured, Vec<LoadedModule>),
     Faulted(crate::worker::FaultFindings),
     Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }
@@ -116,7 +115,6 @@ pub struct Sighting {
     pub fuel: u64,
     /// Innermost first, starting at a place that does not depend on where the fuel or the stack ran out.
     pub stack: Vec<GuestAddress>,
-    #[serde(with = "crate::raw_paths")]
     pub modules: Vec<LoadedModule>,
     /// For [`Failure::Heap`], in place of `stack`.
     pub finding: Option<probity_tools::Finding>,
@@ -162,7 +160,6 @@ pub struct Review {
     pub reached: Vec<Probe>,
     /// A dump of what their source probes saw.
     pub source_probes: Vec<u8>,
-    #[serde(with = "crate::raw_paths")]
     pub modules: Vec<LoadedModule>,
     pub notes: Vec<String>,
 }

@@ -42,6 +42,7 @@ address_type! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadedModule {
     /// The file that was mapped.
+    #[serde(with = "crate::raw_path")]
     pub path: PathBuf,
     /// What loading added to each of the file's addresses.
     pub bias: u64,

@@ -9,6 +9,7 @@ mod address;
 mod cpu;
 pub mod op;
 mod path;
+mod raw_path;
 mod run;
 mod target;
 

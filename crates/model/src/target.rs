@@ -40,6 +40,7 @@ impl Case {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fixture {
     /// Relative to the scratch folder, with no `..`.
+    #[serde(with = "crate::raw_path")]
     pub name: PathBuf,
     /// The file's bytes.
     pub contents: Vec<u8>,
@@ -73,6 +74,7 @@ impl Limits {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     /// The executable, as an absolute path.
+    #[serde(with = "crate::raw_path")]
     pub program: PathBuf,
     /// The name that the program sees as its own.
     pub argv0: OsString,
@@ -93,6 +95,7 @@ pub struct Target {
     /// Whether the program's `LLVMFuzzerTestOneInput` is run in place of its `main`.
     pub harness: bool,
     /// Another program that should behave the same, as an absolute path.
+    #[serde(with = "crate::raw_path::optional")]
     pub against: Option<PathBuf>,
 }
 

@@ -43,7 +43,6 @@ pub struct FaultFindings {
     pub failures: Vec<(Fault, Sighting)>,
     /// Whether some call site was not tried at all.
     pub is_cut_short: bool,
-    #[serde(with = "crate::raw_paths")]
     pub modules: Vec<LoadedModule>,
 }
 
