@@ -188,7 +188,10 @@ pub(crate) fn is_symbol(expr: &Expr) -> bool {
 fn neighbours(set: &CharSet, alphabet: &CharSet) -> Vec<(Operator, u32)> {
     let sides =
         |&(low, high): &(u32, u32)| [(Operator::BelowRange, low.wrapping_sub(1)), (Operator::AboveRange, high + 1)];
-    let mut found: Vec<_> = set.ranges().iter().flat_map(sides).filter(|&(_, c)| alphabet.contains(c)).collect();
+    // A range that ends at U+FFFF was written for UTF-16, where it also matches the halves of every later character.
+    let is_edge =
+        |&(operator, c): &(Operator, u32)| alphabet.contains(c) && (operator, c) != (Operator::AboveRange, 0x1_0000);
+    let mut found: Vec<_> = set.ranges().iter().flat_map(sides).filter(is_edge).collect();
     if found.len() > 2 * MOST_EDGES {
         found.drain(MOST_EDGES..found.len() - MOST_EDGES);
     }

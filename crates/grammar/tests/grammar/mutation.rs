@@ -34,10 +34,10 @@ fn mutants_of_random_grammars_are_sorted_as_the_reference_would() {
 }
 
 #[test]
-fn a_range_that_ends_with_the_first_plane_is_overstepped() {
+fn a_range_for_utf16_has_no_upper_edge() {
     let all = mutants(&language("s = %x100-FFFF\n"), 0).unwrap();
-    let above = all.iter().find(|mutant| mutant.operator == Operator::AboveRange).unwrap();
-    assert_eq!((&above.text[..], above.valid), ("\u{10000}".as_bytes(), false));
+    assert!(all.iter().any(|mutant| mutant.operator == Operator::BelowRange));
+    assert!(all.iter().all(|mutant| mutant.operator != Operator::AboveRange));
 }
 
 #[test]
