@@ -15,6 +15,7 @@ mod startup;
 mod strings;
 mod suppressions;
 mod system_calls;
+mod verdict;
 
 use probity_engine::iced_x86::{Instruction, Mnemonic};
 use probity_engine::tool::{Access, Block, Ending, Guest, Tool};
@@ -25,7 +26,7 @@ use rustc_hash::FxHashSet;
 pub use finding::Finding;
 use finding::{Action, counted, position};
 use heap::{Heap, PAGE, addresses};
-pub use job::{CheckJob, Verdict};
+pub use job::CheckJob;
 use leaks::DeadFrames;
 use library::{Hook, Library};
 pub(crate) use stacks::word;
@@ -33,6 +34,7 @@ pub use stacks::{MOST_FRAMES, USUAL_FRAMES};
 use stacks::{StackId, Stacks};
 pub use startup::Startup;
 pub use suppressions::{SuppressionError, Suppressions};
+pub use verdict::Verdict;
 
 /// A process reports no more errors than this.
 const MOST_ERRORS: usize = 1000;
