@@ -21,8 +21,6 @@ const SHRINKING_EFFORT: u64 = 3_000_000_000;
 const MOST_ROUNDS: usize = 5;
 /// The share of `--time` that replaying the old tests may take.
 const REPLAY_SHARE: f64 = 0.25;
-/// An old test fails only after this many timeouts, as under `probity test`.
-const REPLAY_TIMEOUTS: u32 = 4;
 /// Shrinking and recording each aim to end after this share of their time.
 const PACE: f64 = 0.9;
 /// The first tests get all their repeats, which shows whether the program varies.
@@ -56,7 +54,7 @@ pub fn replay(session: &mut Session, tests: Vec<Test>) -> Result<Vec<OldTest>> {
     let stop =
         clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE).min(clock.left())));
     let passes = session.pool.map_on_time(&tests, &stop, |sandbox, test| {
-        let run = sandbox.under(test.fault, |sandbox| sandbox.run_patiently(&test.case, REPLAY_TIMEOUTS))?;
+        let run = sandbox.under(test.fault, |sandbox| sandbox.run_patiently(&test.case, probity_suite::PATIENCE))?;
         Ok(test.expected.matches(&run))
     })?;
     let unchecked = passes.iter().filter(|passes| passes.is_none()).count();

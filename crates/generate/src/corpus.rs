@@ -1,28 +1,11 @@
 //! Every case that may become a test, in memory and in the suite's working corpus, so that no death loses one.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use probity_model::Case;
 use probity_suite::SuiteFolder;
 
 use crate::error::Result;
-
-/// Whether a file or folder below `--inputs` is, or may hold, an input. In the output of AFL++ only three folders do.
-pub fn is_input(path: &Path) -> bool {
-    const OF_INPUTS: [&str; 3] = ["queue", "crashes", "hangs"];
-    let is_afl_output = |folder: &Path| folder.join("fuzzer_setup").is_file() || folder.join("fuzzer_stats").is_file();
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return true };
-    // Each earlier session leaves its own `crashes.DATE`.
-    let holds_inputs = |path: &Path| path.file_prefix().is_some_and(|stem| OF_INPUTS.iter().any(|own| stem == *own));
-    if is_afl_output(folder) {
-        holds_inputs(path)
-    } else if holds_inputs(folder) && is_afl_output(&folder.join("..")) {
-        name != ".state" && name != "README.txt"
-    } else {
-        name != ".git"
-    }
-}
 
 pub struct Corpus {
     file: probity_suite::Corpus,

@@ -23,6 +23,7 @@ mod dictionary;
 mod error;
 mod estimate;
 mod faults;
+mod files;
 mod frontier;
 mod grammars;
 mod harness;

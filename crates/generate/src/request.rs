@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -13,15 +11,14 @@ use probity_model::{Case, Fixture, INPUT_NAME, Limits, Target};
 use probity_search::{Settings, Strategy, Technique};
 
 use crate::error::{Error, Result};
+use crate::files::{LARGEST_INPUT, LARGEST_TOTAL, is_input, read_files};
 use crate::protocol::Setup;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 const FIXED_ENVIRONMENT: [&str; 2] = ["LC_ALL=C", "TZ=UTC"];
-pub(crate) const LARGEST_INPUT: u64 = 16 << 20;
-/// The limit on all starting inputs together, and on all fixtures together.
-pub(crate) const LARGEST_TOTAL: u64 = 256 << 20;
 
-/// The options of `probity gen`. Where the suite exists already, those of its target that are left out stay as they were.
+/// The options of `probity gen`. Where the suite exists already, those of its target that are left out stay as they
+/// were, but for `modules`.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// A path, or a name to look for on PATH.
@@ -179,11 +176,14 @@ impl Request {
     fn fixtures(&self, earlier: &[Fixture]) -> Result<Vec<Fixture>> {
         let mut given: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
         let mut room = LARGEST_TOTAL;
+        let suite = self.out.canonicalize().ok();
+        let is_fixture =
+            |path: &Path| !path.ends_with(".git") && (suite.is_none() || path.canonicalize().ok() != suite);
         for root in &self.files {
             let bad = |cause: String| Error::bad_option("--file", root, cause);
             let is_below = root.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             let base = if is_below { root } else { Path::new(root.file_name().unwrap_or_default()) };
-            for (path, contents) in read_files(root, LARGEST_TOTAL, &mut room, |_| true).map_err(bad)? {
+            for (path, contents) in read_files(root, LARGEST_TOTAL, &mut room, is_fixture).map_err(bad)? {
                 let parts = base.components().chain(path.components());
                 let name: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
                 if name.starts_with(INPUT_NAME) {
@@ -205,7 +205,7 @@ impl Request {
     pub(crate) fn starting_cases(&self) -> Result<Vec<Case>> {
         let (mut cases, mut room) = (Vec::new(), LARGEST_TOTAL);
         for root in &self.inputs {
-            let files = read_files(root, LARGEST_INPUT, &mut room, crate::corpus::is_input);
+            let files = read_files(root, LARGEST_INPUT, &mut room, is_input);
             let files = files.map_err(|cause| Error::bad_option("--inputs", root, cause))?;
             cases.extend(files.into_iter().map(|(_, contents)| Case::from_input(contents)));
         }
@@ -220,35 +220,4 @@ pub(crate) fn find_program(name: &OsStr) -> Result<PathBuf> {
         return Err(Error::NotOnPath(name.into()));
     }
     Ok(path)
-}
-
-/// A file, or the files below a folder, each with its path from `root`. Their sizes are taken from `room`. A file or
-/// folder below it that is not `wanted` is passed over.
-pub(crate) fn read_files(
-    root: &Path,
-    largest: u64,
-    room: &mut u64,
-    wanted: fn(&Path) -> bool,
-) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
-    if !fs::metadata(root).map(|found| found.is_file() || found.is_dir()).map_err(|cause| cause.to_string())? {
-        return Err("it is neither a file nor a folder".into());
-    }
-    let mut files = Vec::new();
-    let entries = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    for entry in entries.filter_entry(|entry| entry.depth() == 0 || wanted(entry.path())) {
-        let entry = entry.map_err(|cause| cause.to_string())?;
-        let path = entry.path();
-        if !entry.file_type().is_file() {
-            continue;
-        }
-        let mut contents = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(largest + 1).read_to_end(&mut contents));
-        let size = read.map_err(|cause: io::Error| format!("cannot read {path:?}: {cause}"))? as u64;
-        if size > largest {
-            return Err(format!("{path:?} is larger than {} MiB", largest >> 20));
-        }
-        *room = room.checked_sub(size).ok_or(format!("the files hold more than {} MiB", LARGEST_TOTAL >> 20))?;
-        files.push((path.strip_prefix(root).unwrap_or(path).to_owned(), contents));
-    }
-    Ok(files)
 }

@@ -108,7 +108,7 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
     let starting_cases = request.starting_cases()?;
     let mut notes = Vec::new();
     let grammars = request.grammars.load(&mut notes)?;
-    let (is_merging, earlier) = (joined.is_some(), joined.or(earlier).unwrap_or_default());
+    let (is_merging, mut earlier) = (joined.is_some(), joined.or(earlier).unwrap_or_default());
     let timeline = Timeline::load(&request.out).unwrap_or_else(|error| {
         notes.push(format!("the plot of coverage over time starts afresh: {error}"));
         Timeline::default()
@@ -122,6 +122,10 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
         check_module_names(request, &modules)?;
     }
     let pool = Pool::new(&target, jobs)?;
+    if earlier.add_masks(&request.masks)? {
+        earlier.target = target.clone();
+        earlier.close_masked_gaps(jobs)?;
+    }
     let folder = existing.map_or_else(|| lock_new(&request.out), Ok)?;
     folder.flush_ahead();
 
@@ -216,10 +220,8 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules:
     notes.extend(std::mem::take(&mut session.crew.notes));
     let failing = session.old_tests.iter().chain(&faulted.old_tests).filter(|old| old.passes == Some(false));
     let failing_tests = failing.map(|old| old.test.name.clone()).collect();
-    let with_input = |known: probity_suite::KnownDefect| probity_coverage::Defect {
-        input: Some(format!("defects/{}", known.name)),
-        ..known.defect
-    };
+    let with_input =
+        |known: probity_suite::KnownDefect| probity_coverage::Defect { input: Some(known.path()), ..known.defect };
     Ok(Generated {
         status: session.report(Phase::Recording),
         ending,

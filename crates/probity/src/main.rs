@@ -40,7 +40,7 @@ fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return ExitCode::from(CLOSED_PIPE);
         }
-        commands::tell(format_args!("probity: {error:#}"));
+        commands::tell_error(&error);
         ExitCode::from(UNUSABLE)
     })
 }

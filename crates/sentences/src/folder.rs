@@ -31,7 +31,8 @@ impl Folder {
         for entry in entries {
             let entry = entry.map_err(cannot_write(path))?;
             let name = entry.file_name();
-            let number = name.to_str().and_then(|name| name.strip_prefix(stem)?.split('-').nth(1));
+            let rest = name.to_str().and_then(|name| name.strip_prefix(stem)?.strip_prefix('-'));
+            let number = rest.filter(|rest| !rest.contains('.')).and_then(|rest| rest.split('-').next());
             let is_ours =
                 number.is_some_and(|number| number.len() >= DIGITS && number.bytes().all(|c| c.is_ascii_digit()));
             if !is_ours || !entry.file_type().is_ok_and(|kind| kind.is_file()) {

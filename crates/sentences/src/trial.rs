@@ -20,7 +20,7 @@ const PATIENCE: u32 = 3;
 const MOST_SHRUNK: usize = 200;
 /// The runs that shrinking one finding may take, and how many of them one hang counts as.
 const SHRINK_RUNS: usize = 400;
-const HANG_COST: usize = 80;
+const HANG_COST: usize = 200;
 
 /// An input whose validity is known.
 #[derive(Clone, Copy)]
@@ -108,7 +108,8 @@ fn has_sanitizer_report(stderr: &[u8]) -> bool {
 /// starts in a scratch folder, where it needs copies of them.
 pub fn named_files(args: &[OsString]) -> impl Iterator<Item = PathBuf> {
     let is_below = |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    args.iter().map(PathBuf::from).filter(move |path| is_below(path) && path.is_file() && !path.ends_with(INPUT_NAME))
+    let is_taken = |path: &Path| path.strip_prefix(".").unwrap_or(path).starts_with(INPUT_NAME);
+    args.iter().map(PathBuf::from).filter(move |path| is_below(path) && path.is_file() && !is_taken(path))
 }
 
 /// Runs the samples. Exit status 0 accepts an input, and any other rejects it. `tick` is called after each sample.
@@ -186,7 +187,10 @@ fn shrunk(
         if left == 0 {
             return false;
         }
-        let Ok(run) = sandbox.run(&Case::from_input(input)).map_err(|error| (failure, left) = (Some(error), 0)) else {
+        let Ok(run) = sandbox
+            .run_patiently(&Case::from_input(input), PATIENCE)
+            .map_err(|error| (failure, left) = (Some(error), 0))
+        else {
             return false;
         };
         left = left.saturating_sub(if run.end == End::Hang { HANG_COST } else { 1 });

@@ -30,7 +30,7 @@ pub fn junit(suite_name: &str, replay: &Replay) -> String {
             inside = format!("<skipped message=\"known defect, {}\"/>", xml(&state.to_string()));
             skipped += 1;
         }
-        cases += &case(&format!("defects/{}", known.name), 0.0, &inside);
+        cases += &case(&known.path(), 0.0, &inside);
     }
     let tests = replay.tests.len() + replay.defects.len();
     let counts = format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" time=\"{seconds:.3}\"");

@@ -34,7 +34,7 @@ pub use machine::{Facility, examine_machine};
 pub use masks::Masks;
 pub use observations::{Behaviour, Observations, SealedRun};
 pub use probity_coverage::Defect;
-pub use replay::{DefectState, Replay, TestResult, Verdict, replay};
+pub use replay::{DefectState, PATIENCE, Replay, TestResult, Verdict, replay};
 pub use run::{End, Entry, Files, Limit, NativeRun};
 pub use sandbox::{Backend, Debugger, FAULT_COMMAND, FirstStop, Pool, Sandbox, Stop, forbid_changes};
 pub use suite::{KnownDefect, Suite, Summary, Test};

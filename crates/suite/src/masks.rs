@@ -7,11 +7,10 @@
 use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::text::show;
-use crate::{Behaviour, Entry, Error, Expectation, NativeRun, Pattern, Pool, Result, Stop, Suite, SuiteFolder};
+use crate::{Behaviour, Entry, Error, Expectation, NativeRun, Pattern, Pool, Result, Stop, Suite};
 
 /// What stands in the place of masked text.
 pub const MASKED: &str = "<masked>";
@@ -194,25 +193,6 @@ impl Suite {
                 let pair = entry.contents_mut().zip(now.files.get(name).and_then(Entry::contents));
                 pair.into_iter().for_each(|(pattern, now)| close_gaps(pattern, now));
             }
-        }
-        Ok(())
-    }
-}
-
-impl SuiteFolder {
-    /// Adds masks to the suite in a folder, if there is one.
-    pub fn add_masks(path: &Path, masks: &[String], jobs: usize) -> Result<()> {
-        if masks.is_empty() || !Self::is_suite(path) {
-            return Ok(());
-        }
-        let folder = Self::edit(path)?;
-        let Some(mut suite) = folder.read()? else { return Ok(()) };
-        if suite.add_masks(masks)? {
-            // The program may have moved, and the masks hold all the same.
-            if suite.target.program.is_file() {
-                suite.close_masked_gaps(jobs)?;
-            }
-            folder.write_expectations(&suite)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use probity_model::DefectKind;
 use crate::{Behaviour, End, Expectation, KnownDefect, Pool, Result, Sandbox, Stop, Suite, Test, diff};
 
 /// A test gets this many timeouts, as it may have been made on a faster machine or a better optimised build.
-pub(crate) const PATIENCE: u32 = 4;
+pub const PATIENCE: u32 = 4;
 
 /// The results of a replay, in the suite's order.
 #[derive(Debug)]

@@ -42,6 +42,13 @@ pub struct KnownDefect {
     pub defect: Defect,
 }
 
+impl KnownDefect {
+    /// Where its input lies in the suite, which is also its name among the tests.
+    pub fn path(&self) -> String {
+        format!("defects/{}", self.name)
+    }
+}
+
 /// What `summary.json` holds besides the count of tests and the defects.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::request::{LARGEST_INPUT, LARGEST_TOTAL, read_files};
+use crate::files::{LARGEST_INPUT, LARGEST_TOTAL, read_files};
 use entries::{LONGEST_WORD, parse};
 
 /// The words of all of them, without repeats.

@@ -212,4 +212,8 @@ impl Executor for Recorder<'_, '_> {
     fn dictionary(&mut self) -> Dictionary {
         self.runner.dictionary()
     }
+
+    fn knows_code(&self) -> bool {
+        self.runner.knows_code()
+    }
 }

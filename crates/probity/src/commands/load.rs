@@ -14,8 +14,9 @@ use probity_sentences::Folder;
 use probity_suite::text::show_path;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::counted;
 use super::generate::parse_time;
-use super::grammar::{Source, counted};
+use super::grammar::Source;
 
 const EXAMPLES: &str = "\
 Examples:

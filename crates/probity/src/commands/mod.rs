@@ -28,6 +28,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use probity_report::printable;
+
 /// The suite that a command means if it is told of none.
 pub const DEFAULT_SUITE: &str = "probity-suite";
 
@@ -113,4 +115,14 @@ impl Command {
 /// Writes a line to standard error. If nobody reads it any more, the work still goes on.
 pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// An error may quote the user's files, which must not steer the terminal.
+pub fn tell_error(error: &anyhow::Error) {
+    let lines = Vec::from_iter(format!("probity: {error:#}").lines().map(|line| printable(&line.replace('\t', " "))));
+    tell(lines.join("\n"));
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

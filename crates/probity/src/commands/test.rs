@@ -132,18 +132,18 @@ fn choose(stored: &Suite, args: &Args) -> anyhow::Result<Suite> {
     let mut suite = stored.clone();
     if !args.only.is_empty() {
         suite.tests.retain(|test| args.only.contains(&test.name));
-        suite.defects.retain(|known| args.only.contains(&defect_name(known)));
-        let names: Vec<_> =
-            suite.tests.iter().map(|test| test.name.clone()).chain(suite.defects.iter().map(defect_name)).collect();
+        suite.defects.retain(|known| args.only.contains(&known.path()));
+        let names: Vec<_> = suite
+            .tests
+            .iter()
+            .map(|test| test.name.clone())
+            .chain(suite.defects.iter().map(KnownDefect::path))
+            .collect();
         if let Some(unknown) = args.only.iter().find(|name| !names.contains(name)) {
             bail!("{} has no test named {}", show_path(&args.suite), show(unknown.as_bytes()));
         }
     }
     Ok(suite)
-}
-
-fn defect_name(known: &KnownDefect) -> String {
-    format!("defects/{}", known.name)
 }
 
 fn print(replay: &Replay, args: &Args) -> io::Result<()> {
@@ -163,7 +163,7 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
         let source = place.file.as_ref().zip(place.line).map(|(file, line)| format!(" at {file}:{line}"));
         let place = source.or(place.function.as_ref().map(|function| format!(" in {function}"))).unwrap_or_default();
         let accepted = if known.defect.accepted.is_some() { ", accepted" } else { "" };
-        writeln!(out, "{} ({}{}{accepted}): {state}", defect_name(known), known.defect.kind, show(place.as_bytes()))?;
+        writeln!(out, "{} ({}{}{accepted}): {state}", known.path(), known.defect.kind, show(place.as_bytes()))?;
     }
 
     let count = |verdict| replay.tests.iter().filter(|result| result.verdict == verdict).count();
@@ -185,7 +185,8 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
     if failed > 0 && args.update {
         writeln!(out, "A crash, a hang or a passed limit is never accepted as expected.")?;
     } else if failed > 0 {
-        writeln!(out, "If the new behaviour is right, accept it: {command} --update")?;
+        let only = String::from_iter(args.only.iter().map(|name| format!(" --only={}", shell_word(name))));
+        writeln!(out, "If the new behaviour is right, accept it: {command}{only} --update")?;
     }
     out.flush()
 }

@@ -56,7 +56,7 @@ pub fn end_as(outcome: anyhow::Result<ExitStatus>) -> ExitCode {
             None => ExitCode::from(status.code().map_or(FAILED, |code| code as u8)),
         },
         Err(error) => {
-            super::tell(format_args!("probity: {error:#}"));
+            super::tell_error(&error);
             ExitCode::from(match error.downcast_ref::<CannotRun>() {
                 Some(failure) if failure.cause.kind() == std::io::ErrorKind::NotFound => NOT_FOUND,
                 Some(_) => CANNOT_RUN,

@@ -57,3 +57,22 @@ fn the_suite_of_another_command_is_left_alone() {
     project.probity("gen -- ./prog @@").exits(2).says("another command");
     assert_eq!(project.files("probity-suite"), before);
 }
+
+#[test]
+fn a_refused_command_adds_no_mask() {
+    let project = Project::new(COMMANDS, "-O0");
+    project.generate("").exits(0);
+    let before = project.files("probity-suite");
+    project.probity("gen --mask [a-z]+ -- cat").exits(2);
+    assert_eq!(project.files("probity-suite"), before);
+}
+
+#[test]
+fn the_suite_is_no_fixture_of_itself() {
+    let project = Project::new(COMMANDS, "-O0");
+    for _ in 0..2 {
+        project.probity("gen --jobs 1 --max-runs 100 --file . -- ./prog").exits(0);
+    }
+    let files = project.files("probity-suite");
+    assert_eq!(files.keys().filter(|name| name.ends_with("suite.json")).count(), 1, "{:?}", files.keys());
+}

@@ -167,3 +167,12 @@ fn load_reports_statuses_and_saves_what_failed() {
     assert_eq!((&report["requests"], &report["errors"], &report["statuses"]["200"]), (&3.into(), &0.into(), &2.into()));
     assert_eq!(fs::read(project.path("probity-load/request-000001-503")).unwrap(), REQUEST);
 }
+
+#[test]
+fn a_file_that_only_looks_like_a_sentence_is_not_replaced() {
+    let project = Project::new("int main(void) {}", "");
+    project.write("g.bnf", "<s> ::= 'a'\n");
+    project.write("out/sentences-20260101-notes", "mine");
+    project.probity("grammar gen g.bnf -n 1 -o out").exits(2);
+    assert_eq!(project.files("out").into_values().collect::<Vec<_>>(), [b"mine"]);
+}

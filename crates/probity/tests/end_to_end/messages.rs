@@ -75,3 +75,11 @@ fn bad_options() {
         refuses(&project, &format!("{option} -- ./prog"), &causes);
     }
 }
+
+#[test]
+fn an_error_that_quotes_a_file_cannot_steer_the_terminal() {
+    let project = Project::new(COMMANDS, "-O0");
+    project.write("defects.json", r#"{"defects": [{"kind": "\u001b[31m"}]}"#);
+    let ended = project.probity("report defects.json").exits(2).says("[31m");
+    assert!(!ended.text.contains('\u{1b}'), "{:?}", ended.text);
+}

@@ -169,7 +169,9 @@ fn sort_tests<'a>(suite: &'a Suite, in_script: &Target) -> Result<Exported<'a>> 
 fn unique_names<'a>(tests: &[&'a Test]) -> BTreeMap<String, &'a Test> {
     let mut names = BTreeMap::new();
     for (number, &test) in tests.iter().enumerate() {
-        let mut name = file_name(&test.name);
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        let stays = test.name.bytes().all(is_plain) && !test.name.starts_with('-');
+        let mut name = if stays { test.name.clone() } else { file_name(&test.name) };
         while names.contains_key(&name) {
             name += &format!("_{number}");
         }

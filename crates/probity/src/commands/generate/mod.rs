@@ -145,7 +145,6 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         faults: args.faults,
         without: args.without,
     };
-    probity_suite::SuiteFolder::add_masks(&request.out, &request.masks, request.jobs())?;
     let mut progress = progress::Progress::new(request.time_budget());
     let generated = probity_generate::generate(&request, &mut |status| progress.show(status));
     drop(progress);

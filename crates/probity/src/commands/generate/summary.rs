@@ -6,6 +6,8 @@ use indicatif::HumanCount;
 use probity_generate::{Ending, Generated};
 use probity_report::{describe_defect, printable};
 
+use crate::commands::counted;
+
 const MOST_NAMES: usize = 5;
 const MOST_DEFECTS: usize = 10;
 
@@ -28,12 +30,12 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
     } else {
         String::new()
     };
-    lines.push(format!("Wrote {}{kept} and {} to {suite}", count(*tests, "test"), count(defects.len(), "defect")));
+    lines.push(format!("Wrote {}{kept} and {} to {suite}", counted(*tests, "test"), counted(defects.len(), "defect")));
     lines.push(format!("  coverage:  {}", probity_report::summary(&generated.totals)));
     for probity_generate::GrammarCoverage { of, covered, total, sentences } in &generated.grammars {
         lines.push(format!(
             "  grammar:   {covered}/{total} productions of the {of}, from {} in its language",
-            count(*sentences, "test")
+            counted(*sentences, "test")
         ));
     }
     let why = match generated.ending {
@@ -47,7 +49,7 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
         lines.push(format!("  search:    {runs} runs, {paths} of them symbolic, in {seconds:.1}s{why}"));
     }
     if *inexact_tests > 0 {
-        lines.push(format!("  unchecked: what varies from run to run, in {}", count(*inexact_tests, "test")));
+        lines.push(format!("  unchecked: what varies from run to run, in {}", counted(*inexact_tests, "test")));
     }
     lines.extend(generated.notes.iter().map(|note| format!("  note:      {}", printable(note))));
 
@@ -56,13 +58,9 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
     } else {
         let more = if failing_tests.len() > MOST_NAMES { ", ..." } else { "" };
         let names = printable(&failing_tests[..failing_tests.len().min(MOST_NAMES)].join(", "));
-        lines.push(format!("The program now fails {}: {names}{more}", count(failing_tests.len(), "earlier test")));
+        lines.push(format!("The program now fails {}: {names}{more}", counted(failing_tests.len(), "earlier test")));
         lines.push("Their expected results were left as they were.".into());
         lines.push(format!("Next: probity test {suite} shows how; probity test --update {suite} accepts the change"));
     }
     lines.join("\n") + "\n"
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -9,7 +9,8 @@ use probity_sentences::{Sample, write_mutants, write_sentences};
 use probity_suite::text::show_path;
 
 use super::program::Program;
-use super::{Source, counted, judge_inputs};
+use super::{Source, judge_inputs};
+use crate::commands::counted;
 
 const COVER_EXAMPLES: &str = "\
 Examples:

@@ -14,6 +14,7 @@ use anyhow::Context;
 use probity_grammar::{Parser, Severity};
 use probity_suite::text::show_path;
 
+use super::counted;
 pub use source::Source;
 use source::shown;
 
@@ -141,8 +142,4 @@ fn judge_inputs(
         }
     }
     Ok((accepted, total))
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

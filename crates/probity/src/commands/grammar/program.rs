@@ -14,7 +14,7 @@ use probity_report::printable;
 use probity_sentences::{Fault, Finding, Folder, Sample, named_files, trial};
 use probity_suite::text::{show, show_path};
 
-use super::counted;
+use crate::commands::counted;
 use crate::commands::generate::{parse_memory, parse_time};
 
 const HEADING: &str = "Running a parser";
