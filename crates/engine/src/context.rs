@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use probity_model::Cpu;
 
+use crate::emulate::ARCH_SET_GS;
 use crate::layout::ENGINE_DATA;
 use crate::tool::Latest;
 
@@ -26,7 +27,6 @@ pub const ALIGNMENT_CHECK: u64 = 0x4_0000;
 /// The flags that a program keeps: the arithmetic ones, the direction, and the one that tells of CPUID.
 const USER_FLAGS: u64 = 0x20_0cd5;
 pub const INITIAL_MXCSR: u32 = 0x1f80;
-const ARCH_SET_GS: i32 = 0x1001;
 
 /// An XSAVE area that ends with the last AVX-512 component.
 #[derive(Clone)]

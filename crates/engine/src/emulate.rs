@@ -6,6 +6,7 @@ use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
 
 use crate::context::Fault;
 
+pub const ARCH_SET_GS: i32 = 0x1001;
 pub const ARCH_SET_FS: i32 = 0x1002;
 pub const ARCH_GET_FS: i32 = 0x1003;
 

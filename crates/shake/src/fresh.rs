@@ -16,6 +16,7 @@ const RED_ZONE: u64 = 128;
 const PROLOGUE_ROOM: u64 = 128;
 /// Of a larger frame or block only so much is filled.
 const LARGEST_FILL: u64 = 4 << 20;
+const PAGE: u64 = 4096;
 
 /// Zeros, ones, small numbers and text each take branches that random bytes seldom do.
 const PLAIN_FILLS: [u8; 4] = [0, 0xff, 1, b'A'];
@@ -26,6 +27,8 @@ pub const ZEROS: u64 = 1;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Allocates(usize),
+    /// `pvalloc`, which rounds the size up.
+    AllocatesPages,
     /// `posix_memalign`.
     AllocatesThroughPointer,
     /// It may count on what a nested `malloc` gives being zero.
@@ -35,9 +38,10 @@ pub enum Role {
     Measures,
 }
 
-const ALLOCATOR: [(&str, Role); 8] = [
+const ALLOCATOR: [(&str, Role); 9] = [
     ("malloc", Role::Allocates(RDI)),
     ("valloc", Role::Allocates(RDI)),
+    ("pvalloc", Role::AllocatesPages),
     ("memalign", Role::Allocates(RSI)),
     ("aligned_alloc", Role::Allocates(RSI)),
     ("posix_memalign", Role::AllocatesThroughPointer),
@@ -136,11 +140,6 @@ fn growth(instruction: &Instruction) -> Option<Hook> {
     }
 }
 
-fn word(address: u64, guest: &dyn Guest) -> Option<u64> {
-    let mut bytes = [0; 8];
-    guest.read(GuestAddress(address), &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
-}
-
 impl<'a> Fresh<'a> {
     pub fn new(allocators: &'a mut Allocators, stack: u64, heap: u64) -> Self {
         let (hooks, pending, sizes) = Default::default();
@@ -191,7 +190,7 @@ impl<'a> Fresh<'a> {
                 self.returned(role, &call.gpr, gpr[RAX], guest)
             }
             _ => {
-                let caller = word(gpr[RSP], guest)?;
+                let caller = guest.word(gpr[RSP])?;
                 guest.write(GuestAddress(gpr[RSP]), &start.to_le_bytes()).ok()?;
                 self.pending.insert(thread, Pending { gpr, caller }).map(drop)
             }
@@ -203,7 +202,8 @@ impl<'a> Fresh<'a> {
         // The block, its size, and how much of it has contents.
         let (block, size, kept) = match role {
             Role::Allocates(register) => (result, arguments[register], 0),
-            Role::AllocatesThroughPointer => (word(first, guest).filter(|_| result as u32 == 0)?, arguments[RDX], 0),
+            Role::AllocatesPages => (result, first.checked_next_multiple_of(PAGE)?, 0),
+            Role::AllocatesThroughPointer => (guest.word(first).filter(|_| result as u32 == 0)?, arguments[RDX], 0),
             Role::AllocatesZeros => (result, first.wrapping_mul(arguments[RSI]), u64::MAX),
             Role::Resizes if first == 0 => (result, arguments[RSI], 0),
             Role::Resizes => (result, arguments[RSI], self.sizes.get(&first).copied().unwrap_or(u64::MAX)),

@@ -99,9 +99,13 @@ impl Regions {
         unsafe { std::slice::from_raw_parts(address as *const u8, (end - address) as usize) }
     }
 
-    pub fn writable(&self) -> Vec<Range<GuestAddress>> {
-        let writable = self.0.iter().filter(|region| region.allows(libc::PROT_WRITE));
-        writable.map(|region| GuestAddress(region.start)..GuestAddress(region.end)).collect()
+    /// What is writable, and the readable anonymous memory that may have been.
+    pub fn data(&self) -> Vec<Range<GuestAddress>> {
+        let was_written =
+            |region: &Region| !region.from_file && matches!(region.backing, Backing::Fresh | Backing::Snapshot);
+        let data =
+            self.0.iter().filter(|it| it.allows(libc::PROT_WRITE) || it.allows(libc::PROT_READ) && was_written(it));
+        data.map(|region| GuestAddress(region.start)..GuestAddress(region.end)).collect()
     }
 
     /// The parts of the range that no region holds.

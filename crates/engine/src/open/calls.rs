@@ -13,11 +13,10 @@ use super::children::Clone;
 use super::process::lock;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
-use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, enter_kernel, is_thread_pointer};
+use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, ARCH_SET_GS, enter_kernel, is_thread_pointer};
 use crate::tool::Ending;
 use crate::unchecked::Unchecked;
 
-const ARCH_SET_GS: i32 = 0x1001;
 const ARCH_GET_GS: i32 = 0x1004;
 /// Shadow stacks would catch the cache's own returns.
 const ARCH_SHADOW_STACK: std::ops::RangeInclusive<i32> = 0x5001..=0x5005;

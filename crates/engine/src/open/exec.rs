@@ -102,7 +102,14 @@ impl Exec {
     }
 
     fn arguments(&self) -> [u64; 6] {
-        [c"/proc/self/exe".as_ptr() as u64, self.arguments.as_ptr() as u64, self.environment.as_ptr() as u64, 0, 0, 0]
+        [
+            c"/proc/thread-self/exe".as_ptr() as u64,
+            self.arguments.as_ptr() as u64,
+            self.environment.as_ptr() as u64,
+            0,
+            0,
+            0,
+        ]
     }
 }
 
@@ -194,7 +201,7 @@ impl Thread {
         if self.names_program(name) {
             path.clone_from(&self.process.program);
         } else if path.is_relative() && folder as i32 != AT_FDCWD {
-            let start = Path::new(&format!("/proc/self/fd/{}", folder as i32)).read_link().unwrap_or_default();
+            let start = Path::new(&format!("/proc/thread-self/fd/{}", folder as i32)).read_link().unwrap_or_default();
             path = if path.as_os_str().is_empty() { start } else { start.join(path) };
         }
         let ignores_pipe = lock(&self.actions)[SIGPIPE as usize - 1].handler as usize == SIG_IGN;

@@ -34,8 +34,14 @@ impl Mappings {
     }
 
     pub fn add(&mut self, range: &Range<u64>, protection: i32, from_file: bool) {
+        self.record(range, protection, if from_file { Backing::File } else { Backing::Lazy }, from_file);
+    }
+
+    /// Anonymous memory is `Lazy` until it is first writable, and `Fresh` from then on.
+    fn record(&mut self, range: &Range<u64>, protection: i32, backing: Backing, from_file: bool) {
         let (start, end, protection) = (range.start, range.end, protection & ACCESS);
-        self.regions.insert(Region { start, end, protection, backing: Backing::Fresh, from_file });
+        let backing = if backing == Backing::Lazy && protection & PROT_WRITE != 0 { Backing::Fresh } else { backing };
+        self.regions.insert(Region { start, end, protection, backing, from_file });
     }
 
     pub fn map_anywhere(&mut self, size: u64) -> Option<u64> {
@@ -120,13 +126,14 @@ impl Thread {
         self.forget_code(engine, &range);
         let is_file_code = protection as i32 & PROT_EXEC != 0 && !has(MAP_ANONYMOUS) && !has(MAP_SHARED);
         // The file is opened anew, as reading would move the program's own offset.
-        let link = format!("/proc/self/fd/{}", number as i32);
+        let link = format!("/proc/thread-self/fd/{}", number as i32);
         let module = is_file_code.then(|| {
             let image = Image::read(&File::open(&link).ok()?).ok()?;
             let (bias, path) = (image.bias_of_code(offset, start)?, Path::new(&link).read_link().ok()?);
             Some(engine.mappings.modules.add(&path, &image, bias))
         });
-        engine.mappings.add(&range, protection as i32, module.flatten().is_some());
+        let backing = if has(MAP_ANONYMOUS) { Backing::Lazy } else { Backing::File };
+        engine.mappings.record(&range, protection as i32, backing, module.flatten().is_some());
         Ok(start)
     }
 
@@ -149,7 +156,7 @@ impl Thread {
             if protection & PROT_GROWSDOWN != 0 {
                 old.start = engine.mappings.regions.find(old.start).map_or(old.start, |whole| whole.start);
             }
-            engine.mappings.add(&old.range(), protection, old.from_file);
+            engine.mappings.record(&old.range(), protection, old.backing, old.from_file);
         }
         Ok(0)
     }
@@ -157,13 +164,17 @@ impl Thread {
     pub(super) fn remap(&mut self, arguments @ [old, old_length, new_length, flags, ..]: [u64; 6]) -> Answer {
         let engine = &mut *lock(&self.process.engine);
         let start = pass(SYS_mremap, arguments)?;
-        let protection = engine.mappings.regions.find(old).map_or(DATA, |region| region.protection);
+        let (protection, backing) = engine
+            .mappings
+            .regions
+            .find(old)
+            .map_or((DATA, Backing::Fresh), |region| (region.protection, region.backing));
         self.forget_code(engine, &pages(old, old_length));
         self.forget_code(engine, &pages(start, new_length));
         if flags as i32 & MREMAP_DONTUNMAP == 0 {
             engine.mappings.regions.remove(&pages(old, old_length));
         }
-        engine.mappings.add(&pages(start, new_length), protection, false);
+        engine.mappings.record(&pages(start, new_length), protection, backing, false);
         Ok(start)
     }
 }

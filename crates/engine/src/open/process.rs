@@ -103,8 +103,8 @@ impl Guest for Stopped<'_> {
         self.mappings.modules.loaded()
     }
 
-    fn writable_memory(&self) -> Vec<Range<GuestAddress>> {
-        self.mappings.regions.writable()
+    fn data_memory(&self) -> Vec<Range<GuestAddress>> {
+        self.mappings.regions.data()
     }
 
     fn map(&mut self, size: u64) -> Option<GuestAddress> {

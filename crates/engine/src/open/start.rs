@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -60,11 +60,6 @@ impl Host {
     /// What [`super::command`] was given for the tool.
     pub fn settings(&self) -> &OsStr {
         &self.job.settings
-    }
-
-    /// The executable that is about to run.
-    pub fn program(&self) -> &Path {
-        &self.program
     }
 
     /// Becomes the program.

@@ -5,7 +5,6 @@
 
 use libc::*;
 use probity_model::Outcome;
-use probity_model::gpr::RAX;
 
 use super::identity::USER_ID;
 use super::polling::milliseconds;
@@ -22,18 +21,22 @@ impl Sealed {
         let this = self.context.cpu.rip;
         let (number, arguments) = enter_kernel(&mut self.context.cpu, next);
         match self.dispatch(number, arguments) {
-            Ok(result) => self.context.cpu.gpr[RAX] = result,
-            Err(Stop::Errno(number)) => self.context.cpu.gpr[RAX] = -number as u64,
+            Ok(result) => self.finish_call(result),
+            Err(Stop::Errno(number)) => self.finish_call(-number as u64),
             Err(Stop::End(outcome)) => return Err(outcome),
             Err(Stop::Switched) => {}
             Err(Stop::NeedsInput) => {
                 (self.context.cpu.rip, self.needs_input) = (this, true);
                 return Ok(());
             }
-            Err(Stop::Retry) if self.is_interrupted() => self.context.cpu.gpr[RAX] = -EINTR as u64,
+            Err(Stop::Retry) if self.is_interrupted() && self.restarts(number) => {
+                self.finish_call(number as u64);
+                self.context.cpu.rip = this;
+            }
+            Err(Stop::Retry) if self.is_interrupted() => self.finish_call(-EINTR as u64),
             Err(Stop::Retry) => {
                 self.context.cpu.rip = this;
-                return self.end_slice();
+                self.await_retry()?;
             }
         }
         self.deliver_signals()
@@ -138,8 +141,8 @@ impl Sealed {
             SYS_gettimeofday => self.offer(b, &[0]).and_then(|_| self.clock_time(CLOCK_REALTIME, a, 1000)),
             SYS_time => self.seconds(a),
             SYS_clock_getres => self.offer(b, &[0, 1]),
-            SYS_nanosleep => self.sleep(CLOCK_MONOTONIC, 0, a),
-            SYS_clock_nanosleep => self.sleep(a as i32, b as i32, c),
+            SYS_nanosleep => self.sleep(CLOCK_MONOTONIC, 0, a, b),
+            SYS_clock_nanosleep => self.sleep(a as i32, b as i32, c, d),
             SYS_alarm => Ok(self.set_alarm((a as u32 as u64) * 1_000_000_000, 0).div_ceil(1_000_000_000)),
             SYS_setitimer => self.set_timer(a as i32, b, c),
             SYS_times => self.offer(a, &[0; 4]).map(|_| self.read_clock() / 10_000_000),
@@ -188,7 +191,7 @@ impl Sealed {
             SYS_rt_sigpending => self.offer(a, &[self.state.threads.current().pending]),
             SYS_rt_sigreturn => self.return_from_handler(),
             SYS_rt_sigsuspend => self.suspend(a),
-            SYS_rt_sigtimedwait => self.await_signal(a, self.duration(c, 1)?),
+            SYS_rt_sigtimedwait => self.await_signal(a, b, self.duration(c, 1)?),
             SYS_pause => self.wait(None, -EINTR),
             SYS_sigaltstack => self.set_alternate_stack(a, b),
             SYS_kill => self.signal_process(a as i32, b as i32),

@@ -54,9 +54,19 @@ impl Sealed {
         time.saturating_sub(self.origin(clock)).saturating_sub(self.state.now)
     }
 
-    pub(super) fn sleep(&mut self, clock: i32, flags: i32, request: u64) -> Answer {
+    pub(super) fn sleep(&mut self, clock: i32, flags: i32, request: u64, remainder: u64) -> Answer {
         let Some(time) = self.duration(request, 1)? else { return errno(EFAULT) };
-        self.wait(Some(if flags & TIMER_ABSTIME != 0 { self.until(clock, time) } else { time }), 0)
+        if flags & TIMER_ABSTIME != 0 {
+            self.sleep_for(self.until(clock, time), 0)
+        } else {
+            self.sleep_for(time, remainder)
+        }
+    }
+
+    /// Writes the time until the deadline as a `timespec`.
+    pub(super) fn put_time_left(&mut self, result: u64, deadline: u64) -> Answer {
+        let left = deadline.saturating_sub(self.state.now);
+        self.offer(result, &[left / SECOND, left % SECOND])
     }
 
     /// Gives the time that the last alarm still had.

@@ -1,6 +1,8 @@
 //! The table of file descriptors.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
+use std::rc::Rc;
 
 use libc::*;
 use probity_model::Target;
@@ -16,9 +18,15 @@ pub struct OpenFile {
     pub node: Node,
     pub offset: u64,
     pub flags: i32,
+    /// A folder's names as they were when its listing began, so that a change to it moves none of them.
+    pub listing: Option<Rc<[OsString]>>,
 }
 
 impl OpenFile {
+    fn new(node: Node, flags: i32) -> Self {
+        Self { node, offset: 0, flags, listing: None }
+    }
+
     pub fn can_read(&self) -> bool {
         self.flags & O_ACCMODE != O_WRONLY
     }
@@ -49,7 +57,7 @@ impl Descriptors {
         let standard = [(stdin, O_RDONLY), (Node::Stream(0), O_WRONLY), (Node::Stream(1), O_WRONLY)];
         Self {
             table: (0..3).map(|open| Some(Descriptor { open, close_on_exec: false })).collect(),
-            open: standard.into_iter().map(|(node, flags)| Some(OpenFile { node, offset: 0, flags })).collect(),
+            open: standard.into_iter().map(|(node, flags)| Some(OpenFile::new(node, flags))).collect(),
             pipes: Vec::new(),
             watched: BTreeMap::new(),
         }
@@ -102,7 +110,7 @@ impl Sealed {
         let number = descriptors.lowest_free(0)?;
         let open = descriptors.open.iter().position(Option::is_none).unwrap_or(descriptors.open.len());
         let lasting = flags & !(O_CLOEXEC | O_CREAT | O_EXCL | O_TRUNC | O_NOCTTY);
-        put(&mut descriptors.open, open, Some(OpenFile { node, offset: 0, flags: lasting }));
+        put(&mut descriptors.open, open, Some(OpenFile::new(node, lasting)));
         Ok(descriptors.set(number, Some(Descriptor { open, close_on_exec: flags & O_CLOEXEC != 0 })))
     }
 

@@ -67,8 +67,8 @@ impl Guest for Sealed {
         self.modules.loaded()
     }
 
-    fn writable_memory(&self) -> Vec<Range<GuestAddress>> {
-        self.memory.regions().writable()
+    fn data_memory(&self) -> Vec<Range<GuestAddress>> {
+        self.memory.regions().data()
     }
 
     fn untouched_until(&self, address: GuestAddress) -> GuestAddress {

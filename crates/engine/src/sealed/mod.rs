@@ -72,7 +72,7 @@ enum Stop {
     End(Outcome),
     /// The call would observe the input, and there is none yet: this is the place for the snapshot.
     NeedsInput,
-    /// The call would block. It is made again when other threads have had a turn.
+    /// The call would block. It is made again after another thread's call, at a signal, or when its time is over.
     Retry,
     /// The call has set the registers itself.
     Switched,

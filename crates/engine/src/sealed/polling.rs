@@ -4,7 +4,7 @@ use libc::*;
 
 use super::descriptors::{MOST_DESCRIPTORS, OpenFile};
 use super::tree::Node;
-use super::{Answer, Sealed, Stop, errno};
+use super::{Answer, Sealed, errno};
 
 impl Sealed {
     pub(super) fn is_readable(&self, open: &OpenFile) -> bool {
@@ -20,9 +20,15 @@ impl Sealed {
         (if self.is_readable(open) { POLLIN } else { 0 }) | if open.can_write() { POLLOUT } else { 0 }
     }
 
-    /// Nothing is ready: sleeps out the timeout, or else asks again later.
+    /// Ends a call that found so many descriptors ready. One that finds none lets the other threads have a turn.
+    fn report_ready(&mut self, ready: u64) -> Answer {
+        if ready > 0 { Ok(ready) } else { self.wait(Some(0), 0) }
+    }
+
+    /// Nothing is ready: asks again later, until the time is over.
     fn wait_for_descriptors(&mut self, timeout: Option<u64>) -> Answer {
-        if timeout.is_some() { self.wait(timeout, 0) } else { Err(Stop::Retry) }
+        self.retry_within(timeout)?;
+        self.report_ready(0)
     }
 
     pub(super) fn poll(&mut self, list: u64, count: u64, timeout: Option<u64>) -> Answer {
@@ -59,10 +65,11 @@ impl Sealed {
             }
             results.push((address, bits));
         }
-        if ready > 0 || timeout.is_some() {
-            results.into_iter().try_for_each(|(address, bits)| self.put(address, &bits))?;
+        if ready == 0 {
+            self.retry_within(timeout)?;
         }
-        if ready > 0 { Ok(ready) } else { self.wait_for_descriptors(timeout) }
+        results.into_iter().try_for_each(|(address, bits)| self.put(address, &bits))?;
+        self.report_ready(ready)
     }
 
     /// `epoll_ctl`. As on Linux, a regular file cannot be watched.

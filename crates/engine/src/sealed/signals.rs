@@ -30,6 +30,10 @@ fn checked(signal: i32) -> Answer<usize> {
     if (1..=64).contains(&signal) { Ok(signal as usize - 1) } else { errno(EINVAL) }
 }
 
+fn lowest(set: u64) -> Option<i32> {
+    (set != 0).then(|| set.trailing_zeros() as i32 + 1)
+}
+
 impl Sealed {
     fn action(&self, signal: i32) -> Action {
         self.state.signals.actions[signal as usize - 1]
@@ -69,17 +73,20 @@ impl Sealed {
         self.wait(None, -EINTR)
     }
 
-    pub(super) fn await_signal(&mut self, set: u64, timeout: Option<u64>) -> Answer {
+    pub(super) fn await_signal(&mut self, set: u64, info: u64, timeout: Option<u64>) -> Answer {
         let [set] = self.memory.words(set)?;
         let thread = self.state.threads.current_mut();
-        match thread.pending & set {
-            0 if timeout.is_some() => self.wait(timeout, -EAGAIN),
-            0 => Err(Stop::Retry),
-            ready => {
-                thread.pending &= !(1 << ready.trailing_zeros());
-                Ok(u64::from(ready.trailing_zeros()) + 1)
-            }
-        }
+        let Some(signal) = lowest(thread.pending & set) else {
+            thread.call.awaited = set;
+            self.retry_within(timeout)?;
+            return self.wait(Some(0), -EAGAIN);
+        };
+        thread.pending &= !bit(signal);
+        self.offer(info, &self.delivery(signal).info).map(|_| signal as u64)
+    }
+
+    fn delivery(&self, signal: i32) -> Delivery {
+        Delivery::new(signal, SI_TKILL, self.surroundings.process_id | USER_ID << 32)
     }
 
     pub(super) fn set_alternate_stack(&mut self, new: u64, old: u64) -> Answer {
@@ -105,7 +112,8 @@ impl Sealed {
     pub(super) fn raise_for_process(&mut self, signal: i32) {
         let threads = &self.state.threads;
         let willing = threads.all.iter().find(|thread| thread.signals.blocked & bit(signal) == 0);
-        self.signal_thread(willing.unwrap_or(threads.current()).id, signal).ok();
+        let waiting = threads.all.iter().find(|thread| thread.awaits(signal));
+        self.signal_thread(waiting.or(willing).unwrap_or(threads.current()).id, signal).ok();
     }
 
     pub(super) fn signal_thread(&mut self, id: u64, signal: i32) -> Answer {
@@ -114,29 +122,43 @@ impl Sealed {
         let Some(thread) = thread else { return errno(ESRCH) };
         if signal != 0 && thread.signals.blocked & bit(signal) != 0 {
             thread.pending |= bit(signal);
+            thread.nudge();
         } else if heeded {
             thread.pending |= bit(signal);
+            let remainder = thread.remainder();
             thread.wake(-EINTR);
+            if let Some((address, deadline)) = remainder {
+                self.put_time_left(address, deadline).ok();
+            }
         }
         Ok(0)
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
+    fn next_signal(&self) -> Option<i32> {
         let thread = self.state.threads.current();
-        thread.pending & !thread.signals.blocked != 0
+        lowest(thread.pending & !thread.signals.blocked)
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.next_signal().is_some()
+    }
+
+    /// Whether this blocked call is made again after the next signal's handler. Only a read ever is.
+    pub(super) fn restarts(&self, call: i64) -> bool {
+        [SYS_read, SYS_readv, SYS_preadv2, SYS_sendfile].contains(&call)
+            && self.next_signal().is_some_and(|signal| self.action(signal).has(SA_RESTART))
     }
 
     pub(super) fn deliver_signals(&mut self) -> Result<(), Outcome> {
-        while self.is_interrupted() {
-            let thread = self.state.threads.current_mut();
-            let signal = (thread.pending & !thread.signals.blocked).trailing_zeros() as i32 + 1;
-            thread.pending &= !bit(signal);
-            if self.heeds(signal) {
-                let sender = self.surroundings.process_id | USER_ID << 32;
-                if !self.start_handler(&Delivery::new(signal, SI_TKILL, sender), None) {
-                    let crash = crash::of_raised(signal, self.context.cpu.rip);
-                    return Err(crash.map_or(Outcome::Signalled(signal), |crash| self.die(crash)));
-                }
+        // A blocked call has one more try first, in which it ends or finds that it is interrupted.
+        if self.state.threads.current().call.at == Some(self.context.cpu.rip) {
+            return Ok(());
+        }
+        while let Some(signal) = self.next_signal() {
+            self.state.threads.current_mut().pending &= !bit(signal);
+            if self.heeds(signal) && !self.start_handler(&self.delivery(signal), None) {
+                let crash = crash::of_raised(signal, self.context.cpu.rip);
+                return Err(crash.map_or(Outcome::Signalled(signal), |crash| self.die(crash)));
             }
         }
         Ok(())

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::rc::Rc;
 
 use libc::*;
 use rustc_hash::FxBuildHasher;
@@ -77,16 +79,22 @@ impl Sealed {
         Ok(0)
     }
 
-    /// `getdents64`, in the order of the names.
-    pub(super) fn list_folder(&mut self, number: u64, buffer: u64, room: u32) -> Answer {
-        let open = self.open_file(number)?;
-        let Node::Folder(folder) = &open.node else { return errno(ENOTDIR) };
+    fn names_in(&mut self, folder: &Path) -> Rc<[OsString]> {
         let mut names = BTreeSet::<OsString>::from([".".into(), "..".into()]);
         let in_memory = self.state.tree.below(folder).filter(|(path, _)| path.parent() == Some(folder));
         names.extend(in_memory.filter_map(|(path, _)| path.file_name().map(Into::into)));
         if !is_hidden(folder) {
             names.extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()));
         }
+        self.context.fuel -= 1000 * names.len() as i64;
+        names.into_iter().collect()
+    }
+
+    /// `getdents64`, in the order of the names.
+    pub(super) fn list_folder(&mut self, number: u64, buffer: u64, room: u32) -> Answer {
+        let open = self.open_file(number)?.clone();
+        let Node::Folder(folder) = &open.node else { return errno(ENOTDIR) };
+        let names = open.listing.filter(|_| open.offset != 0).unwrap_or_else(|| self.names_in(folder));
         let (mut records, mut next) = (Vec::new(), open.offset);
         for name in names.iter().skip(next as usize) {
             let length = (20 + name.len()).next_multiple_of(8);
@@ -102,9 +110,10 @@ impl Sealed {
             records.extend(name.as_bytes());
             records.resize(end, 0);
         }
-        self.context.fuel -= 1000 * names.len() as i64;
+        self.context.fuel -= records.len() as i64;
         self.put(buffer, &records)?;
-        self.open_file_mut(number)?.offset = next;
+        let open = self.open_file_mut(number)?;
+        (open.offset, open.listing) = (next, Some(names));
         Ok(records.len() as u64)
     }
 }

@@ -15,12 +15,25 @@ const SLICE_TAKES: u64 = 100_000;
 /// Sleeping costs one unit of fuel for so many nanoseconds, so that a program that only sleeps is a hang too.
 const SLEEP_PER_FUEL: u64 = 1_000_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Wait {
     /// The address, and the bits of which a waker must have one.
     futex: Option<(u64, u32)>,
     deadline: Option<u64>,
-    on_timeout: i32,
+    /// The call's result at the deadline. A call with none is made again when the wait ends.
+    on_timeout: Option<i32>,
+    /// Where a sleep that is interrupted puts the time left, or 0.
+    remainder: u64,
+}
+
+/// What a call that would block keeps from one try to the next.
+#[derive(Clone, Copy, Default)]
+pub struct BlockedCall {
+    /// The address of its instruction.
+    pub at: Option<u64>,
+    /// The signals that it waits for.
+    pub awaited: u64,
+    deadline: Option<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -32,6 +45,7 @@ pub struct Thread {
     pub suspended_mask: Option<u64>,
     /// `None` while it runs.
     pub registers: Option<Box<Registers>>,
+    pub call: BlockedCall,
     wait: Option<Wait>,
     id_address: u64,
 }
@@ -39,9 +53,25 @@ pub struct Thread {
 impl Thread {
     /// Ends its wait, if it waits, with this result of the system call.
     pub fn wake(&mut self, result: i32) {
-        if let (Some(_), Some(registers)) = (self.wait.take(), &mut self.registers) {
+        if let (Some(Wait { on_timeout: Some(_), .. }), Some(registers)) = (self.wait.take(), &mut self.registers) {
             registers.cpu.gpr[RAX] = result as u64;
         }
+    }
+
+    /// Lets it try its blocked call again, if it has one.
+    pub fn nudge(&mut self) {
+        self.wait.take_if(|wait| wait.on_timeout.is_none());
+    }
+
+    /// If it sleeps and wants to know the time left: where that goes, and when the sleep would end.
+    pub fn remainder(&self) -> Option<(u64, u64)> {
+        let wait = self.wait.filter(|wait| wait.remainder != 0)?;
+        Some((wait.remainder, wait.deadline?))
+    }
+
+    /// Whether it waits to take this signal, which it blocks.
+    pub fn awaits(&self, signal: i32) -> bool {
+        self.call.awaited & self.signals.blocked & bit(signal) != 0
     }
 }
 
@@ -126,7 +156,7 @@ impl Sealed {
                 if let Some(Wait { deadline: Some(deadline), on_timeout, .. }) = thread.wait
                     && deadline <= self.state.now
                 {
-                    thread.wake(on_timeout);
+                    thread.wake(on_timeout.unwrap_or(0));
                 }
             }
             let count = threads.all.len();
@@ -142,7 +172,8 @@ impl Sealed {
             let threads = &self.state.threads;
             let deadlines = threads.all.iter().filter_map(|thread| thread.wait?.deadline);
             let wakes_any = threads.all.iter().any(|thread| thread.signals.blocked & bit(SIGALRM) == 0);
-            let alarm = self.state.signals.alarm.filter(|_| wakes_any && self.heeds(SIGALRM));
+            let is_awaited = threads.all.iter().any(|thread| thread.awaits(SIGALRM));
+            let alarm = self.state.signals.alarm.filter(|_| is_awaited || wakes_any && self.heeds(SIGALRM));
             let soonest = deadlines.chain(alarm.map(|alarm| alarm.0)).min().ok_or(Outcome::Hang)?;
             self.context.fuel -= ((soonest - self.state.now) / SLEEP_PER_FUEL) as i64;
             self.state.now = soonest;
@@ -156,18 +187,55 @@ impl Sealed {
 
     /// Blocks until a signal comes or the time is over.
     pub(super) fn wait(&mut self, timeout: Option<u64>, on_timeout: i32) -> Answer {
-        self.block(None, timeout, on_timeout)
+        self.block(timeout, Wait { on_timeout: Some(on_timeout), ..Wait::default() })
     }
 
-    fn block(&mut self, futex: Option<(u64, u32)>, timeout: Option<u64>, on_timeout: i32) -> Answer {
+    /// Sleeps. If a signal comes first, the time left is written to `remainder`, unless that is 0.
+    pub(super) fn sleep_for(&mut self, time: u64, remainder: u64) -> Answer {
+        self.block(Some(time), Wait { on_timeout: Some(0), remainder, ..Wait::default() })
+    }
+
+    fn await_futex(&mut self, address: u64, bits: u32, timeout: Option<u64>) -> Answer {
+        self.block(timeout, Wait { futex: Some((address, bits)), on_timeout: Some(-ETIMEDOUT), ..Wait::default() })
+    }
+
+    fn block(&mut self, timeout: Option<u64>, wait: Wait) -> Answer {
         if self.is_interrupted() {
             return errno(EINTR);
         }
         // A thread that yields in a loop must not keep the others' sleep from ending.
         let deadline = timeout.map(|timeout| self.read_clock().saturating_add(timeout));
         self.park();
-        self.state.threads.current_mut().wait = Some(Wait { futex, deadline, on_timeout });
+        let thread = self.state.threads.current_mut();
+        (thread.wait, thread.call) = (Some(Wait { deadline, ..wait }), BlockedCall::default());
         self.switch()
+    }
+
+    /// For a call that finds nothing ready: has it made again, until the timeout has passed since its first try.
+    pub(super) fn retry_within(&mut self, timeout: Option<u64>) -> Answer<()> {
+        let Some(timeout) = timeout else { return Err(Stop::Retry) };
+        if timeout == 0 {
+            return Ok(());
+        }
+        let now = self.read_clock();
+        let deadline = self.state.threads.current_mut().call.deadline.get_or_insert(now.saturating_add(timeout));
+        if now < *deadline { Err(Stop::Retry) } else { Ok(()) }
+    }
+
+    /// Blocks until the call at `rip` is worth another try.
+    pub(super) fn await_retry(&mut self) -> Result<(), Outcome> {
+        self.park();
+        let thread = self.state.threads.current_mut();
+        thread.call.at = Some(self.context.cpu.rip);
+        thread.wait = Some(Wait { deadline: thread.call.deadline, ..Wait::default() });
+        self.run_next()
+    }
+
+    /// Gives a call its result. What it did may be what a blocked call of another thread waits for.
+    pub(super) fn finish_call(&mut self, result: u64) {
+        self.context.cpu.gpr[RAX] = result;
+        self.state.threads.current_mut().call = BlockedCall::default();
+        self.state.threads.all.iter_mut().for_each(Thread::nudge);
     }
 
     pub(super) fn futex(
@@ -183,11 +251,11 @@ impl Sealed {
         let bits = if matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET) { last } else { u32::MAX };
         match command {
             FUTEX_WAIT | FUTEX_WAIT_BITSET if self.memory.int(address)? != value => errno(EAGAIN),
-            FUTEX_WAIT => self.block(Some((address, bits)), self.duration(time, 1)?, -ETIMEDOUT),
+            FUTEX_WAIT => self.await_futex(address, bits, self.duration(time, 1)?),
             FUTEX_WAIT_BITSET => {
                 let clock = if operation & FUTEX_CLOCK_REALTIME != 0 { CLOCK_REALTIME } else { CLOCK_MONOTONIC };
                 let timeout = self.duration(time, 1)?.map(|time| self.until(clock, time));
-                self.block(Some((address, bits)), timeout, -ETIMEDOUT)
+                self.await_futex(address, bits, timeout)
             }
             FUTEX_WAKE | FUTEX_WAKE_BITSET => Ok(self.state.threads.wake(address, bits, value)),
             FUTEX_CMP_REQUEUE if self.memory.int(address)? != last => errno(EAGAIN),

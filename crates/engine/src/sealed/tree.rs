@@ -66,7 +66,8 @@ pub struct Tree {
     pub umask: u32,
 }
 
-/// What the host said of each path, and whether a last link was followed. Every run gets the same answer.
+/// What the host said of each path, and whether a last link was followed. When it is full it is
+/// emptied, so a later run may see a change on the host.
 #[derive(Default)]
 pub struct HostFiles(FxHashMap<(PathBuf, bool), Result<Node, i32>>);
 

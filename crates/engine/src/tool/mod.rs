@@ -94,14 +94,21 @@ pub trait Guest {
     /// Reads as the program would.
     fn read(&self, address: GuestAddress, into: &mut [u8]) -> Result<(), BadAccess>;
 
+    /// The eight bytes at the address, if the program can read them.
+    #[inline]
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(GuestAddress(address), &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
+    }
+
     /// Writes as the program would.
     fn write(&mut self, address: GuestAddress, bytes: &[u8]) -> Result<(), BadAccess>;
 
     /// Every ELF file mapped so far, the executable first. Where two overlap, the later has replaced the earlier.
     fn modules(&self) -> &[LoadedModule];
 
-    /// The memory that the program may write, in order.
-    fn writable_memory(&self) -> Vec<Range<GuestAddress>>;
+    /// Where the program may keep data, in order: what it may write, and anonymous memory that it made read-only.
+    fn data_memory(&self) -> Vec<Range<GuestAddress>>;
 
     /// The end of the memory from this address on that is known never to have been written, and so holds zeros.
     fn untouched_until(&self, address: GuestAddress) -> GuestAddress {

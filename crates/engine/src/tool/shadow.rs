@@ -16,12 +16,14 @@ const WORTH_DISCARDING: u64 = 1 << 16;
 
 /// The bytes that [`super::Block::check_accesses`] objects to; at first, none. A process has at most one, which
 /// must live for as long as the checked code can run.
-pub struct Shadow(Area);
+pub struct Shadow {
+    _area: Area,
+}
 
 impl Shadow {
     /// Reserves an eighth of the address space.
     pub fn new() -> io::Result<Self> {
-        Area::at(SHADOW, libc::PROT_READ | libc::PROT_WRITE).map(Self)
+        Area::at(SHADOW, libc::PROT_READ | libc::PROT_WRITE).map(|area| Self { _area: area })
     }
 
     /// Forbids the bytes.
@@ -49,11 +51,6 @@ impl Shadow {
         }
         bytes[0] = kept_first | bits & first;
         bytes[length - 1] = kept_last | bits & last;
-    }
-
-    /// Allows every byte.
-    pub fn clear(&mut self) {
-        host::discard(self.0.range());
     }
 
     /// The first forbidden byte of the range.

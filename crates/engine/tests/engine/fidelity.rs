@@ -91,6 +91,35 @@ fn signal_handlers_run() {
     check_builds("signals.c", &[b"a", b"\x03"]);
 }
 
+fn check_waiting(inputs: &[&[u8]]) {
+    check(&Program::compile("waiting.c", &[]), inputs);
+}
+
+#[test]
+fn a_wait_with_a_timeout_wakes_for_another_thread() {
+    check_waiting(&[b"p", b"s", b"e"]);
+}
+
+#[test]
+fn a_signal_interrupts_a_blocked_read() {
+    check_waiting(&[b"r"]);
+}
+
+#[test]
+fn an_awaited_signal_is_described() {
+    check_waiting(&[b"w"]);
+}
+
+#[test]
+fn an_interrupted_sleep_tells_the_time_left() {
+    check_waiting(&[b"n"]);
+}
+
+#[test]
+fn a_folder_can_be_emptied_while_it_is_listed() {
+    check(&Program::compile("listing.c", &[]), &[b""]);
+}
+
 #[test]
 fn generated_arguments_follow_the_fixed_ones() {
     for flags in BUILDS {

@@ -100,6 +100,12 @@ fn children_are_followed() {
 }
 
 #[test]
+fn a_thread_that_outlives_the_first_can_exec() {
+    let said = check("outliving.c", &[], &[b"p", b"d"]);
+    assert_eq!(said.lines().filter(|line| line.starts_with("Exit(7)")).count(), 2, "{said}");
+}
+
+#[test]
 fn a_tool_sees_exactly_what_runs() {
     let program = Program::compile("counted.S", &["-nostdlib", "-static", "-Wl,-Tdata=0x500000"]);
     let log = program.folder.path().join("log");

@@ -86,3 +86,11 @@ fn a_crash_or_hang_under_a_fault_is_a_defect_until_it_is_mended() {
     project.probity("test").exits(0).says("known defects fixed: 2 of 2");
     generate(&project, "--faults").exits(0).says("no longer shows");
 }
+
+#[test]
+fn allocators_of_pages_fail_too() {
+    let project = Project::new(include_str!("programs/pages.c"), FLAGS);
+    project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(0);
+    let text = expected(&project);
+    assert!(text.contains("no valloc") && text.contains("no pvalloc"), "{text}");
+}

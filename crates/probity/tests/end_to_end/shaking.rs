@@ -59,3 +59,9 @@ fn gen_says_why_a_test_is_unstable() {
     let project = Project::new(MOODY, "-pthread");
     project.probity("gen --max-runs 200 --jobs 1 -- ./prog date").exits(0).says("varies with: time");
 }
+
+#[test]
+fn all_of_a_rounded_block_is_filled() {
+    let project = Project::new(include_str!("programs/pages.c"), "");
+    project.probity("shake --replay heap=4 -- ./prog last").says("65\n");
+}

@@ -53,8 +53,8 @@ pub const OPERATORS: &[(Allocator, &str)] = &[
     ),
 ];
 
-/// No allocator can give this much, and rounding it up does not wrap around.
-const IMPOSSIBLE_SIZE: u64 = 1 << 63;
+/// Asked for this much, a real allocator fails in its own way and sets `errno`. Rounding it up does not wrap around.
+pub const IMPOSSIBLE_SIZE: u64 = 1 << 63;
 const EINVAL: u64 = 22;
 static ZEROS: [u8; PAGE as usize] = [0; PAGE as usize];
 

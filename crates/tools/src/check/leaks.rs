@@ -51,7 +51,7 @@ impl DeadFrames {
 /// Where the unused part of a thread's stack starts. A stack that the program made itself may lie among other data, so
 /// it is taken to have none.
 fn stack_bottom(guest: &dyn Guest, cpu: &Cpu) -> u64 {
-    let (memory, rsp) = (guest.writable_memory(), GuestAddress(cpu.gpr[RSP]));
+    let (memory, rsp) = (guest.data_memory(), GuestAddress(cpu.gpr[RSP]));
     let is_stack = |region: &&Range<GuestAddress>| {
         let has_thread_data = rsp.0 < cpu.fs_base && cpu.fs_base - rsp.0 < 1 << 20 && cpu.fs_base < region.end.0;
         region.contains(&rsp) && (has_thread_data || memory.last() == Some(region))
@@ -118,7 +118,7 @@ impl HeapCheck {
 
         let mut memory: Vec<_> = self.library.modules().filter_map(|module| module.sealed_data.clone()).collect();
         let (mut skipped, mut next) = (skipped.into_iter().peekable(), 0);
-        for region in guest.writable_memory() {
+        for region in guest.data_memory() {
             next = next.max(region.start.0);
             while let Some(hole) = skipped.next_if(|hole| hole.start < region.end.0) {
                 memory.push(next..hole.start);

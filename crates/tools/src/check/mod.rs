@@ -23,13 +23,13 @@ use probity_model::gpr::{RAX, RCX, RDI, RDX, RSI};
 use probity_model::{DefectKind, GuestAddress};
 use rustc_hash::FxHashSet;
 
+pub(crate) use allocation::IMPOSSIBLE_SIZE;
 pub use finding::Finding;
 use finding::{Action, counted, position};
 use heap::{Heap, PAGE, addresses};
 pub use job::CheckJob;
 use leaks::DeadFrames;
 use library::{Hook, Library};
-pub(crate) use stacks::word;
 pub use stacks::{MOST_FRAMES, USUAL_FRAMES};
 use stacks::{StackId, Stacks};
 pub use startup::Startup;

@@ -23,11 +23,6 @@ pub struct Stacks {
     stacks: Vec<Arc<[GuestAddress]>>,
 }
 
-pub fn word(guest: &dyn Guest, address: u64) -> Option<u64> {
-    let mut bytes = [0; 8];
-    guest.read(GuestAddress(address), &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
-}
-
 impl Stacks {
     pub fn new(frames: usize) -> Self {
         let buffer = vec![GuestAddress(0); frames.clamp(2, MOST_FRAMES)].into();
@@ -36,7 +31,7 @@ impl Stacks {
 
     /// The current thread's innermost frames.
     pub fn take(&mut self, guest: &dyn Guest) -> StackId {
-        let depth = self.walker.walk(guest.cpu(), guest.modules(), |address| word(guest, address), &mut self.buffer);
+        let depth = self.walker.walk(guest.cpu(), guest.modules(), |address| guest.word(address), &mut self.buffer);
         if let Some(&id) = self.ids.get(&self.buffer[..depth]) {
             return id;
         }

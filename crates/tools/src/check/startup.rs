@@ -16,7 +16,7 @@ use super::HeapCheck;
 use super::allocation::Allocator;
 use super::heap::{self, Family, Heap};
 use super::library::{Hook, Library};
-use super::stacks::{StackId, Stacks, USUAL_FRAMES, word};
+use super::stacks::{StackId, Stacks, USUAL_FRAMES};
 
 /// The seal refuses a larger mapping.
 const LARGEST_BLOCK: u64 = 16 << 30;
@@ -85,7 +85,7 @@ impl Startup {
         let Some(Call { allocator, first_argument, size, stack, .. }) = self.calls.remove(&thread) else { return };
         guest.cpu_mut().gpr[RSP] += 8;
         let start = match allocator {
-            Allocator::PosixMemalign => word(guest, first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
+            Allocator::PosixMemalign => guest.word(first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
             _ => result,
         };
         if allocator == Allocator::Realloc && (start != 0 || size == 0) {

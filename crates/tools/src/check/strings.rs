@@ -6,7 +6,6 @@
 use probity_engine::tool::Guest;
 use probity_model::gpr::{RDI, RDX, RSI};
 
-use super::stacks::word;
 use super::{Action, HeapCheck};
 
 #[derive(Clone, Copy)]
@@ -106,7 +105,7 @@ impl<'a> Characters<'a> {
     #[inline]
     fn byte(&mut self) -> Option<u32> {
         if self.left == 0 {
-            (self.rest, self.left) = (word(self.guest, self.next & !7)? >> (self.next % 8 * 8), 8 - self.next % 8);
+            (self.rest, self.left) = (self.guest.word(self.next & !7)? >> (self.next % 8 * 8), 8 - self.next % 8);
             self.next = self.next.wrapping_add(self.left);
         }
         let byte = self.rest as u8;

@@ -7,7 +7,6 @@ use libc::*;
 use probity_engine::tool::Guest;
 use probity_model::gpr::{R8, R9, R10, RAX, RDI, RDX, RSI};
 
-use super::stacks::word;
 use super::strings::text_size;
 use super::{Action, HeapCheck};
 
@@ -99,7 +98,7 @@ impl HeapCheck {
         let mut touch = |start, size, writes| self.check_range(start, size, writes, Action::Call(name.into()), guest);
         for &(index, extent, writes) in parameters {
             let start = arguments[index];
-            let field = |offset: usize| word(guest, start.wrapping_add(offset as u64)).unwrap_or(0);
+            let field = |offset: usize| guest.word(start.wrapping_add(offset as u64)).unwrap_or(0);
             let (size, vectors) = match extent {
                 Path => (text_size(guest, start), None),
                 Fixed(size) => (size as u64, None),
@@ -114,7 +113,7 @@ impl HeapCheck {
             if let Some((first, count)) = vectors.filter(|&(_, count)| count <= UIO_MAXIOV as u64) {
                 touch(first, 16 * count, READS);
                 for vector in (0..count).map(|index| first.wrapping_add(16 * index)) {
-                    let [base, length] = [0, 8].map(|offset| word(guest, vector.wrapping_add(offset)).unwrap_or(0));
+                    let [base, length] = [0, 8].map(|offset| guest.word(vector.wrapping_add(offset)).unwrap_or(0));
                     touch(base, length, writes);
                 }
             }

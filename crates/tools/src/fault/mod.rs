@@ -13,23 +13,24 @@ use probity_model::gpr::{RAX, RDI, RDX, RSI};
 use probity_model::{Cpu, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 
+use crate::check::IMPOSSIBLE_SIZE;
 pub use job::{FaultJob, exec_with_fault};
 pub use survey::{CallSite, FaultSurvey};
 
 /// Each with the register that holds its size. An index here is a tag.
-const ALLOCATORS: [(&str, usize); 6] = [
+const ALLOCATORS: [(&str, usize); 8] = [
     ("malloc", RDI),
     ("calloc", RSI),
     ("realloc", RSI),
     ("memalign", RSI),
     ("aligned_alloc", RSI),
     ("posix_memalign", RDX),
+    ("valloc", RDI),
+    ("pvalloc", RDI),
 ];
 const ENTRY: u64 = u64::MAX;
 const SYSTEM_CALL: u64 = u64::MAX - 1;
 const SYSTEM_CALL_BYTES: u64 = 2;
-/// Asked for this much, the real allocator fails in its own way, and sets `errno`.
-const IMPOSSIBLE_SIZE: u64 = 1 << 63;
 
 /// The tool. Without a fault it only counts.
 #[derive(Default)]

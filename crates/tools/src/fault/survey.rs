@@ -65,7 +65,7 @@ impl FaultSurvey {
 
     fn site(&mut self, call: Call, guest: &dyn Guest) -> CallSite {
         let (mut stack, modules) = ([GuestAddress(0); MOST_FRAMES], guest.modules());
-        let depth = self.walker.walk(guest.cpu(), modules, |address| crate::check::word(guest, address), &mut stack);
+        let depth = self.walker.walk(guest.cpu(), modules, |address| guest.word(address), &mut stack);
         let mut own = stack[..depth].iter().filter(|&&at| modules.iter().any(|module| module.is_under_test(at)));
         CallSite { call, frames: std::array::from_fn(|_| own.next().copied()) }
     }

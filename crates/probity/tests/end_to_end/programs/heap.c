@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -78,6 +79,9 @@ static void clean(void) {
     EXPECT(!posix_memalign(&block, 4096, 10) && (uintptr_t)block % 4096 == 0 && malloc_usable_size(block) == 10);
     EXPECT(!realloc(block, SIZE_MAX / 2) && errno == ENOMEM && !calloc(SIZE_MAX / 2, 4));
     kept = (char *)block + 5;
+    void **table = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *table = malloc(77);
+    EXPECT(!mprotect(table, 4096, PROT_READ));
 }
 
 #define CASE(name) if (!strcmp(argv[1], #name)) name();
