@@ -15,6 +15,8 @@ pub type Scope = Box<dyn FnMut(&Path) -> Vec<Range<ModuleAddress>> + Send>;
 const RUNTIME_LIBRARIES: &str = "ld ld-linux-x86-64 ld-musl-x86_64 libc libc.musl-x86_64 libm libmvec libpthread libdl \
     librt libutil libanl libresolv libnsl libBrokenLocale libthread_db libc_malloc_debug libstdc++ libgcc_s libatomic \
     libgomp libquadmath libssp libasan libubsan libtsan liblsan libc++ libc++abi libunwind libomp";
+/// Those that are loaded or preloaded with no version in their names. Any other such file is the user's.
+const UNVERSIONED_RUNTIMES: &str = "ld libc libomp libc_malloc_debug libasan libubsan libtsan liblsan";
 const RUNTIME_PREFIXES: [&str; 3] = ["libnss_", "libclang_rt.", "libstd-"];
 
 const LINKER_SECTIONS: [&str; 7] = [".init", ".fini", ".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"];
@@ -31,7 +33,7 @@ pub fn scope(modules: Vec<String>) -> Scope {
     Box::new(move |path| {
         let is_executable = std::mem::take(&mut is_first);
         is_hosted |= is_executable && is_harness_driver(path);
-        // The user's library may have the name of a runtime, such as `libutil.so`.
+        // The user's library may have the name of a runtime, such as `libutil.so.1`.
         let is_harness = || is_hosted && Binary::open(path).is_ok_and(|binary| binary.linkage().has_harness);
         let chosen = match modules.as_slice() {
             [] => !is_harness_driver(path) && (is_executable || !is_runtime_library(path) || is_harness()),
@@ -63,9 +65,10 @@ pub fn module_is_named(path: &Path, name: &str) -> bool {
 
 /// Whether the file is a library of the C, C++ or Rust runtime.
 pub fn is_runtime_library(path: &Path) -> bool {
-    let stem = path.file_name().and_then(|file| library_stem(file.to_str()?));
-    stem.is_some_and(|stem| {
-        RUNTIME_LIBRARIES.split(' ').any(|name| name == stem)
+    let file = path.file_name().and_then(|file| file.to_str()).unwrap_or_default();
+    library_stem(file).is_some_and(|stem| {
+        let names = if file.strip_suffix(".so") == Some(stem) { UNVERSIONED_RUNTIMES } else { RUNTIME_LIBRARIES };
+        names.split(' ').any(|name| name == stem)
             || RUNTIME_PREFIXES.iter().any(|prefix| stem.starts_with(prefix))
             || path.parent().is_some_and(|folder| folder.ends_with("gconv"))
     })

@@ -9,8 +9,8 @@ use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe};
 use rustc_hash::FxHashMap;
 
 use crate::coverage::{Outline, line_addresses, measure};
-use crate::dwarf::{SourceFrame, SourceIndex};
 use crate::linked_runtime::is_standard_library;
+use crate::source_lines::{SourceFrame, SourceLines};
 use crate::unwind::Unwinder;
 use crate::{Backtrace, Binary, Error, source_path, under_test};
 
@@ -22,7 +22,7 @@ pub struct Symbolizer {
 
 struct File {
     binary: Binary,
-    sources: OnceCell<Option<SourceIndex>>,
+    sources: OnceCell<Option<SourceLines>>,
     outline: OnceCell<Outline>,
 }
 
@@ -102,7 +102,9 @@ impl Symbolizer {
         let mut hits: FxHashMap<&PathBuf, Observed> = FxHashMap::default();
         for probe in hit {
             let (Probe::Block { start: address, .. } | Probe::Branch { site: address, .. }) = probe else { continue };
-            let Some(module) = modules.iter().find(|module| module.is_under_test(address)) else { continue };
+            let Some(module) = module_at(modules, address).filter(|module| module.is_under_test(address)) else {
+                continue;
+            };
             let (hits, address) = (hits.entry(&module.path).or_default(), module.to_module(address));
             match probe {
                 Probe::Block { end, .. } => hits.code.push(address..module.to_module(end)),
@@ -146,7 +148,7 @@ impl Symbolizer {
         // A runtime's DWARF is slow to unpack, and its lines are never the place of a defect.
         let with_sources = file.filter(|_| !module.under_test.is_empty());
         let sources =
-            with_sources.and_then(|file| file.sources.get_or_init(|| SourceIndex::new(&file.binary)).as_ref());
+            with_sources.and_then(|file| file.sources.get_or_init(|| SourceLines::new(&file.binary)).as_ref());
         let mut frames = sources.map(|sources| sources.frames(offset)).unwrap_or_default();
         let mut outermost = frames.pop().unwrap_or_default();
         outermost.function = outermost.function.or_else(|| Some(file?.binary.function_name(offset)));
@@ -167,8 +169,9 @@ impl Symbolizer {
     }
 }
 
+/// The last to be loaded there, since a library may take the place of one that was closed.
 fn module_at(modules: &[LoadedModule], address: GuestAddress) -> Option<&LoadedModule> {
-    modules.iter().find(|module| module.range.contains(&address))
+    modules.iter().rfind(|module| module.range.contains(&address))
 }
 
 fn file_name(module: &LoadedModule) -> String {

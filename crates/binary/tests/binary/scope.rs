@@ -82,3 +82,21 @@ fn a_stripped_go_program_still_names_its_functions() {
         }
     }
 }
+
+#[test]
+fn a_library_with_a_runtimes_name_but_no_version_is_the_users() {
+    let build = Build::new("gcc -shared -fPIC", "lines.c", "");
+    let mut scope = scope(Vec::new());
+    scope(&build.path("p"));
+    for (name, is_own) in [
+        ("libutil.so", true),
+        ("libutil.so.1", false),
+        ("libutil-2.31.so", false),
+        ("libc.so", false),
+        ("libomp.so", false),
+        ("libasan.so", false),
+    ] {
+        build.shell(&format!("cp p {name}"));
+        assert_eq!(scope(&build.path(name)).is_empty(), !is_own, "{name}");
+    }
+}

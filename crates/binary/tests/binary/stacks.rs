@@ -1,6 +1,6 @@
 use probity_binary::Symbolizer;
 use probity_coverage::{Defect, Frame};
-use probity_model::DefectKind;
+use probity_model::{DefectKind, GuestAddress, LoadedModule, Probe};
 
 use crate::support::{Build, address_of, installed};
 use crate::tracer::Tracee;
@@ -75,4 +75,23 @@ fn standard_libraries_are_not_blamed() {
         assert_eq!(place.function.as_deref(), Some("panic::pick"), "{stack:#?}");
         assert_eq!(place.line, compiler.contains("-g").then_some(3));
     }
+}
+
+#[test]
+fn an_address_belongs_to_the_library_that_was_loaded_there_last() {
+    let build = Build::new("gcc -shared -fPIC", "lines.c", "&& gcc -shared -fPIC -Dmain=later lines.c -o q");
+    let range = GuestAddress(0)..GuestAddress(1 << 20);
+    let modules = ["p", "q"].map(|name| LoadedModule {
+        path: build.path(name),
+        bias: 0,
+        range: range.clone(),
+        under_test: vec![range.clone()],
+    });
+    let start = GuestAddress(address_of(&build.open("q"), "later").0);
+    let mut symbolizer = Symbolizer::new();
+    assert_eq!(symbolizer.function_name(start, &modules).as_deref(), Some("later"));
+    let coverage = symbolizer.coverage(&modules, [Probe::Block { start, end: GuestAddress(start.0 + 1) }]).unwrap();
+    let ran =
+        |name: &str| coverage.modules[name].functions.values().any(|function| function.blocks.values().any(|&ran| ran));
+    assert_eq!(["p", "q"].map(ran), [false, true]);
 }
