@@ -60,9 +60,17 @@ pub struct Call<'a> {
     pub from: NodeId,
     pub caller: &'a [u8],
     /// `None` if it is not known.
-    pub callee: Option<&'a [u8]>,
+    pub callee: Option<Callee<'a>>,
     /// Whether it can only come after its node's [`Choice`].
     pub follows_choice: bool,
+}
+
+/// A function that is called by name.
+#[derive(Clone, Copy)]
+pub struct Callee<'a> {
+    pub name: &'a [u8],
+    /// Whether it is the compiler's or a system header's. The user's own may have a name of the C library's.
+    pub is_system: bool,
 }
 
 /// A node, and the outcomes of a `?:` that it always evaluates.
@@ -139,7 +147,7 @@ struct Graph<'a> {
     choices: FxHashMap<NodeId, [NodeId; 2]>,
 }
 
-impl Flow<'_> {
+impl<'a> Flow<'a> {
     /// Which nodes some path leads to.
     pub fn live(&self) -> Vec<bool> {
         let mut after = vec![Vec::new(); self.nodes.len()];
@@ -169,8 +177,11 @@ impl Flow<'_> {
         let mut returns: FxHashMap<_, _> = self.exits.iter().map(|&(name, exit)| (name, live[exit as usize])).collect();
         let (mut pending, mut calls_of) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
         for call in self.calls.iter().filter(|call| live[call.from as usize]) {
-            match call.callee.filter(|&callee| *returns.entry(callee).or_insert_with(|| library::returns(callee))) {
-                Some(callee) => calls_of.entry(callee).or_default().push(call),
+            let comes_back = |&Callee { name, is_system }: &Callee<'a>| {
+                *returns.entry(name).or_insert_with(|| is_system && library::returns(name))
+            };
+            match call.callee.filter(comes_back) {
+                Some(callee) => calls_of.entry(callee.name).or_default().push(call),
                 None => pending.push(call),
             }
         }

@@ -1,8 +1,13 @@
 //! How source coverage enters the totals. Where a file has source probes, they speak for it: its object code holds the
 //! probes' own jumps.
 
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::{Condition, Part, SourceFile};
-use crate::{Coverage, Function, SourceLine, Totals};
+use crate::{Coverage, Totals};
 
 impl SourceFile {
     /// Adds all but its lines, which [`Coverage::lines`] has.
@@ -29,11 +34,24 @@ impl Coverage {
         if files.is_empty() {
             return;
         }
-        let is_probed = |source: &Option<SourceLine>| source.as_ref().is_some_and(|at| files.contains_key(&at.file));
+        // The notes resolve links in a path, and DWARF does not.
+        let is_link_to_probed =
+            |file: &str| Path::new(file).canonicalize().is_ok_and(|real| files.contains_key(&*real.to_string_lossy()));
+        let mut verdicts = FxHashMap::default();
+        let mut is_probed = |file: &Arc<str>| {
+            files.contains_key(file) || *verdicts.entry(file.clone()).or_insert_with(|| is_link_to_probed(file))
+        };
+        let parts = files.values().flat_map(|file| file.parts.keys());
+        let functions = parts.filter(|(_, part)| matches!(part, Part::Function | Part::Unmeasured(_)));
+        let names: FxHashSet<_> = functions.map(|(site, _)| site.function.as_str()).collect();
         self.modules.retain(|_, module| {
             let had_functions = !module.functions.is_empty();
-            module.lines.retain(|file, _| !files.contains_key(file));
-            module.functions.retain(|_, Function { source, .. }| !is_probed(source));
+            module.lines.retain(|file, _| !is_probed(file));
+            module.functions.retain(|_, function| match &function.source {
+                Some(start) => !is_probed(&start.file),
+                // Without DWARF there is only the name, which is `f.part.0` or the like for a compiler's copy of `f`.
+                None => !names.contains(function.name.split('.').next().unwrap_or_default()),
+            });
             !(had_functions && module.functions.is_empty())
         });
     }

@@ -102,10 +102,14 @@ fn first_failure(mut results: impl Iterator<Item = Result<ExitStatus, Error>>) -
 
 fn compile_and_link(job: &mut Job) -> Result<ExitStatus, Error> {
     let (mut words, mut statuses) = (Vec::new(), Vec::new());
+    // A `.dwo` file would go with the temporary object, so its contents stay in the program.
+    let splits_dwarf = job.arguments.options().any(|word| word.starts_with(b"-gsplit-dwarf"));
     for argument in &job.arguments.all {
         if argument.role == Role::C {
             let object = job.compiler.temporary(source::renamed(argument, "o"))?.into_os_string();
-            statuses.push(job.build(argument, &["-c".into(), "-o".into(), object.clone()]));
+            let mut output = vec!["-c".into(), "-o".into(), object.clone()];
+            output.extend(splits_dwarf.then(|| "-gno-split-dwarf".into()));
+            statuses.push(job.build(argument, &output));
             words.extend(["-x".into(), "none".into(), object]);
         } else {
             words.extend_from_slice(&argument.words);

@@ -20,8 +20,10 @@ use crate::{Error, Options};
 const HEADER_NAME: &str = "probity-target.h";
 /// All that bears on how a source is read and judged.
 const READING: [Role; 3] = [Role::Other, Role::Inclusion, Role::Strictness];
-/// What probes would provoke. The check of the untouched source covers them all.
-const FOR_GCC: [&str; 8] = [
+/// Preprocessing has already converted the text. The warnings are what probes would provoke, and the check of the
+/// untouched source covers them all.
+const FOR_GCC: [&str; 9] = [
+    "-finput-charset=UTF-8",
     "-Wno-pedantic",
     "-Wno-declaration-after-statement",
     "-Wno-implicit-fallthrough",

@@ -108,6 +108,7 @@ impl<'a> Parser<'a, '_> {
                     b"pure" | b"const" => traits.always_returns = true,
                     b"weak" => traits.weak = true,
                     b"naked" => traits.naked = true,
+                    b"cleanup" => self.function.has_cleanup = true,
                     _ => {}
                 }
             }
@@ -324,13 +325,15 @@ impl<'a> Parser<'a, '_> {
         loop {
             let mut declarator = self.declarator()?;
             declarator.traits.add(specifiers.traits);
-            if let Some(name) = declarator.name.map(|name| self.token_at(name).text) {
-                let traits = &mut declarator.traits;
+            if let Some(token) = declarator.name {
+                let (name, traits) = (self.token_at(token).text, &mut declarator.traits);
+                traits.system = self.is_system(token);
                 if let Some(Name::Object(earlier)) = self.names.get(name)
                     && earlier.function
                     && traits.function
                 {
                     traits.add(earlier);
+                    traits.system = earlier.system;
                 }
                 self.names
                     .declare(name, if specifiers.is_typedef { Name::Type(*traits) } else { Name::Object(*traits) });

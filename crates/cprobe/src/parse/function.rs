@@ -33,6 +33,8 @@ pub struct Context<'a> {
     /// Declarations to add at its top.
     pub variables: String,
     pub has_variable_arrays: bool,
+    /// Whether a `cleanup` attribute has been met. Its calls, which may not return, are not in the graph.
+    pub has_cleanup: bool,
     pub arm: u32,
     /// The token after the last `fallthrough;`.
     pub after_fallthrough: usize,
@@ -68,7 +70,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn is_system(&self, token: usize) -> bool {
+    pub(super) fn is_system(&self, token: usize) -> bool {
         self.lexed.files[self.token_at(token).at.file as usize].system
     }
 
@@ -133,7 +135,7 @@ impl<'a> Parser<'a, '_> {
         let inner = std::mem::replace(&mut self.function, outer);
         self.next = end;
         match result {
-            Ok(()) if declarator.traits.weak || self.function.is_open => {}
+            Ok(()) if declarator.traits.weak || inner.has_cleanup || self.function.is_open => {}
             Ok(()) => self.out.flow.exits.push((inner.name, inner.exit)),
             Err(reason) => {
                 self.roll_back(&mark);

@@ -20,7 +20,7 @@ use probity_coverage::source::{At, Part, What};
 use crate::Options;
 use crate::edits::{Edits, Slot};
 use crate::falls::Fall;
-use crate::flow::{Call, Entry, Flow, Node, NodeId, Site};
+use crate::flow::{Call, Callee, Entry, Flow, Node, NodeId, Site};
 use crate::lex::{Kind, Lexed, Token};
 use crate::runtime::Target;
 use expression::Counters;
@@ -69,12 +69,21 @@ pub struct Output<'a> {
     pub falls: Vec<Fall>,
 }
 
-/// A state to which the output can be rolled back.
+/// A state to which the output can be rolled back: how long each list was, and where control was.
 struct Mark {
-    counts: [usize; 9],
+    edits: usize,
+    nodes: usize,
+    edges: usize,
+    loop_entries: usize,
+    calls: usize,
+    exits: usize,
+    functions: usize,
+    findings: usize,
+    choices: usize,
+    breaks: usize,
+    continues: usize,
     probes: u32,
     current: NodeId,
-    jumps: [usize; 2],
 }
 
 struct Parser<'a, 'b> {
@@ -225,35 +234,37 @@ impl<'a, 'b> Parser<'a, 'b> {
     fn mark(&self) -> Mark {
         let Output { edits, flow, functions, findings, .. } = &self.out;
         let Flow { nodes, edges, loop_entries, calls, choices, exits } = flow;
-        let counts = [
-            edits.count(),
-            nodes.len(),
-            edges.len(),
-            loop_entries.len(),
-            calls.len(),
-            exits.len(),
-            functions.len(),
-            findings.len(),
-            choices.len(),
-        ];
-        let jumps = [self.function.breaks.len(), self.function.continues.len()];
-        Mark { counts, probes: self.out.probes, current: self.function.current, jumps }
+        Mark {
+            edits: edits.count(),
+            nodes: nodes.len(),
+            edges: edges.len(),
+            loop_entries: loop_entries.len(),
+            calls: calls.len(),
+            exits: exits.len(),
+            functions: functions.len(),
+            findings: findings.len(),
+            choices: choices.len(),
+            breaks: self.function.breaks.len(),
+            continues: self.function.continues.len(),
+            probes: self.out.probes,
+            current: self.function.current,
+        }
     }
 
     fn roll_back(&mut self, mark: &Mark) {
         let Output { edits, flow, functions, tops, findings, .. } = &mut self.out;
-        edits.truncate(mark.counts[0]);
-        flow.nodes.truncate(mark.counts[1]);
-        flow.edges.truncate(mark.counts[2]);
-        flow.loop_entries.truncate(mark.counts[3]);
-        flow.calls.truncate(mark.counts[4]);
-        flow.exits.truncate(mark.counts[5]);
-        functions.truncate(mark.counts[6]);
-        tops.truncate(mark.counts[6]);
-        findings.truncate(mark.counts[7]);
-        flow.choices.truncate(mark.counts[8]);
-        self.function.breaks.truncate(mark.jumps[0]);
-        self.function.continues.truncate(mark.jumps[1]);
+        edits.truncate(mark.edits);
+        flow.nodes.truncate(mark.nodes);
+        flow.edges.truncate(mark.edges);
+        flow.loop_entries.truncate(mark.loop_entries);
+        flow.calls.truncate(mark.calls);
+        flow.exits.truncate(mark.exits);
+        functions.truncate(mark.functions);
+        tops.truncate(mark.functions);
+        findings.truncate(mark.findings);
+        flow.choices.truncate(mark.choices);
+        self.function.breaks.truncate(mark.breaks);
+        self.function.continues.truncate(mark.continues);
         (self.out.probes, self.function.current) = (mark.probes, mark.current);
     }
 
@@ -302,7 +313,7 @@ impl<'a, 'b> Parser<'a, 'b> {
         self.node_mut(self.function.current).faults = true;
     }
 
-    fn call(&mut self, callee: Option<&'a [u8]>) {
+    fn call(&mut self, callee: Option<Callee<'a>>) {
         let (from, caller) = (self.function.current, self.function.name);
         self.out.flow.calls.push(Call { from, caller, callee, follows_choice: false });
     }

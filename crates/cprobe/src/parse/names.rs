@@ -27,6 +27,8 @@ pub struct Traits {
     pub never_returns: bool,
     /// It is declared `pure` or `const`.
     pub always_returns: bool,
+    /// It was first declared in a system header.
+    pub system: bool,
     pub weak: bool,
     pub naked: bool,
 }

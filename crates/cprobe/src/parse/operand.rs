@@ -4,7 +4,7 @@ use super::expression::Expression;
 use super::names::Name;
 use super::value::Value;
 use super::{Parsed, Parser};
-use crate::flow::Entry;
+use crate::flow::{Callee, Entry};
 use crate::lex::Kind;
 
 impl Parser<'_, '_> {
@@ -155,7 +155,7 @@ impl Parser<'_, '_> {
             return false;
         };
         if !traits.always_returns {
-            self.call(Some(name));
+            self.call(Some(Callee { name, is_system: traits.system || name.starts_with(b"__") }));
         }
         traits.never_returns || matches!(name, b"__builtin_unreachable" | b"__builtin_trap" | b"__builtin_abort")
     }

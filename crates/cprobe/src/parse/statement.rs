@@ -141,6 +141,8 @@ impl Parser<'_, '_> {
             return self.expect(";");
         }
 
+        // A scope may have ended just before, so nothing earlier can speak for this statement.
+        self.node_mut(self.function.current).stops |= self.function.has_cleanup;
         let at = self.token().at;
         let site = Site::Statement(self.out.edits.lead(self.token_at(first).lead, ""));
         let node = self.join(&[self.function.current], Some(site));
@@ -150,12 +152,12 @@ impl Parser<'_, '_> {
             self.declaration()?
         } else {
             self.find_part(node, at, Part::Statement);
-            self.node_mut(node).stops = self.options.exact;
+            self.node_mut(node).stops = self.options.exact || self.function.has_cleanup;
             return self.action(at);
         };
         if acts {
             self.find_part(node, at, Part::Statement);
-            self.node_mut(node).stops |= self.options.exact;
+            self.node_mut(node).stops |= self.options.exact || self.function.has_cleanup;
         } else {
             // Only declarations may stand before some pragmas.
             self.node_mut(node).site = None;

@@ -114,3 +114,13 @@ fn a_source_gives_the_same_however_it_was_saved_and_named() {
         assert_eq!(measure(name, source.as_bytes()), clean, "{name:?}");
     }
 }
+
+#[test]
+fn a_source_in_another_character_set_is_converted_once() {
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.path("a.c"), b"int main(void) { return sizeof \"\xe9\"; }").unwrap();
+    for (option, size) in [("-finput-charset=latin1", 3), ("-O0", 2)] {
+        folder.cc(&format!("gcc {option} ./a.c -o ./a"));
+        assert_eq!(folder.run("./a").status.code(), Some(size), "{option}");
+    }
+}

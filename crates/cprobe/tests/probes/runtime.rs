@@ -113,3 +113,36 @@ fn without_an_operating_system_the_hook_hands_over_the_bytes() {
         }
     }
 }
+
+#[test]
+fn nothing_runs_after_a_cleanup_that_exits() {
+    for scope in ["{ int x GUARD = 1; n += x; }", "{ int x GUARD; }", "for (int x GUARD = 0; x < n; x++) n--;"] {
+        let source = format!(
+            "#include <stdlib.h>\n#define GUARD __attribute__((__cleanup__(leave)))
+            static void leave(int *x) {{ exit(0); }}
+            static int work(int n) {{
+                {scope}
+                n++; // no
+                return n; // no
+            }}
+            int main(int n, char **v) {{
+                n = work(n); // yes
+                return n; // no
+            }}"
+        );
+        let folder = Folder::with(&[("a.c", &source)]);
+        folder.cc("gcc -O2 ./a.c -o ./a");
+        folder.output("./a");
+        assert_lines(&folder.take_file("a.c"), &source);
+    }
+}
+
+#[test]
+fn the_users_function_may_exit_though_it_has_a_name_of_the_c_library() {
+    let source =
+        "void log(const char *);\nint main(int n, char **v) {\nn++; // yes\nlog(\"x\"); // yes\nreturn n; // no\n}";
+    let folder = Folder::with(&[("a.c", source), ("b.c", "void exit(int); void log(const char *text) { exit(0); }")]);
+    folder.cc("gcc -O2 -w ./a.c ./b.c -o ./a");
+    folder.output("./a");
+    assert_lines(&folder.take_file("a.c"), source);
+}

@@ -110,3 +110,21 @@ fn it_makes_the_files_that_the_compiler_would() {
     project.probity("cc --emit gcc prog.c").exits(0).says("[0]=1;{ return 0; }}");
     project.probity("cc no-such-compiler prog.c").exits(127).says("no-such-compiler");
 }
+
+#[test]
+fn a_probed_function_counts_once_however_it_was_built() {
+    for build in ["cd link && probity cc gcc -g prog.c -o prog", "probity cc gcc prog.c -o prog"] {
+        let project = Project::new(EMPTY, "");
+        std::os::unix::fs::symlink(".", project.path("link")).unwrap();
+        project.shell(&format!("{build} && probity cov ./prog")).exits(0);
+        project.probity("report probity-cov").says("functions 1/1").says("lines 1/1");
+    }
+}
+
+#[test]
+fn compiling_and_linking_at_once_loses_no_split_dwarf() {
+    let project = Project::new("int main(void) { int kept_name = 0; return kept_name; }", "");
+    project.probity("cc gcc -g -gsplit-dwarf prog.c -o prog").exits(0);
+    let dwarf = project.shell("readelf --debug-dump=info prog").exits(0).says("kept_name");
+    assert!(!dwarf.text.contains(".dwo"), "{}", dwarf.text);
+}
