@@ -169,5 +169,5 @@ fn a_pointer_deep_in_a_huge_block_keeps_its_target() {
 fn check_names_the_line_in_a_program_whose_path_is_not_utf8() {
     let project = Project::new("#include <stdlib.h>\nint main(void) { ((volatile char *)malloc(4))[4] = 1; }", "");
     let line = r#"odd=$(printf 'caf\351'); mv prog "$odd" && probity check --no-leaks -- "./$odd""#;
-    project.shell(line).exits(1).says("main at prog.c:2");
+    project.shell(line).exits(1).says("heap-overflow in main at").says("prog.c:2");
 }
