@@ -51,7 +51,7 @@ impl Symbolizer {
     ) -> Backtrace {
         self.open(modules);
         let locate = |address| {
-            let module = module_at(modules, GuestAddress(address))?;
+            let (_, module) = LoadedModule::at(modules, GuestAddress(address))?;
             Some((&self.file(module)?.binary, module.to_module(GuestAddress(address))))
         };
         Unwinder { locate: &locate, read: &mut read }.unwind(cpu)
@@ -60,8 +60,8 @@ impl Symbolizer {
     /// The functions and lines of a stack, with a frame for each inlined call.
     pub fn frames(&mut self, backtrace: &Backtrace, modules: &[LoadedModule]) -> Vec<Frame> {
         self.open(modules);
-        let frames = backtrace.addresses.iter().flat_map(|&address| match module_at(modules, address) {
-            Some(module) => self.frames_at(module, address),
+        let frames = backtrace.addresses.iter().flat_map(|&address| match LoadedModule::at(modules, address) {
+            Some((_, module)) => self.frames_at(module, address),
             None => {
                 let place = Place { offset: ModuleAddress(address.0), ..Place::default() };
                 vec![Frame { place, under_test: false }]
@@ -72,7 +72,7 @@ impl Symbolizer {
 
     /// The name of the function at an address, as [`Binary::function_name`] gives it.
     pub fn function_name(&mut self, address: GuestAddress, modules: &[LoadedModule]) -> Option<String> {
-        let module = module_at(modules, address)?;
+        let (_, module) = LoadedModule::at(modules, address)?;
         self.open(std::slice::from_ref(module));
         Some(self.file(module)?.binary.function_name(module.to_module(address)))
     }
@@ -102,7 +102,8 @@ impl Symbolizer {
         let mut hits: FxHashMap<&PathBuf, Observed> = FxHashMap::default();
         for probe in hit {
             let (Probe::Block { start: address, .. } | Probe::Branch { site: address, .. }) = probe else { continue };
-            let Some(module) = module_at(modules, address).filter(|module| module.is_under_test(address)) else {
+            let Some((_, module)) = LoadedModule::at(modules, address).filter(|(_, it)| it.is_under_test(address))
+            else {
                 continue;
             };
             let (hits, address) = (hits.entry(&module.path).or_default(), module.to_module(address));
@@ -167,11 +168,6 @@ impl Symbolizer {
         });
         frames.collect()
     }
-}
-
-/// The last to be loaded there, since a library may take the place of one that was closed.
-fn module_at(modules: &[LoadedModule], address: GuestAddress) -> Option<&LoadedModule> {
-    modules.iter().rfind(|module| module.range.contains(&address))
 }
 
 fn file_name(module: &LoadedModule) -> String {

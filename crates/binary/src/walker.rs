@@ -76,9 +76,9 @@ impl Walker {
     }
 
     fn locate(&self, address: u64, modules: &[LoadedModule]) -> Option<(&Binary, ModuleAddress)> {
-        let index = modules.iter().rposition(|module| module.range.contains(&GuestAddress(address)))?;
-        let binary = self.files[index].get_or_init(|| Binary::open(&modules[index].path).ok()).as_ref()?;
-        Some((binary, modules[index].to_module(GuestAddress(address))))
+        let (index, module) = LoadedModule::at(modules, GuestAddress(address))?;
+        let binary = self.files[index].get_or_init(|| Binary::open(&module.path).ok()).as_ref()?;
+        Some((binary, module.to_module(GuestAddress(address))))
     }
 
     #[cold]

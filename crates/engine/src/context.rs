@@ -179,20 +179,20 @@ impl Context {
     }
 
     /// Runs translated code until it leaves. If a signal waits, it leaves at once or, with `finish_instruction`,
-    /// single-steps to the next place where the program's state is whole.
+    /// single-steps to the next place where the program's state is whole. `SIGNALS` says whether one can.
     ///
     /// It jumps in and out rather than calling, which keeps the CPU's return predictor in step with the program.
     ///
     /// # Safety
     /// `code` must be an entry of a code cache or a place at which one was left, and faults must be caught.
     #[inline(always)]
-    pub unsafe fn enter(&mut self, code: u64, finish_instruction: bool) {
+    pub unsafe fn enter<const SIGNALS: bool>(&mut self, code: u64, finish_instruction: bool) {
         if self.gs_base != self.cpu.fs_base {
             self.gs_base = self.cpu.fs_base;
             // SAFETY: nothing of the host uses GS.
             unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_SET_GS, self.gs_base) };
         }
-        let steps = finish_instruction && self.has_signal();
+        let steps = SIGNALS && finish_instruction && self.has_signal();
         (self.exit, self.stepping) = (NOT_ENTERED, steps.into());
         self.cpu.rflags = self.cpu.rflags & USER_FLAGS | 0x202 | if steps { TRAP_FLAG } else { 0 };
         self.cpu.mxcsr &= 0xffff;
@@ -204,8 +204,10 @@ impl Context {
                 "lea rdx, [rip + 6f]", "mov [rcx + {leave}], rdx",
                 // A signal that comes after this check changes `resume` itself.
                 "mov [rcx + {resume}], rax",
+                ".if {signals}",
                 "mov eax, [rcx + {signal_waits}]", "cmp eax, [rcx + {stepping}]", "jbe 9f", "mov [rcx + {resume}], rdx",
                 "9:",
+                ".endif",
                 "stmxcsr [rcx + {host_mxcsr}]",
                 "mov eax, [rcx + {mxcsr}]", "cmp eax, [rcx + {host_mxcsr}]", "je 2f", "ldmxcsr [rcx + {mxcsr}]",
                 "2:",
@@ -247,6 +249,7 @@ impl Context {
                 "mov eax, [rcx + {mxcsr}]", "cmp eax, [rcx + {host_mxcsr}]", "je 8f", "ldmxcsr [rcx + {host_mxcsr}]",
                 "8:",
                 "pop rbp", "pop rbx",
+                signals = const SIGNALS as u8,
                 alignment_check = const ALIGNMENT_CHECK,
                 ymm = const shared!(cpu.ymm),
                 gpr = const shared!(cpu.gpr),

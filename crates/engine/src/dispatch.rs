@@ -109,7 +109,7 @@ impl Dispatcher {
                 resume.or_else(|| if stepped { cache.single_step(rip, program) } else { cache.entry(rip, program) });
             resume = if let Some(code) = code {
                 // SAFETY: the code is in this cache, and a machine catches faults for as long as it lives.
-                unsafe { context.enter(code.0, false) };
+                unsafe { context.enter::<false>(code.0, false) };
                 let event = cache.follow_exit(context, program, stepped);
                 self.handle(event, index, watcher)?
             } else {

@@ -2,7 +2,7 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probity_model::Cpu;
-use probity_model::gpr::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
+use probity_model::gpr::{R11, RAX, RCX};
 
 use crate::context::Fault;
 
@@ -54,7 +54,7 @@ pub fn set_register(cpu: &mut Cpu, register: Register, value: u64) {
 /// Does to the registers what `syscall` does, and gives the call's number and arguments.
 pub fn enter_kernel(cpu: &mut Cpu, next: u64) -> (i64, [u64; 6]) {
     (cpu.rip, cpu.gpr[RCX], cpu.gpr[R11]) = (next, next, cpu.rflags);
-    (cpu.gpr[RAX] as i64, [RDI, RSI, RDX, R10, R8, R9].map(|register| cpu.gpr[register]))
+    cpu.system_call()
 }
 
 /// A thread pointer must be a user-space address.

@@ -35,7 +35,7 @@ impl Modules {
 
     /// The module at the address, and its index.
     pub fn find(&self, address: u64) -> Option<(usize, &LoadedModule)> {
-        self.loaded.iter().enumerate().rfind(|(_, module)| module.range.contains(&GuestAddress(address)))
+        LoadedModule::at(&self.loaded, GuestAddress(address))
     }
 
     pub fn is_under_test(&self, address: u64) -> bool {

@@ -1,7 +1,5 @@
 //! Lifted blocks by address.
 
-use std::ops::Range;
-
 use probity_model::GuestAddress;
 use rustc_hash::FxHashMap;
 
@@ -26,11 +24,6 @@ impl BlockCache {
             let length = fetch(&mut code).min(WINDOW);
             Block::lift(&code[..length], address)
         })
-    }
-
-    /// Forgets the blocks that overlap code which has changed.
-    pub fn invalidate(&mut self, changed: Range<GuestAddress>) {
-        self.blocks.retain(|&start, block| changed.end <= start || start + block.footprint() <= changed.start);
     }
 
     /// Forgets every block.

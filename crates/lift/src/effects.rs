@@ -15,8 +15,6 @@ const STATUS_FLAGS: u32 =
 pub struct Effects {
     /// `INVALID` for bytes that are no instruction.
     pub mnemonic: Mnemonic,
-    /// The instruction's bytes.
-    pub length: u8,
     /// General registers read, those of addresses included.
     pub gprs_read: u16,
     /// General registers written, even in part.
@@ -56,7 +54,6 @@ impl Effects {
         let info = factory.info(instruction);
         let mut effects = Self {
             mnemonic: instruction.mnemonic(),
-            length: instruction.len() as u8,
             reads_flags: instruction.rflags_read() & STATUS_FLAGS != 0,
             writes_flags: instruction.rflags_modified() & STATUS_FLAGS != 0,
             memory: info.used_memory().to_vec(),

@@ -276,10 +276,4 @@ impl Block {
     pub fn instructions(&self) -> u64 {
         self.instructions.into()
     }
-
-    /// The bytes of code that the block depends on.
-    pub(crate) fn footprint(&self) -> u64 {
-        const LONGEST_INSTRUCTION: u64 = 15;
-        u64::from(self.length) + if matches!(self.end, End::Native(_)) { LONGEST_INSTRUCTION } else { 0 }
-    }
 }

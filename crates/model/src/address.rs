@@ -53,6 +53,12 @@ pub struct LoadedModule {
 }
 
 impl LoadedModule {
+    /// The module at an address, and its index. It is the last loaded there, as one may replace one that was closed.
+    #[inline]
+    pub fn at(modules: &[Self], address: GuestAddress) -> Option<(usize, &Self)> {
+        modules.iter().enumerate().rfind(|(_, module)| module.range.contains(&address))
+    }
+
     /// The file's own address for a running one.
     pub fn to_module(&self, address: GuestAddress) -> ModuleAddress {
         ModuleAddress(address.0.wrapping_sub(self.bias))

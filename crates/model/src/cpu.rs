@@ -19,6 +19,15 @@ pub struct Cpu {
     pub mxcsr: u32,
 }
 
+impl Cpu {
+    /// The number and the arguments of the system call that is about to be made.
+    #[inline]
+    pub fn system_call(&self) -> (i64, [u64; 6]) {
+        use gpr::*;
+        (self.gpr[RAX] as i64, [RDI, RSI, RDX, R10, R8, R9].map(|register| self.gpr[register]))
+    }
+}
+
 /// Indices into [`Cpu::gpr`].
 #[allow(missing_docs)]
 pub mod gpr {

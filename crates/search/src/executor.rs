@@ -33,9 +33,7 @@ pub trait Executor {
 
     /// False while the graph of a large program is not yet worth building. The dictionary then lacks what comes from
     /// the code, and the search does not solve unless it has nothing else.
-    fn knows_code(&self) -> bool {
-        true
-    }
+    fn knows_code(&self) -> bool;
 }
 
 /// A node of the control-flow graph: a straight run of instructions that ends at its first jump or call, or earlier.

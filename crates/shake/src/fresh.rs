@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use probity_binary::{Binary, SymbolKind};
 use probity_engine::iced_x86::{Instruction, Mnemonic, OpKind, Register};
-use probity_engine::tool::{Block, Guest};
-use probity_model::gpr::{RAX, RDI, RDX, RSI, RSP};
+use probity_engine::tool::{Block, Guest, HeapFunction};
+use probity_model::gpr::{RAX, RDI, RSP};
 use probity_model::{GuestAddress, ModuleAddress};
 use rustc_hash::FxHashMap;
 
@@ -16,52 +16,24 @@ const RED_ZONE: u64 = 128;
 const PROLOGUE_ROOM: u64 = 128;
 /// Of a larger frame or block only so much is filled.
 const LARGEST_FILL: u64 = 4 << 20;
-const PAGE: u64 = 4096;
 
 /// Zeros, ones, small numbers and text each take branches that random bytes seldom do.
 const PLAIN_FILLS: [u8; 4] = [0, 0xff, 1, b'A'];
 /// The seed that fills with zeros.
 pub const ZEROS: u64 = 1;
 
-/// What a function of the allocator does, with the registers that it takes its sizes in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Allocates(usize),
-    /// `pvalloc`, which rounds the size up.
-    AllocatesPages,
-    /// `posix_memalign`.
-    AllocatesThroughPointer,
-    /// It may count on what a nested `malloc` gives being zero.
-    AllocatesZeros,
-    Resizes,
-    /// After `malloc_usable_size` the program may have written all of the block.
-    Measures,
-}
-
-const ALLOCATOR: [(&str, Role); 9] = [
-    ("malloc", Role::Allocates(RDI)),
-    ("valloc", Role::Allocates(RDI)),
-    ("pvalloc", Role::AllocatesPages),
-    ("memalign", Role::Allocates(RSI)),
-    ("aligned_alloc", Role::Allocates(RSI)),
-    ("posix_memalign", Role::AllocatesThroughPointer),
-    ("calloc", Role::AllocatesZeros),
-    ("realloc", Role::Resizes),
-    ("malloc_usable_size", Role::Measures),
-];
-
 /// The allocator's functions in each file.
 #[derive(Default)]
-pub struct Allocators(FxHashMap<PathBuf, Vec<(ModuleAddress, Role)>>);
+pub struct Allocators(FxHashMap<PathBuf, Vec<(ModuleAddress, HeapFunction)>>);
 
 impl Allocators {
-    fn of(&mut self, path: &Path) -> &[(ModuleAddress, Role)] {
+    fn of(&mut self, path: &Path) -> &[(ModuleAddress, HeapFunction)] {
         if !self.0.contains_key(path) {
             let binary = Binary::open(path).ok();
             let functions =
                 binary.iter().flat_map(Binary::symbols).filter(|it| it.kind == SymbolKind::Function && it.global);
-            let found =
-                functions.filter_map(|it| Some((it.address, ALLOCATOR.iter().find(|known| known.0 == it.name)?.1)));
+            let found = functions
+                .filter_map(|it| Some((it.address, HeapFunction::ALL.iter().find(|known| known.0 == it.name)?.1)));
             self.0.insert(path.into(), found.collect());
         }
         &self.0[path]
@@ -79,7 +51,7 @@ enum Hook {
     Frame(u64),
     /// By this register's value.
     Alloca(usize),
-    Allocator(Role),
+    Allocator(HeapFunction),
 }
 
 /// A call of the allocator that has not returned. Its return address has been replaced by the function's own start.
@@ -152,7 +124,7 @@ impl<'a> Fresh<'a> {
         if self.heap.is_some() {
             let start = module.to_module(block.range().start);
             let function = self.allocators.of(&module.path).iter().find(|function| function.0 == start);
-            hooks.extend(function.map(|&(_, role)| (0, Hook::Allocator(role))));
+            hooks.extend(function.map(|&(_, function)| (0, Hook::Allocator(function))));
         }
         let is_own = module.is_under_test(block.range().start);
         for (index, instruction) in block.instructions().iter().enumerate().filter(|_| self.stack.is_some()) {
@@ -170,7 +142,7 @@ impl<'a> Fresh<'a> {
     pub fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
         let top = guest.cpu().gpr[RSP];
         match (self.hooks[tag as usize], &mut self.stack) {
-            (Hook::Allocator(role), _) => _ = self.pass_allocator(role, guest),
+            (Hook::Allocator(function), _) => _ = self.pass_allocator(function, guest),
             (Hook::Call, Some(stack)) => stack.fill_below(top.wrapping_sub(8), RED_ZONE + PROLOGUE_ROOM, guest),
             // The red zone may be in use already.
             (Hook::Frame(bytes), Some(stack)) => stack.fill_below(top.wrapping_sub(RED_ZONE), bytes, guest),
@@ -180,14 +152,14 @@ impl<'a> Fresh<'a> {
     }
 
     /// A function of the allocator is entered, or returned from.
-    fn pass_allocator(&mut self, role: Role, guest: &mut dyn Guest) -> Option<()> {
+    fn pass_allocator(&mut self, function: HeapFunction, guest: &mut dyn Guest) -> Option<()> {
         let (thread, gpr, start) = (guest.thread(), guest.cpu().gpr, guest.cpu().rip);
         match self.pending.get(&thread) {
             Some(call) if gpr[RSP] <= call.gpr[RSP] => None,
             Some(call) if gpr[RSP] == call.gpr[RSP] + 8 => {
                 let call = self.pending.remove(&thread)?;
                 guest.cpu_mut().rip = call.caller;
-                self.returned(role, &call.gpr, gpr[RAX], guest)
+                self.returned(function, &call.gpr, gpr[RAX], guest)
             }
             _ => {
                 let caller = guest.word(gpr[RSP])?;
@@ -197,17 +169,22 @@ impl<'a> Fresh<'a> {
         }
     }
 
-    fn returned(&mut self, role: Role, arguments: &[u64; 16], result: u64, guest: &mut dyn Guest) -> Option<()> {
-        let first = arguments[RDI];
+    fn returned(
+        &mut self,
+        function: HeapFunction,
+        arguments: &[u64; 16],
+        result: u64,
+        guest: &mut dyn Guest,
+    ) -> Option<()> {
+        let (first, (size, _)) = (arguments[RDI], function.request(arguments));
         // The block, its size, and how much of it has contents.
-        let (block, size, kept) = match role {
-            Role::Allocates(register) => (result, arguments[register], 0),
-            Role::AllocatesPages => (result, first.checked_next_multiple_of(PAGE)?, 0),
-            Role::AllocatesThroughPointer => (guest.word(first).filter(|_| result as u32 == 0)?, arguments[RDX], 0),
-            Role::AllocatesZeros => (result, first.wrapping_mul(arguments[RSI]), u64::MAX),
-            Role::Resizes if first == 0 => (result, arguments[RSI], 0),
-            Role::Resizes => (result, arguments[RSI], self.sizes.get(&first).copied().unwrap_or(u64::MAX)),
-            Role::Measures => (first, result, u64::MAX),
+        let (block, size, kept) = match function {
+            HeapFunction::PosixMemalign => (guest.word(first).filter(|_| result as u32 == 0)?, size, 0),
+            HeapFunction::Calloc => (result, size, u64::MAX),
+            HeapFunction::Realloc if first != 0 => (result, size, self.sizes.get(&first).copied().unwrap_or(u64::MAX)),
+            // From now on the program may write all of the block.
+            HeapFunction::UsableSize => (first, result, u64::MAX),
+            _ => (result, size, 0),
         };
         self.sizes.insert(block, size);
         if block != 0 && kept < size {

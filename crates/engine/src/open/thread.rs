@@ -81,7 +81,7 @@ impl Thread {
             };
             // An interpreter has already told the tool of the instruction, so a signal must wait for it.
             // SAFETY: the code is in the cache, and faults are caught for the life of the process.
-            unsafe { self.context.enter(code.0, resume.is_some() || stepped) };
+            unsafe { self.context.enter::<true>(code.0, resume.is_some() || stepped) };
             engine = lock(&process.engine);
             let (cache, mut program) = engine.translator();
             resume = match cache.follow_exit(&mut self.context, &mut program, stepped) {

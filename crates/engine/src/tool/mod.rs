@@ -7,6 +7,7 @@
 mod accesses;
 mod block;
 mod filter;
+mod heap;
 mod records;
 mod shadow;
 
@@ -22,6 +23,7 @@ pub use block::{Block, Point};
 pub(crate) use block::{Change, NewLine, Request, Requests};
 pub(crate) use filter::Latest;
 pub use filter::LineFilter;
+pub use heap::HeapFunction;
 pub(crate) use records::Records;
 pub(crate) use shadow::SHADOW;
 pub use shadow::Shadow;

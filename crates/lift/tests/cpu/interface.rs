@@ -63,7 +63,7 @@ fn a_native_step_makes_only_its_outputs_constant() {
     let block = Block::lift(&[0x90, 0xd1, 0xd0], START);
     let (mut twins, mut state) = twins();
     let Ok(Exit::Native(effects)) = block.run(&mut state, &mut twins) else { panic!("rcl was lifted") };
-    assert_eq!((effects.mnemonic, effects.length, state.rip), (Mnemonic::Rcl, 2, START.0 + 1));
+    assert_eq!((effects.mnemonic, state.rip), (Mnemonic::Rcl, START.0 + 1));
     assert!(!state.reads_only_constants(effects));
     let mut cpu = world().cpu;
     state.write_to(&mut cpu);
@@ -90,14 +90,13 @@ fn another_rounding_mode_is_left_to_the_cpu() {
 }
 
 #[test]
-fn the_cache_lifts_again_only_what_changed() {
+fn the_cache_lifts_each_block_once() {
     let (mut cache, mut fetches) = (BlockCache::default(), 0);
-    for changed in [START + 1..START + 9, START..START + 1, START..START] {
-        cache.get(START, |code| {
+    for address in [START, START + 1, START] {
+        cache.get(address, |code| {
             (code[0], fetches) = (0xc3, fetches + 1);
             1
         });
-        cache.invalidate(changed);
     }
     assert_eq!(fetches, 2);
 }

@@ -76,7 +76,7 @@ impl Attachment {
     /// Takes the probes out, if the process is still there.
     pub fn detach(self) -> Result<(), Error> {
         // Its number may belong to another process by now.
-        let has_ended = || sys::poll([self.handle.as_fd()], 0);
+        let has_ended = || sys::poll([self.handle.as_fd()], Some(Duration::ZERO));
         match (!has_ended()).then(|| remove_probes(self.pid)) {
             Some(Err(error)) if !has_ended() && !matches!(error, Error::NoProcess(_)) => Err(error),
             _ => Ok(()),

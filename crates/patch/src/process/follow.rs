@@ -20,7 +20,7 @@ use super::memory::{Mapping, Memory};
 use super::modules::{Module, code_files, note_skipped, work_areas};
 use super::remote::{self, Remote, WAY_HOME};
 use super::restart;
-use super::sys::{Event, Events, Thread, Waiting};
+use super::sys::{Event, Events, Signal, Thread, Waiting};
 use crate::plan::Moment;
 use crate::runtime::{HOOK_MAGIC, RUNTIME};
 use crate::{Error, Unsupported};
@@ -47,7 +47,7 @@ pub fn run(
     };
     if child.thread.seize(FOLLOW).is_err() {
         let error = super::forbidden(child.thread.0);
-        child.thread.kill(libc::SIGKILL);
+        child.thread.kill(Signal::KILL);
         follower.events.next_of(child.thread)?;
         return Err(error);
     }
@@ -102,7 +102,7 @@ impl Follower<'_> {
                 thread.listen()?;
                 // The shell waits for probity, and has to see the job stop.
                 if thread == self.root && signal != libc::SIGSTOP {
-                    Thread(std::process::id() as i32).kill(libc::SIGSTOP);
+                    Thread(std::process::id() as i32).kill(Signal::STOP);
                 }
                 return Ok(());
             }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::memory::{Mapping, Memory};
 use super::restart;
-use super::sys::{Event, Events, Registers, Thread};
+use super::sys::{Event, Events, Registers, Signal, Thread};
 use crate::Error;
 use crate::plan::{PAGE, Prepared};
 use crate::runtime::RUNTIME;
@@ -63,7 +63,7 @@ impl<'a> Remote<'a> {
             memory.write(room, &covered)?;
         }
         if remote.owes_stop {
-            thread.kill(libc::SIGSTOP);
+            thread.kill(Signal::STOP);
         }
         result
     }

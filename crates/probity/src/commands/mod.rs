@@ -29,6 +29,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use probity_report::printable;
+use probity_tools::counted;
 
 /// The suite that a command means if it is told of none.
 pub const DEFAULT_SUITE: &str = "probity-suite";
@@ -121,8 +122,4 @@ pub fn tell(line: impl Display) {
 pub fn tell_error(error: &anyhow::Error) {
     let lines = Vec::from_iter(format!("probity: {error:#}").lines().map(|line| printable(&line.replace('\t', " "))));
     tell(lines.join("\n"));
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

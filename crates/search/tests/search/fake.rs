@@ -107,6 +107,10 @@ impl Executor for Fake {
         self.trace(case, fuel).run
     }
 
+    fn knows_code(&self) -> bool {
+        true
+    }
+
     fn counters(&self) -> &[u16] {
         &self.counters
     }

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Events, ProcessMisses, Shapes};
-use crate::counting::{Costs, grouped, write_cachegrind};
+use crate::counting::{Costs, write_cachegrind};
+use crate::grouped;
 use crate::names::Lines;
 
 const EVENT_NAMES: &str = "Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw";

@@ -1,7 +1,7 @@
 //! The `malloc` family and C++'s operators, carried out on the check's own heap.
 
-use probity_engine::tool::Guest;
-use probity_model::gpr::{RAX, RDI, RDX, RSI};
+use probity_engine::tool::{Guest, HeapFunction};
+use probity_model::gpr::{RAX, RDI, RSI};
 use probity_model::{Cpu, DefectKind, GuestAddress};
 
 use super::heap::{BlockId, Family, MARGIN, PAGE};
@@ -10,31 +10,18 @@ use super::{Action, HeapCheck};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Allocator {
-    Malloc,
-    Calloc,
-    Realloc,
-    Memalign,
-    PosixMemalign,
-    Valloc,
-    Pvalloc,
-    UsableSize,
+    C(HeapFunction),
     New { family: Family, aligned: bool },
     Free(Family),
 }
 
 use Allocator::*;
+use HeapFunction::*;
 
-pub const ALLOCATORS: &[(Allocator, &str)] = &[
-    (Malloc, "malloc"),
-    (Calloc, "calloc"),
-    (Realloc, "realloc"),
-    (Memalign, "memalign aligned_alloc"),
-    (PosixMemalign, "posix_memalign"),
-    (Valloc, "valloc"),
-    (Pvalloc, "pvalloc"),
-    (UsableSize, "malloc_usable_size"),
-    (Free(Family::Malloc), "free"),
-];
+/// Those of the C library.
+pub fn allocators() -> impl Iterator<Item = (Allocator, &'static str)> {
+    HeapFunction::ALL.into_iter().map(|(name, function)| (C(function), name)).chain([(Free(Family::Malloc), "free")])
+}
 
 pub const OPERATORS: &[(Allocator, &str)] = &[
     (New { family: Family::New, aligned: false }, "_Znwm _ZnwmRKSt9nothrow_t"),
@@ -65,23 +52,15 @@ impl Allocator {
 
     /// The register that holds the size, or its last factor.
     fn size_register(self) -> usize {
-        match self {
-            Calloc | Realloc | Memalign => RSI,
-            PosixMemalign => RDX,
-            _ => RDI,
-        }
+        if let C(function) = self { function.size_register() } else { RDI }
     }
 
     /// The size and the alignment that a call asks for.
     pub fn request(self, cpu: &Cpu) -> (u64, u64) {
-        let (size, first, second) = (cpu.gpr[self.size_register()], cpu.gpr[RDI], cpu.gpr[RSI]);
         let (size, alignment) = match self {
-            Calloc => (size.saturating_mul(first), MARGIN),
-            Memalign => (size, first),
-            PosixMemalign | New { aligned: true, .. } => (size, second),
-            Valloc => (size, PAGE),
-            Pvalloc => (size.min(IMPOSSIBLE_SIZE).next_multiple_of(PAGE), PAGE),
-            _ => (size, MARGIN),
+            C(function) => function.request(&cpu.gpr),
+            New { aligned: true, .. } => (cpu.gpr[RDI], cpu.gpr[RSI]),
+            _ => (cpu.gpr[RDI], 0),
         };
         (size, alignment.clamp(MARGIN, IMPOSSIBLE_SIZE).next_power_of_two())
     }
@@ -111,7 +90,7 @@ impl HeapCheck {
             // The real function is left to fail, as it knows how: by `errno`, a handler or an exception.
             None => cpu.gpr[allocator.size_register()] = IMPOSSIBLE_SIZE,
         }
-        if result.is_none() && allocator == Realloc {
+        if result.is_none() && allocator == C(Realloc) {
             cpu.gpr[RDI] = 0;
         }
     }
@@ -120,8 +99,8 @@ impl HeapCheck {
         let (first, second, request) = (guest.cpu().gpr[RDI], guest.cpu().gpr[RSI], allocator.request(guest.cpu()));
         match allocator {
             Free(_) if first == 0 => return Some(0),
-            UsableSize => return Some(self.live_block(first).map_or(0, |id| self.heap.block(id).size)),
-            PosixMemalign if second < 8 || !second.is_power_of_two() => return Some(EINVAL),
+            C(UsableSize) => return Some(self.live_block(first).map_or(0, |id| self.heap.block(id).size)),
+            C(PosixMemalign) if second < 8 || !second.is_power_of_two() => return Some(EINVAL),
             _ => self.has_allocated = true,
         }
         let stack = self.stacks.take(guest);
@@ -132,16 +111,16 @@ impl HeapCheck {
                 }
                 return Some(0);
             }
-            Realloc if first != 0 => return self.reallocate(first, second, stack, guest),
+            C(Realloc) if first != 0 => return self.reallocate(first, second, stack, guest),
             New { family, .. } => family,
             _ => Family::Malloc,
         };
         let (start, is_zero) = self.heap.allocate(guest, request, family, stack)?;
-        if allocator == Calloc && !is_zero {
+        if allocator == C(Calloc) && !is_zero {
             for offset in (0..request.0).step_by(ZEROS.len()) {
                 guest.write(GuestAddress(start + offset), &ZEROS[..(request.0 - offset).min(PAGE) as usize]).ok()?;
             }
-        } else if allocator == PosixMemalign {
+        } else if allocator == C(PosixMemalign) {
             return guest.write(GuestAddress(first), &start.to_le_bytes()).ok().map(|()| 0);
         }
         Some(start)

@@ -6,6 +6,7 @@ use probity_model::{DefectKind, GuestAddress, LoadedModule};
 use serde::{Deserialize, Serialize};
 
 use super::heap::Block;
+use crate::counted;
 
 /// A heap defect or a crash in one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,10 +57,6 @@ impl Loss {
             further => format!("{lost}, which alone lead to {further} more"),
         }
     }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Where an address lies, in words.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use probity_engine::tool::Guest;
 use probity_model::gpr::{RAX, RBP, RBX, RDI, RSI, RSP};
-use probity_model::{Cpu, DefectKind, GuestAddress};
+use probity_model::{Cpu, DefectKind, GuestAddress, LoadedModule};
 
 use super::finding::Loss;
 use super::heap::{BlockId, PAGE};
@@ -94,7 +94,7 @@ impl HeapCheck {
     fn roots(&mut self, guest: &dyn Guest) -> (Vec<u64>, Vec<Range<u64>>) {
         // A handler that ends the process from within `exit` has frames of its own.
         let stack = self.stacks.take(guest);
-        let home = |address: &GuestAddress| guest.modules().iter().rposition(|module| module.range.contains(address));
+        let home = |address: &GuestAddress| LoadedModule::at(guest.modules(), *address).map(|(index, _)| index);
         let frames = self.stacks.get(stack);
         let is_plain_exit = frames.iter().take(3).all(|frame| home(frame) == home(&frames[0]));
         let exit = self.dead.exit.as_ref().filter(|(thread, _)| is_plain_exit && *thread == guest.thread());

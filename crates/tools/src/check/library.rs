@@ -10,7 +10,7 @@ use probity_engine::iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use probity_model::{GuestAddress, LoadedModule, ModuleAddress};
 use rustc_hash::FxHashMap;
 
-use super::allocation::{ALLOCATORS, Allocator, OPERATORS};
+use super::allocation::{Allocator, OPERATORS, allocators};
 use super::strings::{STRING_FUNCTIONS, StringFunction};
 
 /// These touch only the bytes that they are asked to, so they are checked like any other code.
@@ -69,20 +69,25 @@ impl Module {
         let is_static = binary.dynamic(DT_NEEDED).is_none();
         module.has_libc = is_libc || is_static && functions(&binary, "__libc_malloc __libc_malloc_impl").count() > 0;
         if module.has_libc {
-            module.add_allocators(&binary, loaded, ALLOCATORS);
+            module.add_allocators(&binary, loaded, allocators());
             module.add_strings(&binary, loaded);
             module.hooks.extend(functions(&binary, "exit").map(|exit| (loaded.to_guest(exit.address).0, Hook::Exit)));
             let data = binary.section(".data.rel.ro");
             module.sealed_data = data.map(|data| loaded.to_guest(data.start).0..loaded.to_guest(data.end).0);
         }
         if is_cxx || operators(&binary).next().is_some() && !has_own_operators(&binary) {
-            module.add_allocators(&binary, loaded, OPERATORS);
+            module.add_allocators(&binary, loaded, OPERATORS.iter().copied());
         }
         module
     }
 
-    fn add_allocators(&mut self, binary: &Binary, loaded: &LoadedModule, table: &[(Allocator, &str)]) {
-        for &(allocator, names) in table {
+    fn add_allocators(
+        &mut self,
+        binary: &Binary,
+        loaded: &LoadedModule,
+        table: impl Iterator<Item = (Allocator, &'static str)>,
+    ) {
+        for (allocator, names) in table {
             for symbol in functions(binary, names) {
                 let entry = loaded.to_guest(symbol.address);
                 if let Some(offset) = binary.bytes_at(symbol.address + 1).iter().position(|&byte| byte == RET) {

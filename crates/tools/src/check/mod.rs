@@ -23,9 +23,10 @@ use probity_model::gpr::{RAX, RCX, RDI, RDX, RSI};
 use probity_model::{DefectKind, GuestAddress};
 use rustc_hash::FxHashSet;
 
+use crate::counted;
 pub(crate) use allocation::IMPOSSIBLE_SIZE;
 pub use finding::Finding;
-use finding::{Action, counted, position};
+use finding::{Action, position};
 use heap::{Heap, PAGE, addresses};
 pub use job::CheckJob;
 use leaks::DeadFrames;

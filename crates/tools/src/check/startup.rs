@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
+use probity_engine::tool::HeapFunction::{PosixMemalign, Realloc, UsableSize};
 use probity_engine::tool::{Block, Guest, Shadow, Tool};
 use probity_model::GuestAddress;
 use probity_model::gpr::{RAX, RDI, RSP};
@@ -67,7 +68,7 @@ impl Startup {
             (guest.cpu().gpr[RDI], guest.cpu().gpr[RSP], allocator.request(guest.cpu()));
         if matches!(allocator, Allocator::Free(_)) {
             self.blocks.remove(&first_argument);
-        } else if allocator != Allocator::UsableSize && !self.calls.contains_key(&guest.thread()) {
+        } else if allocator != Allocator::C(UsableSize) && !self.calls.contains_key(&guest.thread()) {
             let stack = self.stacks.take(guest);
             if guest.write(GuestAddress(rsp.wrapping_sub(16)), &way_out.0.to_le_bytes()).is_ok() {
                 guest.cpu_mut().gpr[RSP] -= 16;
@@ -85,10 +86,10 @@ impl Startup {
         let Some(Call { allocator, first_argument, size, stack, .. }) = self.calls.remove(&thread) else { return };
         guest.cpu_mut().gpr[RSP] += 8;
         let start = match allocator {
-            Allocator::PosixMemalign => guest.word(first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
+            Allocator::C(PosixMemalign) => guest.word(first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
             _ => result,
         };
-        if allocator == Allocator::Realloc && (start != 0 || size == 0) {
+        if allocator == Allocator::C(Realloc) && (start != 0 || size == 0) {
             self.blocks.remove(&first_argument);
         }
         if start != 0 {

@@ -5,7 +5,6 @@
 
 use libc::*;
 use probity_engine::tool::Guest;
-use probity_model::gpr::{R8, R9, R10, RAX, RDI, RDX, RSI};
 
 use super::strings::text_size;
 use super::{Action, HeapCheck};
@@ -91,8 +90,8 @@ fn describe(number: i64) -> Option<(&'static str, &'static [Parameter])> {
 impl HeapCheck {
     /// A buffer must have all the room that the call is told of, however little the kernel then uses.
     pub(super) fn check_system_call(&mut self, guest: &dyn Guest) {
-        let Some((name, parameters)) = describe(guest.cpu().gpr[RAX] as i64) else { return };
-        let arguments = [RDI, RSI, RDX, R10, R8, R9].map(|register| guest.cpu().gpr[register]);
+        let (number, arguments) = guest.cpu().system_call();
+        let Some((name, parameters)) = describe(number) else { return };
         // The upper half of an `int` is undefined, and no call moves 4 GiB.
         let count = |index: usize| u64::from(arguments[index] as u32);
         let mut touch = |start, size, writes| self.check_range(start, size, writes, Action::Call(name.into()), guest);

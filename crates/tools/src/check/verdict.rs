@@ -10,10 +10,11 @@ use probity_model::{DefectKind, LoadedModule};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::finding::{Action, Loss, counted};
+use super::finding::{Action, Loss};
 use super::job::ProcessResult;
 use super::suppressions::Names;
 use super::{Finding, Suppressions};
+use crate::counted;
 use crate::{Results, start_at_recursion};
 
 /// A leak shows this many further stacks that lead to the same line.
@@ -97,7 +98,7 @@ impl Namer {
     fn names(&mut self, finding: &Finding, modules: &[LoadedModule]) -> Vec<Names> {
         let mut stack = Vec::new();
         for &address in &finding.stack {
-            let module = modules.iter().rfind(|module| module.range.contains(&address));
+            let module = LoadedModule::at(modules, address).map(|(_, module)| module);
             for frame in self.symbolizer.frames(&Backtrace { addresses: vec![address] }, modules) {
                 let file = frame.place.file.as_deref().and_then(|file| file.rsplit('/').next());
                 stack.push(Names {

@@ -143,11 +143,3 @@ impl<C: Counts> Costs<C> {
         all
     }
 }
-
-/// A number with commas between its thousands.
-pub fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}

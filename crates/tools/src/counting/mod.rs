@@ -5,5 +5,5 @@ mod costs;
 mod valgrind;
 
 pub use blocks::{Blocks, is_fault, is_repeated};
-pub use costs::{Costs, Counts, Row, Tally, grouped};
+pub use costs::{Costs, Counts, Row, Tally};
 pub use valgrind::{Call, write_cachegrind, write_callgrind};

@@ -8,8 +8,8 @@ use std::num::NonZeroU64;
 use probity_binary::{Binary, SymbolKind};
 use probity_coverage::{Call, Fault};
 use probity_engine::iced_x86::Mnemonic;
-use probity_engine::tool::{Block, Guest, Tool};
-use probity_model::gpr::{RAX, RDI, RDX, RSI};
+use probity_engine::tool::{Block, Guest, HeapFunction, Tool};
+use probity_model::gpr::{RAX, RDI};
 use probity_model::{Cpu, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 
@@ -17,17 +17,7 @@ use crate::check::IMPOSSIBLE_SIZE;
 pub use job::{FaultJob, exec_with_fault};
 pub use survey::{CallSite, FaultSurvey};
 
-/// Each with the register that holds its size. An index here is a tag.
-const ALLOCATORS: [(&str, usize); 8] = [
-    ("malloc", RDI),
-    ("calloc", RSI),
-    ("realloc", RSI),
-    ("memalign", RSI),
-    ("aligned_alloc", RSI),
-    ("posix_memalign", RDX),
-    ("valloc", RDI),
-    ("pvalloc", RDI),
-];
+// Any other tag is an index in `HeapFunction::ALL`.
 const ENTRY: u64 = u64::MAX;
 const SYSTEM_CALL: u64 = u64::MAX - 1;
 const SYSTEM_CALL_BYTES: u64 = 2;
@@ -49,10 +39,11 @@ impl Injector {
             self.counts = Some([0; 4]);
             return None;
         }
-        let (call, register, failing) = match ALLOCATORS.get(tag as usize) {
+        let size = HeapFunction::ALL.get(tag as usize).map(|(_, function)| function.size_register());
+        let (call, register, failing) = match size {
             // A null result is no failure here, and `realloc` frees.
-            Some(&(_, size)) if cpu.gpr[size] == 0 => return None,
-            Some(&(_, size)) => (Call::Malloc, size, IMPOSSIBLE_SIZE),
+            Some(size) if cpu.gpr[size] == 0 => return None,
+            Some(size) => (Call::Malloc, size, IMPOSSIBLE_SIZE),
             None => system_call(cpu).map(|(call, error)| (call, RAX, -i64::from(error) as u64))?,
         };
         let count = &mut self.counts.as_mut()?[call as usize];
@@ -81,7 +72,7 @@ fn system_call(cpu: &Cpu) -> Option<(Call, i32)> {
 fn find_hooks(index: usize, module: &LoadedModule) -> FxHashMap<GuestAddress, u64> {
     let Ok(binary) = Binary::open(&module.path) else { return FxHashMap::default() };
     let mut hooks = FxHashMap::from_iter((index == 0).then(|| (module.to_guest(binary.entry()), ENTRY)));
-    for (tag, (name, _)) in (0..).zip(ALLOCATORS) {
+    for (tag, (name, _)) in (0..).zip(HeapFunction::ALL).filter(|(_, (_, it))| *it != HeapFunction::UsableSize) {
         let functions = binary.symbols_named(name).filter(|symbol| symbol.kind == SymbolKind::Function);
         hooks.extend(functions.map(|symbol| (module.to_guest(symbol.address), tag)));
     }

@@ -9,7 +9,8 @@ use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
 use super::ProcessProfile;
-use crate::counting::{Call, Costs, grouped, write_callgrind};
+use crate::counting::{Call, Costs, write_callgrind};
+use crate::grouped;
 use crate::names::{Lines, Site};
 
 /// The sum of all processes.

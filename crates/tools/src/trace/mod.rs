@@ -14,7 +14,7 @@ use std::path::Path;
 use probity_binary::module_is_named;
 use probity_engine::iced_x86::Encoder;
 use probity_engine::tool::{Block, Ending, Guest, Tool, accesses};
-use probity_model::gpr::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI};
+use probity_model::gpr::RCX;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -232,9 +232,8 @@ impl Tool for Tracer {
     }
 
     fn system_call(&mut self, guest: &mut dyn Guest) {
-        let gpr = guest.cpu().gpr;
-        let arguments = [RDI, RSI, RDX, R10, R8, R9].map(|register| gpr[register]);
-        self.event(guest.thread(), Entry::SystemCall { number: gpr[RAX], arguments });
+        let (number, arguments) = guest.cpu().system_call();
+        self.event(guest.thread(), Entry::SystemCall { number: number as u64, arguments });
         // The call may never return, and the process be killed without notice.
         if self.tail.is_none() {
             self.writer.flush();

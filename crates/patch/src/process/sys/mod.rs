@@ -9,6 +9,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
 
 pub type Registers = libc::user_regs_struct;
 
@@ -89,9 +94,10 @@ impl Thread {
     }
 
     /// Sends a signal to its process.
-    pub fn kill(self, signal: i32) {
-        // SAFETY: the call takes only numbers.
-        unsafe { libc::kill(self.0, signal) };
+    pub fn kill(self, signal: Signal) {
+        if let Some(process) = Pid::from_raw(self.0) {
+            let _ = kill_process(process, signal);
+        }
     }
 }
 
@@ -139,11 +145,11 @@ fn wait() -> io::Result<(Thread, Event)> {
     Ok((thread, event))
 }
 
-/// Whether one of these becomes readable within so many milliseconds; -1 is for ever.
-pub fn poll<const N: usize>(sources: [BorrowedFd; N], timeout: i32) -> bool {
-    let mut sources = sources.map(|source| libc::pollfd { fd: source.as_raw_fd(), events: libc::POLLIN, revents: 0 });
-    // SAFETY: the array is live, and its length is passed.
-    unsafe { libc::poll(sources.as_mut_ptr(), N as u64, timeout) > 0 }
+/// Whether one of these becomes readable within the time; `None` is for ever.
+pub fn poll<const N: usize>(sources: [BorrowedFd; N], time: Option<Duration>) -> bool {
+    let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+    let time = time.and_then(|time| time.try_into().ok());
+    rustix::event::poll(&mut sources, time.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
 /// A child that waits to be traced before it runs its command.

@@ -81,9 +81,8 @@ impl Interruptions {
     /// Waits for one of them, for the deadline, or for `other` to be readable.
     pub(crate) fn wait(&self, other: BorrowedFd, deadline: Option<Instant>) {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_millis() + 1);
-            let timeout = left.map_or(-1, |left| left.try_into().unwrap_or(c_int::MAX));
-            if super::poll([self.0.as_fd(), other], timeout) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if super::poll([self.0.as_fd(), other], left) {
                 return;
             }
         }
