@@ -112,6 +112,7 @@ fn step<D: Domain>(op: &Op, start: GuestAddress, s: &mut State<D::Value>, d: &mu
         Op::Pick { to, from, indices } => s[to] = packed::pick(d, from.map(|slot| s[slot]), indices),
         Op::Shuffle { to, low, high, control } => s[to] = packed::shuffle(d, s[low], s[high], s[control]),
         Op::Scramble { to, op, a, b, width, at } => s[to] = op.apply(d, site(at), s[a], s[b], width),
+        Op::Fused { to, op, operands, width } => s[to] = op.apply(d, operands.map(|slot| s[slot]), width),
         Op::Load { to, address, bytes, at } => {
             let address = d.offset(s[address.base], address.displacement);
             s[to] = d.load(site(at), address, bytes).map_err(stopped(at))?;

@@ -8,6 +8,7 @@ use probity_model::GuestAddress;
 use probity_model::op::{Binary, Unary};
 
 use crate::flags::{Source, Written};
+use crate::fused::Fused;
 use crate::packed::Packed;
 use crate::scramble::Scramble;
 use crate::strings::StringOp;
@@ -159,6 +160,12 @@ pub(crate) enum Op {
         b: Slot,
         width: u8,
         at: u8,
+    },
+    Fused {
+        to: Slot,
+        op: Fused,
+        operands: [Slot; 3],
+        width: u8,
     },
     Load {
         to: Slot,

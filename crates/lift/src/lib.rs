@@ -9,8 +9,8 @@
 //!
 //! The evaluator differs from the CPU in two ways that a program could see: flags that the manuals leave undefined,
 //! and MXCSR's sticky exception bits, which it never sets. Terms describe every run that makes the same decisions,
-//! with two exceptions that follow this run unannounced: whether a shift's count is zero, which leaves the flags
-//! alone, and whether a dividend's upper half merely extends the lower.
+//! with three exceptions that follow this run unannounced: whether a shift's count is zero, which leaves the flags
+//! alone; whether a dividend's upper half merely extends the lower; and the rounding of a fused multiply-add.
 
 mod cache;
 mod compute;
@@ -18,6 +18,7 @@ mod domain;
 mod effects;
 mod eval;
 mod flags;
+mod fused;
 mod ir;
 mod lift;
 mod packed;

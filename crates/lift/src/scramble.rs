@@ -17,11 +17,16 @@ pub(crate) enum Scramble {
     Deposit,
     /// Packs the bits of `a` that are set in `b`.
     Gather,
+    /// One half of the 128-bit product of `a` and `b` without carries.
+    Carryless { high: bool },
 }
 
 impl Scramble {
     #[inline(never)]
     pub fn apply<D: Domain>(self, d: &mut D, site: GuestAddress, a: D::Value, b: D::Value, width: u8) -> D::Value {
+        if let Self::Carryless { high } = self {
+            return carryless(d, a, b, high);
+        }
         if self == Self::Crc32 {
             let (checksum, data) = (d.extract(a, 0, 32), d.extract(b, 0, width));
             let wide = width.max(32);
@@ -44,4 +49,16 @@ impl Scramble {
         }
         result
     }
+}
+
+fn carryless<D: Domain>(d: &mut D, a: D::Value, b: D::Value, high: bool) -> D::Value {
+    // One factor of a checksum is a constant, whose clear bits then cost no terms.
+    let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
+    let bits = (u64::from(high)..64).filter(|bit| !b.is_constant() || b.concrete() >> bit & 1 == 1);
+    bits.fold(D::Value::constant(0), |sum, bit| {
+        let (shift, count) = if high { (Binary::ShiftRight, 64 - bit) } else { (Binary::ShiftLeft, bit) };
+        let (shifted, is_set) = (d.binary_with(shift, a, count, 64), d.extract(b, bit as u8, 1));
+        let part = d.ite(is_set, shifted, D::Value::constant(0), 64);
+        d.binary(Binary::Xor, sum, part, 64)
+    })
 }

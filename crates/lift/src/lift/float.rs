@@ -5,8 +5,35 @@ use probity_model::op::{Binary, Unary};
 
 use super::builder::{Builder, Val, ZERO};
 use crate::flags::{Source, Written};
+use crate::fused::Fused;
 use crate::ir::Op;
 use crate::packed::Packed::{self, Each};
+
+/// The scalar fused multiply-adds: the operands that are `a`, `b` and `c`, and a row for singles and one for doubles.
+/// Each row has the plain form, then those that negate the addend, the product, and both.
+const FUSED: [([usize; 3], [[Mnemonic; 4]; 2]); 3] = [
+    (
+        [0, 2, 1],
+        [
+            [Vfmadd132ss, Vfmsub132ss, Vfnmadd132ss, Vfnmsub132ss],
+            [Vfmadd132sd, Vfmsub132sd, Vfnmadd132sd, Vfnmsub132sd],
+        ],
+    ),
+    (
+        [1, 0, 2],
+        [
+            [Vfmadd213ss, Vfmsub213ss, Vfnmadd213ss, Vfnmsub213ss],
+            [Vfmadd213sd, Vfmsub213sd, Vfnmadd213sd, Vfnmsub213sd],
+        ],
+    ),
+    (
+        [1, 2, 0],
+        [
+            [Vfmadd231ss, Vfmsub231ss, Vfnmadd231ss, Vfnmsub231ss],
+            [Vfmadd231sd, Vfmsub231sd, Vfnmadd231sd, Vfnmsub231sd],
+        ],
+    ),
+];
 
 impl Builder<'_> {
     pub(super) fn float(&mut self, name: Mnemonic) -> Option<()> {
@@ -62,6 +89,20 @@ impl Builder<'_> {
             self.binary(Binary::Or, any, holds, 64)
         });
         if predicate & 4 == 0 { any } else { self.unary(Unary::Not, any, 64) }
+    }
+
+    pub(super) fn fused(&mut self, name: Mnemonic) -> Option<()> {
+        let (order, form) = FUSED
+            .iter()
+            .find_map(|(order, rows)| Some((order, rows.as_flattened().iter().position(|&known| known == name)?)))?;
+        let op = Fused { negates_addend: form & 1 != 0, negates_product: form & 2 != 0 };
+        let width = if form < 4 { 32 } else { 64 };
+        self.emit(Op::CheckFloatMode { at: self.at });
+        let vectors = [0, 1, 2].map(|operand| self.vector(operand));
+        let operands = order.map(|operand| self.slot(vectors[operand][0]));
+        let result = self.define(width, |to| Op::Fused { to, op, operands, width });
+        self.write_lane(vectors[0], result, 0, width);
+        Some(())
     }
 
     /// Conversions and square roots.

@@ -77,6 +77,7 @@ impl Builder<'_> {
             .or_else(|| self.shuffle(name))
             .or_else(|| self.float(name))
             .or_else(|| self.convert(name))
+            .or_else(|| self.fused(name))
     }
 }
 

@@ -103,6 +103,7 @@ impl Op {
             | Pick { to, .. }
             | Shuffle { to, .. }
             | Scramble { to, .. }
+            | Fused { to, .. }
             | Load { to, .. }
             | Condition { to, .. }
             | Select { to, .. } => Some(to),
@@ -129,6 +130,7 @@ impl Op {
             | SetFlags { a, b, result: c, .. }
             | Divide { high: a, low: b, divisor: c, .. } => [a, b, c].contains(&slot),
             SignMask { first, chunks, .. } => in_row(first, chunks),
+            Fused { operands, .. } => operands.contains(&slot),
             Pick { from, .. } => from.contains(&slot),
             Load { address, .. } | LoadVector { address, .. } => address.base == slot,
             Store { value, address, .. } => value == slot || address.base == slot,

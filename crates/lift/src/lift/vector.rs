@@ -7,6 +7,7 @@ use super::builder::{Builder, Val, ZERO};
 use crate::flags::{Source, Written};
 use crate::ir::{Op, Slot};
 use crate::packed::Packed::{self, *};
+use crate::scramble::Scramble;
 
 /// The operations that treat all lanes alike, and the width of a lane.
 fn lanewise(name: Mnemonic) -> Option<(Packed, u8)> {
@@ -166,6 +167,14 @@ impl Builder<'_> {
                     this.binary(Add, distance, sum, 16)
                 })
             }),
+            Pclmulqdq => {
+                let ([a, b], choice, at) = (self.sources(), usize::from(self.i.immediate8()), self.at);
+                self.write_vector(|this, chunk| {
+                    let (a, b) = (this.slot(a[chunk & 2 | choice & 1]), this.slot(b[chunk & 2 | choice >> 4 & 1]));
+                    let op = Scramble::Carryless { high: chunk & 1 == 1 };
+                    this.define(64, |to| Op::Scramble { to, op, a, b, width: 64, at })
+                });
+            }
             Pblendvb => self.blend_by_sign(8),
             Blendvps => self.blend_by_sign(32),
             Blendvpd => self.blend_by_sign(64),

@@ -26,6 +26,9 @@ pub static FORMS: LazyLock<BTreeMap<Code, Vec<Instruction>>> = LazyLock::new(|| 
             }
         }
     }
+    if !is_x86_feature_detected!("vpclmulqdq") {
+        forms.remove(&Code::VEX_Vpclmulqdq_ymm_ymm_ymmm256_imm8);
+    }
     forms
 });
 

@@ -58,6 +58,21 @@ fn string_code_stays_bytewise() {
 }
 
 #[test]
+fn a_fused_multiply_add_is_exact_in_its_run_and_a_product_and_sum_in_others() {
+    // movq xmm0, rax; movq xmm1, rbx; vfmsub213sd xmm0, xmm0, xmm1; movq rax, xmm0
+    let code = b"\x66\x48\x0f\x6e\xc0\x66\x48\x0f\x6e\xcb\xc4\xe2\xf9\xab\xc1\x66\x48\x0f\x7e\xc0";
+    let (near_one, lost_in_rounding) = (1.0 + f64::EPSILON, f64::EPSILON * f64::EPSILON);
+    let (mut twins, mut state) = Twins::new([[near_one, near_one * near_one], [3.0, 4.0]].map(|operands| {
+        let mut world = world();
+        [world.cpu.gpr[gpr::RAX], world.cpu.gpr[gpr::RBX]] = operands.map(f64::to_bits);
+        world
+    }));
+    evaluate(code, &mut state, &mut twins).unwrap();
+    let result = state.gpr(gpr::RAX);
+    assert_eq!([result.concrete(), result.other()].map(f64::from_bits), [lost_in_rounding, 5.0]);
+}
+
+#[test]
 fn a_native_step_makes_only_its_outputs_constant() {
     // nop; rcl eax, 1
     let block = Block::lift(&[0x90, 0xd1, 0xd0], START);

@@ -81,7 +81,8 @@ impl Machine {
     /// The one machine, unless this CPU lacks the instructions under test.
     pub fn take() -> Option<MutexGuard<'static, Self>> {
         static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| Mutex::new(Machine::new()));
-        let capable = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2");
+        let capable =
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("fma");
         capable.then(|| MACHINE.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
