@@ -94,3 +94,22 @@ fn allocators_of_pages_fail_too() {
     let text = expected(&project);
     assert!(text.contains("no valloc") && text.contains("no pvalloc"), "{text}");
 }
+
+#[test]
+fn a_date_written_under_a_fault_is_not_taken_for_stable() {
+    let source = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <time.h>
+        int main(void) {
+            getchar();
+            void *block = malloc(1);
+            if (block) return free(block), 0;
+            dprintf(creat("log", 0666), "no memory\non day %ld\n", time(0) / 86400);
+            return 3;
+        }"#;
+    let project = Project::new(source, FLAGS);
+    project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(0);
+    let text = expected(&project);
+    assert!(text.contains("no memory") && !text.contains("| on day"), "{text}");
+}

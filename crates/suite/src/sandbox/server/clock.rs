@@ -74,13 +74,17 @@ impl ShiftedClock {
         (free <= size as u64).then_some(Self(words))
     }
 
-    /// Changes a child that asked to be traced and has called `execve`, and lets it go.
-    pub fn apply(&self, pid: i32) {
+    /// Changes a child that asked to be traced and has called `execve`, and lets it go. If it `runs_probity`, that
+    /// calls `execve` once more to become the program, and gets a new vDSO.
+    pub fn apply(&self, pid: i32, runs_probity: bool) {
         sys::await_stop(pid);
         let trace = |request: u32, address, word| {
-            // SAFETY: neither request touches this process's memory.
+            // SAFETY: none of the requests touches this process's memory.
             unsafe { sys::keyed(libc::SYS_ptrace, [request.into(), pid as u64, address, word]) }
         };
+        if runs_probity && trace(libc::PTRACE_CONT, 0, 0).is_ok() {
+            sys::await_stop(pid);
+        }
         let vector = std::fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
         let base = vector.chunks_exact(16).find(|pair| pair[..8] == libc::AT_SYSINFO_EHDR.to_ne_bytes());
         if let Some(Ok(base)) = base.map(|pair| pair[8..].try_into().map(u64::from_ne_bytes)) {

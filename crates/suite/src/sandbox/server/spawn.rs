@@ -109,7 +109,7 @@ impl Spawner {
             return failure.doing("confining the program").map(Err);
         }
         if let Some(clock) = clock.filter(|_| launch.stop_at_start) {
-            clock.apply(pid);
+            clock.apply(pid, order.runs_probity);
         } else if self.is_witnessed {
             let refused = || Err(io::Error::other("ptrace is not allowed here; see `probity doctor`"));
             if launch.stop_at_start { Witness::follow(pid) } else { refused() }
