@@ -7,7 +7,7 @@ use libc::*;
 use probity_model::Outcome;
 
 use super::identity::USER_ID;
-use super::polling::milliseconds;
+use super::polling::Patience;
 use super::{Answer, Sealed, Stop, errno};
 use crate::emulate::enter_kernel;
 
@@ -76,13 +76,14 @@ impl Sealed {
             SYS_eventfd2 => self.event_counter(a, b as i32),
             SYS_memfd_create => self.open_nameless(O_RDWR),
 
-            SYS_poll => self.poll(a, b, milliseconds(c)),
-            SYS_ppoll => self.poll(a, b, self.duration(c, 1)?),
-            SYS_select => self.select(a as i32, [b, c, d], self.duration(e, 1000)?),
-            SYS_pselect6 => self.select(a as i32, [b, c, d], self.duration(e, 1)?),
+            SYS_poll => self.poll(a, b, Patience::milliseconds(c, 0)),
+            SYS_ppoll => self.poll(a, b, self.patience(c, 1, d)?),
+            SYS_select => self.select(a as i32, [b, c, d], self.patience(e, 1000, 0)?),
+            SYS_pselect6 => self.select_under_mask(a as i32, [b, c, d], e, f),
             SYS_epoll_create | SYS_epoll_create1 => self.open_nameless(O_RDONLY),
             SYS_epoll_ctl => self.watch(a, b as i32, c, d),
-            SYS_epoll_wait | SYS_epoll_pwait => self.await_events(a, b, c as u32, milliseconds(d)),
+            SYS_epoll_wait => self.await_events(a, b, c as u32, Patience::milliseconds(d, 0)),
+            SYS_epoll_pwait => self.await_events(a, b, c as u32, Patience::milliseconds(d, e)),
 
             SYS_open => self.open(CWD, a, b as i32, c as u32),
             SYS_openat => self.open(a, b, c as i32, d as u32),
@@ -188,7 +189,7 @@ impl Sealed {
 
             SYS_rt_sigaction => self.set_action(a as i32, b, c),
             SYS_rt_sigprocmask => self.set_mask(a as i32, b, c),
-            SYS_rt_sigpending => self.offer(a, &[self.state.threads.current().pending]),
+            SYS_rt_sigpending => self.offer(a, &[self.pending_signals()]),
             SYS_rt_sigreturn => self.return_from_handler(),
             SYS_rt_sigsuspend => self.suspend(a),
             SYS_rt_sigtimedwait => self.await_signal(a, b, self.duration(c, 1)?),

@@ -63,10 +63,10 @@ impl Sealed {
         }
     }
 
-    /// Writes the time until the deadline as a `timespec`.
-    pub(super) fn put_time_left(&mut self, result: u64, deadline: u64) -> Answer {
+    /// Writes the time until the deadline as seconds, and their fraction in units of so many nanoseconds.
+    pub(super) fn put_time_left(&mut self, result: u64, deadline: u64, unit: u64) -> Answer {
         let left = deadline.saturating_sub(self.state.now);
-        self.offer(result, &[left / SECOND, left % SECOND])
+        self.offer(result, &[left / SECOND, left % SECOND / unit])
     }
 
     /// Gives the time that the last alarm still had.

@@ -107,7 +107,7 @@ impl Sealed {
                 Ok(buffer.len())
             }
             Node::Pipe(pipe) => {
-                if !self.is_readable(open) && wanted > 0 {
+                if self.would_block(open) && wanted > 0 {
                     return if open.flags & O_NONBLOCK != 0 { errno(EAGAIN) } else { Err(Stop::Retry) };
                 }
                 let pipe = &mut self.state.descriptors.pipes[*pipe];

@@ -4,72 +4,129 @@ use libc::*;
 
 use super::descriptors::{MOST_DESCRIPTORS, OpenFile};
 use super::tree::Node;
-use super::{Answer, Sealed, errno};
+use super::{Answer, Sealed, Stop, errno};
+
+const READABLE: i16 = POLLIN | POLLRDNORM;
+const WRITABLE: i16 = POLLOUT | POLLWRNORM;
+/// These are told whether they were asked for or not.
+const UNASKED: i16 = POLLERR | POLLHUP;
+/// What counts as ready in each of the three sets of `select`.
+const SELECTED: [i16; 3] = [READABLE | UNASKED, WRITABLE | POLLERR, POLLPRI];
+
+/// How a call waits.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// Nanoseconds; `None` is for ever.
+    timeout: Option<u64>,
+    /// Where the time left goes, or 0, and the nanoseconds in a unit of its fraction.
+    time_left: (u64, u64),
+    /// The address of the signal mask to wait under, or 0.
+    mask: u64,
+}
+
+impl Patience {
+    /// A negative timeout is for ever.
+    pub fn milliseconds(timeout: u64, mask: u64) -> Self {
+        let timeout = u64::try_from(timeout as i32).ok().map(|timeout| timeout * 1_000_000);
+        Self { timeout, time_left: (0, 1), mask }
+    }
+}
 
 impl Sealed {
-    pub(super) fn is_readable(&self, open: &OpenFile) -> bool {
-        let descriptors = &self.state.descriptors;
-        match open.node {
-            Node::Pipe(pipe) => !descriptors.pipes[pipe].is_empty() || !descriptors.has_end(pipe, OpenFile::can_write),
-            Node::Stream(_) => false,
-            _ => true,
-        }
+    /// From the address of a `timespec` or a `timeval`.
+    pub(super) fn patience(&self, time: u64, unit: u64, mask: u64) -> Answer<Patience> {
+        Ok(Patience { timeout: self.duration(time, unit)?, time_left: (time, unit), mask })
+    }
+
+    pub(super) fn would_block(&self, open: &OpenFile) -> bool {
+        self.events(open) & (READABLE | POLLHUP) == 0
     }
 
     fn events(&self, open: &OpenFile) -> i16 {
-        (if self.is_readable(open) { POLLIN } else { 0 }) | if open.can_write() { POLLOUT } else { 0 }
+        let descriptors = &self.state.descriptors;
+        let only = |holds: bool, events: i16| if holds { events } else { 0 };
+        match open.node {
+            Node::Pipe(pipe) => {
+                let incoming = only(!descriptors.pipes[pipe].is_empty(), READABLE)
+                    | only(!descriptors.has_end(pipe, OpenFile::can_write), POLLHUP);
+                let outgoing = WRITABLE | only(!descriptors.has_end(pipe, OpenFile::can_read), POLLERR);
+                only(open.can_read(), incoming) | only(open.can_write(), outgoing)
+            }
+            Node::Stream(_) => WRITABLE,
+            _ => READABLE | WRITABLE,
+        }
     }
 
-    /// Ends a call that found so many descriptors ready. One that finds none lets the other threads have a turn.
-    fn report_ready(&mut self, ready: u64) -> Answer {
-        if ready > 0 { Ok(ready) } else { self.wait(Some(0), 0) }
+    /// One try of a call that waits. `look` counts what is ready, and is told whether the time is over.
+    fn await_descriptors(&mut self, patience: Patience, look: impl FnOnce(&mut Self, bool) -> Answer) -> Answer {
+        self.suspend_mask(patience.mask)?;
+        let is_over = self.retry_within(patience.timeout).is_ok();
+        let ready = look(self, is_over);
+        let found_none = matches!(ready, Ok(0));
+        let is_interrupted = found_none && self.is_interrupted();
+        if found_none && !is_over && !is_interrupted {
+            return Err(Stop::Retry);
+        }
+        if let Some(deadline) = self.state.threads.current().call.deadline {
+            // As on Linux, a timeout that is read-only is no error.
+            self.put_time_left(patience.time_left.0, deadline, patience.time_left.1).ok();
+        }
+        if is_interrupted {
+            return errno(EINTR);
+        }
+        self.restore_mask();
+        // A call that found nothing lets the other threads have a turn.
+        if found_none && !self.is_interrupted() { self.wait(Some(0), 0) } else { ready }
     }
 
-    /// Nothing is ready: asks again later, until the time is over.
-    fn wait_for_descriptors(&mut self, timeout: Option<u64>) -> Answer {
-        self.retry_within(timeout)?;
-        self.report_ready(0)
-    }
-
-    pub(super) fn poll(&mut self, list: u64, count: u64, timeout: Option<u64>) -> Answer {
+    pub(super) fn poll(&mut self, list: u64, count: u64, patience: Patience) -> Answer {
         if count > MOST_DESCRIPTORS as u64 {
             return errno(EINVAL);
         }
-        let mut ready = 0;
-        for entry in (0..count).map(|index| list.wrapping_add(8 * index)) {
-            let [word] = self.memory.words(entry)?;
-            let events = match self.open_file(word) {
-                _ if (word as i32) < 0 => 0,
-                Ok(open) => (word >> 32) as i16 & self.events(open),
-                Err(_) => POLLNVAL,
-            };
-            self.put(entry + 6, &events.to_le_bytes())?;
-            ready += u64::from(events != 0);
-        }
-        if ready > 0 { Ok(ready) } else { self.wait_for_descriptors(timeout) }
+        self.await_descriptors(patience, |this, _| {
+            let mut ready = 0;
+            for entry in (0..count).map(|index| list.wrapping_add(8 * index)) {
+                let [word] = this.memory.words(entry)?;
+                let events = match this.open_file(word) {
+                    _ if (word as i32) < 0 => 0,
+                    Ok(open) => ((word >> 32) as i16 | UNASKED) & this.events(open),
+                    Err(_) => POLLNVAL,
+                };
+                this.put(entry + 6, &events.to_le_bytes())?;
+                ready += u64::from(events != 0);
+            }
+            Ok(ready)
+        })
     }
 
-    pub(super) fn select(&mut self, count: i32, sets: [u64; 3], timeout: Option<u64>) -> Answer {
+    pub(super) fn select(&mut self, count: i32, sets: [u64; 3], patience: Patience) -> Answer {
         let count = usize::try_from(count).or(errno(EINVAL))?.min(MOST_DESCRIPTORS);
-        let mut results = Vec::new();
-        let mut ready = 0;
-        for (kind, address) in sets.into_iter().enumerate().filter(|(_, address)| *address != 0) {
-            let mut bits = self.memory.bytes(address, count.div_ceil(8))?.to_vec();
-            for number in 0..count {
-                let (byte, bit) = (&mut bits[number / 8], 1 << (number % 8));
-                if *byte & bit != 0 && [self.is_readable(self.open_file(number as u64)?), true, false][kind] {
-                    ready += 1;
-                } else {
-                    *byte &= !bit;
+        self.await_descriptors(patience, |this, is_over| {
+            let mut results = Vec::new();
+            let mut ready = 0;
+            for (address, wanted) in sets.into_iter().zip(SELECTED).filter(|(address, _)| *address != 0) {
+                let mut bits = this.memory.bytes(address, count.div_ceil(8))?.to_vec();
+                for number in 0..count {
+                    let (byte, bit) = (&mut bits[number / 8], 1 << (number % 8));
+                    if *byte & bit != 0 && this.events(this.open_file(number as u64)?) & wanted != 0 {
+                        ready += 1;
+                    } else {
+                        *byte &= !bit;
+                    }
                 }
+                results.push((address, bits));
             }
-            results.push((address, bits));
-        }
-        if ready == 0 {
-            self.retry_within(timeout)?;
-        }
-        results.into_iter().try_for_each(|(address, bits)| self.put(address, &bits))?;
-        self.report_ready(ready)
+            if ready > 0 || is_over {
+                results.into_iter().try_for_each(|(address, bits)| this.put(address, &bits))?;
+            }
+            Ok(ready)
+        })
+    }
+
+    /// `pselect6`, whose last argument points to the address of its mask.
+    pub(super) fn select_under_mask(&mut self, count: i32, sets: [u64; 3], time: u64, last: u64) -> Answer {
+        let [mask] = if last == 0 { [0] } else { self.memory.words(last)? };
+        self.select(count, sets, self.patience(time, 1, mask)?)
     }
 
     /// `epoll_ctl`. As on Linux, a regular file cannot be watched.
@@ -88,19 +145,16 @@ impl Sealed {
     }
 
     /// `epoll_wait`. Every watch acts as level-triggered.
-    pub(super) fn await_events(&mut self, poller: u64, result: u64, most: u32, timeout: Option<u64>) -> Answer {
-        let watched = self.state.descriptors.watched.range([poller as u32, 0]..=[poller as u32, u32::MAX]);
-        let ready = watched.filter_map(|(&[_, number], &(wanted, data))| {
-            let events = wanted & self.events(self.open_file(number.into()).ok()?) as u32;
-            (events != 0).then(|| [&events.to_le_bytes()[..], &data.to_le_bytes()].concat())
-        });
-        let records: Vec<_> = ready.take(most as usize).collect();
-        self.put(result, &records.concat())?;
-        if records.is_empty() { self.wait_for_descriptors(timeout) } else { Ok(records.len() as u64) }
+    pub(super) fn await_events(&mut self, poller: u64, result: u64, most: u32, patience: Patience) -> Answer {
+        self.await_descriptors(patience, |this, _| {
+            let watched = this.state.descriptors.watched.range([poller as u32, 0]..=[poller as u32, u32::MAX]);
+            let ready = watched.filter_map(|(&[_, number], &(wanted, data))| {
+                let events = (wanted | UNASKED as u32) & this.events(this.open_file(number.into()).ok()?) as u32;
+                (events != 0).then(|| [&events.to_le_bytes()[..], &data.to_le_bytes()].concat())
+            });
+            let records: Vec<_> = ready.take(most as usize).collect();
+            this.put(result, &records.concat())?;
+            Ok(records.len() as u64)
+        })
     }
-}
-
-/// A timeout in milliseconds as nanoseconds; a negative one is for ever.
-pub fn milliseconds(timeout: u64) -> Option<u64> {
-    u64::try_from(timeout as i32).ok().map(|timeout| timeout * 1_000_000)
 }

@@ -16,13 +16,15 @@ use crate::signals::{Action, Delivery, UNBLOCKABLE, bit};
 pub struct Signals {
     actions: Rc<[Action; 64]>,
     handlers: Handlers,
+    /// Sent to the process while every thread blocked them. Any thread may take them.
+    pending: u64,
     /// When it is due, and its interval.
     pub alarm: Option<(u64, u64)>,
 }
 
 impl Default for Signals {
     fn default() -> Self {
-        Self { actions: Rc::new([Action::default(); 64]), handlers: Handlers::default(), alarm: None }
+        Self { actions: Rc::new([Action::default(); 64]), handlers: Handlers::default(), pending: 0, alarm: None }
     }
 }
 
@@ -66,22 +68,34 @@ impl Sealed {
         self.offer(old, &[before])
     }
 
+    /// Puts the mask at the address, if there is one, in place for the rest of a call.
+    pub(super) fn suspend_mask(&mut self, mask: u64) -> Answer<()> {
+        if mask != 0 {
+            let before = self.state.threads.current().signals.blocked;
+            self.set_mask(SIG_SETMASK, mask, 0)?;
+            self.state.threads.current_mut().suspended_mask.get_or_insert(before);
+        }
+        Ok(())
+    }
+
+    pub(super) fn restore_mask(&mut self) {
+        let thread = self.state.threads.current_mut();
+        thread.signals.blocked = thread.suspended_mask.take().unwrap_or(thread.signals.blocked);
+    }
+
     pub(super) fn suspend(&mut self, mask: u64) -> Answer {
-        let before = self.state.threads.current().signals.blocked;
-        self.set_mask(SIG_SETMASK, mask, 0)?;
-        self.state.threads.current_mut().suspended_mask = Some(before);
+        self.suspend_mask(mask)?;
         self.wait(None, -EINTR)
     }
 
     pub(super) fn await_signal(&mut self, set: u64, info: u64, timeout: Option<u64>) -> Answer {
         let [set] = self.memory.words(set)?;
-        let thread = self.state.threads.current_mut();
-        let Some(signal) = lowest(thread.pending & set) else {
-            thread.call.awaited = set;
+        let Some(signal) = lowest(self.pending_signals() & set) else {
+            self.state.threads.current_mut().call.awaited = set;
             self.retry_within(timeout)?;
             return self.wait(Some(0), -EAGAIN);
         };
-        thread.pending &= !bit(signal);
+        self.take_pending(signal);
         self.offer(info, &self.delivery(signal).info).map(|_| signal as u64)
     }
 
@@ -113,7 +127,10 @@ impl Sealed {
         let threads = &self.state.threads;
         let willing = threads.all.iter().find(|thread| thread.signals.blocked & bit(signal) == 0);
         let waiting = threads.all.iter().find(|thread| thread.awaits(signal));
-        self.signal_thread(waiting.or(willing).unwrap_or(threads.current()).id, signal).ok();
+        match waiting.or(willing) {
+            Some(thread) => _ = self.signal_thread(thread.id, signal),
+            None => self.state.signals.pending |= bit(signal),
+        }
     }
 
     pub(super) fn signal_thread(&mut self, id: u64, signal: i32) -> Answer {
@@ -128,15 +145,24 @@ impl Sealed {
             let remainder = thread.remainder();
             thread.wake(-EINTR);
             if let Some((address, deadline)) = remainder {
-                self.put_time_left(address, deadline).ok();
+                self.put_time_left(address, deadline, 1).ok();
             }
         }
         Ok(0)
     }
 
     fn next_signal(&self) -> Option<i32> {
-        let thread = self.state.threads.current();
-        lowest(thread.pending & !thread.signals.blocked)
+        lowest(self.pending_signals() & !self.state.threads.current().signals.blocked)
+    }
+
+    /// Those for this thread, and those for any.
+    pub(super) fn pending_signals(&self) -> u64 {
+        self.state.threads.current().pending | self.state.signals.pending
+    }
+
+    fn take_pending(&mut self, signal: i32) {
+        let own = &mut self.state.threads.current_mut().pending;
+        *(if *own & bit(signal) != 0 { own } else { &mut self.state.signals.pending }) &= !bit(signal);
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
@@ -155,12 +181,14 @@ impl Sealed {
             return Ok(());
         }
         while let Some(signal) = self.next_signal() {
-            self.state.threads.current_mut().pending &= !bit(signal);
+            self.take_pending(signal);
             if self.heeds(signal) && !self.start_handler(&self.delivery(signal), None) {
                 let crash = crash::of_raised(signal, self.context.cpu.rip);
                 return Err(crash.map_or(Outcome::Signalled(signal), |crash| self.die(crash)));
             }
         }
+        // The signal that ended a wait may have had no handler.
+        self.restore_mask();
         Ok(())
     }
 

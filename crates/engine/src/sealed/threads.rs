@@ -33,7 +33,7 @@ pub struct BlockedCall {
     pub at: Option<u64>,
     /// The signals that it waits for.
     pub awaited: u64,
-    deadline: Option<u64>,
+    pub deadline: Option<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +41,7 @@ pub struct Thread {
     pub id: u64,
     pub signals: ThreadSignals,
     pub pending: u64,
-    /// The mask to go back to after the handler that ends a `sigsuspend`.
+    /// The mask to go back to after a call that waits under another, or after the handler that ends that call.
     pub suspended_mask: Option<u64>,
     /// `None` while it runs.
     pub registers: Option<Box<Registers>>,

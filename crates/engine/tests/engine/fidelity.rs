@@ -116,6 +116,21 @@ fn an_interrupted_sleep_tells_the_time_left() {
 }
 
 #[test]
+fn a_wait_for_descriptors_tells_the_time_left() {
+    check_waiting(&[b"t"]);
+}
+
+#[test]
+fn a_pipe_tells_that_its_other_end_is_closed() {
+    check_waiting(&[b"h"]);
+}
+
+#[test]
+fn a_blocked_signal_goes_to_whichever_thread_lets_it_in() {
+    check_waiting(&[b"b"]);
+}
+
+#[test]
 fn a_folder_can_be_emptied_while_it_is_listed() {
     check(&Program::compile("listing.c", &[]), &[b""]);
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -105,8 +106,110 @@ static void sleeps(void) {
     printf("%d\n", seconds > 90);
 }
 
+/* The C library hides the time left of two of these calls. */
+static void time_left(void) {
+    on_alarm(nothing, 0);
+    for (int call = 0; call < 3; call++)
+        for (int end = 0; end < 3; end++) {
+            pthread_t thread;
+            fd_set set = {0};
+            FD_SET(ends[0], &set);
+            long time[2] = {end ? 60 : 0, 2000};
+            if (end == 1)
+                pthread_create(&thread, 0, feed_later, 0);
+            if (end == 2)
+                ualarm(5000, 5000);
+            long count = call ? syscall(call == 1 ? SYS_select : SYS_pselect6, ends[0] + 1, &set, 0, 0, time, 0)
+                              : syscall(SYS_ppoll, &(struct pollfd){ends[0], POLLIN}, 1, time, 0, 8);
+            ualarm(0, 0);
+            printf("%ld %d %d\n", count, time[0] > 30 && time[0] < 61, time[0] + time[1] == 0);
+            printf("%d\n", time[1] < (call == 1 ? 1000000 : 1000000000) && time[1] != 2000);
+            if (end == 1)
+                pthread_join(thread, 0), read(ends[0], &byte, 1);
+        }
+}
+
+static void show_events(int descriptor) {
+    struct pollfd all[] = {{descriptor, POLLIN | POLLOUT | POLLRDNORM}, {descriptor, 0}};
+    struct epoll_event event = {EPOLLIN};
+    fd_set sets[3] = {0};
+    for (int set = 0; set < 3; set++)
+        FD_SET(descriptor, &sets[set]);
+    int poller = epoll_create1(0);
+    epoll_ctl(poller, EPOLL_CTL_ADD, descriptor, &event);
+    printf("%d ", poll(all, 2, 0));
+    printf("%d ", epoll_wait(poller, &event, 1, 0));
+    printf("%d ", select(descriptor + 1, sets, sets + 1, sets + 2, &(struct timeval){0}));
+    printf("%x %x %x %d\n", all[0].revents, all[1].revents, event.events, FD_ISSET(descriptor, sets));
+}
+
+static void hang_ups(void) {
+    show_events(0), show_events(ends[0]), show_events(ends[1]);
+    feed(0), show_events(ends[0]), show_events(ends[1]);
+    close(ends[1]), show_events(ends[0]);
+    read(ends[0], &byte, 1), show_events(ends[0]);
+    pipe(ends), close(ends[0]), show_events(ends[1]);
+}
+
+static __thread int handled;
+static sigset_t user_signal, no_signal;
+
+static void handle(int signal) { handled++; }
+
+static void *take_signal(void *how) {
+    int signal = 0;
+    if (how)
+        sigwait(&user_signal, &signal);
+    else
+        pthread_sigmask(SIG_UNBLOCK, &user_signal, 0);
+    printf("%d %d\n", signal, handled);
+    return 0;
+}
+
+static void *send_later(void *unused) {
+    usleep(5000);
+    kill(getpid(), SIGUSR1);
+    return 0;
+}
+
+static void blocked_signals(void) {
+    pthread_t thread;
+    sigset_t set;
+    struct epoll_event event;
+    signal(SIGUSR1, handle);
+    sigaddset(&user_signal, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &user_signal, 0);
+    for (long how = 0; how < 2; how++) {
+        kill(getpid(), SIGUSR1);
+        sigpending(&set);
+        printf("%d\n", sigismember(&set, SIGUSR1));
+        pthread_create(&thread, 0, take_signal, (void *)how);
+        pthread_join(thread, 0);
+    }
+    for (int call = 0; call < 6; call++) {
+        pthread_create(&thread, 0, send_later, 0);
+        if (call % 2)
+            pthread_join(thread, 0);
+        int count = call < 2   ? ppoll(0, 0, 0, &no_signal)
+                    : call < 4 ? pselect(0, 0, 0, 0, 0, &no_signal)
+                               : epoll_pwait(epoll_create1(0), &event, 1, -1, &no_signal);
+        sigprocmask(SIG_BLOCK, 0, &set);
+        printf("%d %d %d\n", count, handled, sigismember(&set, SIGUSR1));
+    }
+    ppoll(0, 0, &(struct timespec){0, 1000}, &no_signal);
+    kill(getpid(), SIGUSR1);
+    printf("%d\n", handled);
+}
+
 int main(void) {
     pipe(ends);
-    kind = getchar();
-    (kind == 'r' ? reads : kind == 'w' ? signals : kind == 'n' ? sleeps : descriptors)();
+    switch (kind = getchar()) {
+    case 'r': reads(); break;
+    case 'w': signals(); break;
+    case 'n': sleeps(); break;
+    case 't': time_left(); break;
+    case 'h': hang_ups(); break;
+    case 'b': blocked_signals(); break;
+    default: descriptors();
+    }
 }
