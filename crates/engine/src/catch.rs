@@ -22,6 +22,11 @@ use crate::unchecked;
 pub const FAULT_SIGNALS: [i32; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP];
 pub const FAULT_SET: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGFPE) | bit(SIGILL) | bit(SIGTRAP);
 
+/// What carries an [`interrupt`]: one of those, as the program cannot block it.
+const INTERRUPT: i32 = SIGILL;
+/// The signal that waits after an [`interrupt`].
+pub const NO_SIGNAL: i32 = 0;
+
 const STACK_SIZE: u64 = 128 << 10;
 const SA_RESTORER: u64 = 0x0400_0000;
 /// The trap and alignment-check flags, which the engine cannot run under.
@@ -117,12 +122,24 @@ impl Drop for Faults {
     }
 }
 
+/// Brings another thread back to the engine as a signal would, but with none to deliver.
+///
+/// # Safety
+/// `shared` must be that thread's, and stay valid during the call.
+pub unsafe fn interrupt(thread: u64, shared: *const Shared) {
+    // SAFETY: the flag is atomic, and the call takes only numbers.
+    unsafe {
+        (*shared).interrupt_sent.store(true, Release);
+        libc::syscall(libc::SYS_tgkill, std::process::id(), thread, INTERRUPT);
+    }
+}
+
 type Registers = [i64; 23];
 
 extern "C" fn on_signal(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: this only clears a flag. The kernel leaves it as the program had it, and Rust's code is not made for it.
     unsafe { std::arch::asm!("pushfq", "and dword ptr [rsp], {}", "popfq", const !ALIGNMENT_CHECK as i32) };
-    // SAFETY: the interrupted code holds no reference to the fields that change here, but for the atomic flag.
+    // SAFETY: the interrupted code holds no reference to the fields that change here, but for the atomic flags.
     let shared = unsafe { &mut *shared_pointer() };
     let registers = &mut context.uc_mcontext.gregs;
     let at = registers[REG_RIP as usize] as u64;
@@ -139,11 +156,17 @@ extern "C" fn on_signal(signal: i32, info: &libc::siginfo_t, context: &mut libc:
     } else if is_fault || !FORWARDS_SIGNALS.load(Relaxed) {
         host::raise_by_default(signal);
     } else {
-        // SAFETY: both are the kernel's 128 bytes, and the set starts with the kernel's 64 bits.
-        unsafe {
-            shared.signal_info = (&raw const *info).cast::<[u64; 16]>().read();
-            (&raw mut context.uc_sigmask).cast::<u64>().write(!FAULT_SET);
+        if signal != INTERRUPT || !shared.interrupt_sent.swap(false, Acquire) {
+            // SAFETY: both are the kernel's 128 bytes.
+            shared.signal_info = unsafe { (&raw const *info).cast::<[u64; 16]>().read() };
+        } else if shared.signal_waits.load(Relaxed) == 0 {
+            shared.signal_info[0] = NO_SIGNAL as u64;
+        } else {
+            // The signal that waits brings the thread back.
+            return;
         }
+        // SAFETY: the set starts with the kernel's 64 bits.
+        unsafe { (&raw mut context.uc_sigmask).cast::<u64>().write(!FAULT_SET) };
         shared.signal_waits.store(1, Release);
         if code().contains(&at) {
             step_to_entry(shared, registers);

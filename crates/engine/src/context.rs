@@ -3,7 +3,7 @@
 use std::arch::{asm, global_asm};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use probity_model::Cpu;
 
@@ -84,6 +84,8 @@ pub struct Shared {
     pub signal_info: [u64; 16],
     extended: ExtendedState,
     pub latest: Latest,
+    /// Whether the signal of [`crate::catch::interrupt`] is on its way.
+    pub interrupt_sent: AtomicBool,
 }
 
 // Rust's own thread-locals do not tell their offset, and translated code needs it.

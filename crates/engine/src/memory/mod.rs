@@ -124,7 +124,7 @@ impl Memory {
                 self.insert(chunk);
             }
             Backing::Snapshot => self.open_snapshot_pages(page_down(address), &region),
-            Backing::Hollow | Backing::Fresh | Backing::File => return false,
+            Backing::Hollow | Backing::Fresh | Backing::File | Backing::Shared => return false,
         }
         true
     }

@@ -15,6 +15,8 @@ pub enum Backing {
     Fresh,
     /// A file mapped since the snapshot. Restoring unmaps it.
     File,
+    /// Memory that is no file's, and that other processes may write. Only the open layer has it.
+    Shared,
     /// Memory of the snapshot. It is never really unmapped, and its writes are tracked.
     Snapshot,
 }
@@ -101,8 +103,9 @@ impl Regions {
 
     /// What is writable, and the readable anonymous memory that may have been.
     pub fn data(&self) -> Vec<Range<GuestAddress>> {
-        let was_written =
-            |region: &Region| !region.from_file && matches!(region.backing, Backing::Fresh | Backing::Snapshot);
+        let was_written = |region: &Region| {
+            !region.from_file && matches!(region.backing, Backing::Fresh | Backing::Shared | Backing::Snapshot)
+        };
         let data =
             self.0.iter().filter(|it| it.allows(libc::PROT_WRITE) || it.allows(libc::PROT_READ) && was_written(it));
         data.map(|region| GuestAddress(region.start)..GuestAddress(region.end)).collect()

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, mpsc};
 use libc::*;
 use probity_model::gpr::{RAX, RSP};
 
+use super::halting::{Activity, Member};
 use super::process::lock;
 use super::signals::{install, set_real_mask};
 use super::thread::Thread;
 use super::{Answer, Stop, give_up, pass, result};
 use crate::catch::{FAULT_SET, SignalStack};
-use crate::context::{Context, Registers, shared_pointer};
+use crate::context::{Context, Registers};
 use crate::host::{self, Area};
 use crate::tool::{Ending, Records};
 use crate::unchecked::Unchecked;
@@ -110,7 +111,7 @@ impl Thread {
             if request.has(CLONE_PARENT_SETTID) {
                 Unchecked.store(request.parent_id, 4, thread.id).ok();
             }
-            lock(&process.engine).threads.insert(thread.id, shared_pointer() as usize);
+            lock(&process.engine).threads.insert(thread.id, Member::this_thread());
             tell_id.send(thread.id).ok();
             thread.apply_mask();
             thread.run();
@@ -132,7 +133,8 @@ impl Thread {
         if id == 0 {
             self.become_child(&request, &self.context.save());
             self.is_borrower = false;
-            engine.threads = [(self.id, shared_pointer() as usize)].into_iter().collect();
+            engine.threads = [(self.id, Member::this_thread())].into_iter().collect();
+            engine.ender = None;
             engine.tool.forked();
         }
         Ok(id)
@@ -149,6 +151,7 @@ impl Thread {
             0
         }
         let stack = Area::anywhere(HOST_STACK, PROT_READ | PROT_WRITE).or(Err(Stop::Errno(ENOMEM)))?;
+        drop(self.take_up(Activity::Lending));
         let (registers, actions) = (self.context.save(), Arc::new(Mutex::new(*lock(&self.actions))));
         let mut child =
             (Thread { is_borrower: true, ..Thread::new(self.process, self.signals, actions) }, request, &registers);

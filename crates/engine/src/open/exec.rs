@@ -18,7 +18,7 @@ use probity_binary::Unwatchable;
 use super::process::lock;
 use super::signals::set_real_mask;
 use super::thread::Thread;
-use super::{Answer, Mode, Stop, pass};
+use super::{Answer, Mode, pass};
 use crate::image::Image;
 use crate::tool::Ending;
 use crate::unchecked::Unchecked;
@@ -206,23 +206,21 @@ impl Thread {
         }
         let ignores_pipe = lock(&self.actions)[SIGPIPE as usize - 1].handler as usize == SIG_IGN;
         let exec = Exec::new(&self.process.job, &path, texts(arguments)?, texts(environment)?, ignores_pipe);
-        if !matches!(exec, Err(Refusal::Unusable { .. })) {
-            let engine = &mut *lock(&self.process.engine);
-            if let Err(Refusal::Unwatchable(program, reason)) = &exec {
-                engine.tool.not_followed(program, &reason.to_string());
-            }
-            if !self.is_borrower {
-                self.tell(engine, |tool, guest| tool.end(Ending::Exec, guest));
-            }
+        if let Err(Refusal::Unwatchable(program, reason)) = &exec {
+            lock(&self.process.engine).tool.not_followed(program, &reason.to_string());
+        }
+        if !self.is_borrower && !matches!(exec, Err(Refusal::Unusable { .. })) {
+            let mut engine = self.halt_others();
+            self.tell(&mut engine, |tool, guest| tool.end(Ending::Exec, guest));
         }
         // The child of a `vfork` must leave nothing allocated that its parent cannot free.
         drop(path);
         self.exec = exec.ok();
-        set_real_mask(self.signals.blocked)?;
-        let failure: Result<u64, Stop> = match &self.exec {
+        let failure = set_real_mask(self.signals.blocked).and_then(|_| match &self.exec {
             Some(exec) => pass(SYS_execve, exec.arguments()),
             None => pass(SYS_execveat, [folder, name, arguments, environment, flags as u64, 0]),
-        };
+        });
+        self.release_others();
         self.apply_mask();
         failure
     }

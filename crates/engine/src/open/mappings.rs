@@ -132,7 +132,11 @@ impl Thread {
             let (bias, path) = (image.bias_of_code(offset, start)?, Path::new(&link).read_link().ok()?);
             Some(engine.mappings.modules.add(&path, &image, bias))
         });
-        let backing = if has(MAP_ANONYMOUS) { Backing::Lazy } else { Backing::File };
+        let backing = match (has(MAP_ANONYMOUS), has(MAP_SHARED)) {
+            (true, false) => Backing::Lazy,
+            (true, true) => Backing::Shared,
+            (false, _) => Backing::File,
+        };
         engine.mappings.record(&range, protection as i32, backing, module.flatten().is_some());
         Ok(start)
     }

@@ -25,8 +25,10 @@
 mod calls;
 mod children;
 mod exec;
+mod halting;
 mod interpret;
 mod mappings;
+mod pages;
 mod process;
 mod signals;
 mod start;

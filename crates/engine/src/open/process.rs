@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use probity_model::{Cpu, Crash, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 
 use super::exec::Job;
+use super::halting::Member;
 use super::mappings::Mappings;
 use crate::cache::{Cache, Program};
 use crate::context::{Context, Fault, Shared};
@@ -25,14 +26,18 @@ pub struct Process {
     pub code_version: AtomicU64,
     /// Held for short times only, and never across a system call that can block.
     pub engine: Mutex<Engine>,
+    /// Tells of changes to [`Engine::ender`] and, while there is one, to the threads.
+    pub halting: Condvar,
 }
 
 pub struct Engine {
     pub cache: Cache,
     pub mappings: Mappings,
     pub tool: Box<dyn Tool>,
-    /// The address of each live thread's [`Shared`], by its id.
-    pub threads: FxHashMap<u64, usize>,
+    /// By id.
+    pub threads: FxHashMap<u64, Member>,
+    /// The thread that halts the others, to end the process or to execute another program.
+    pub ender: Option<u64>,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -64,7 +69,7 @@ struct Stopped<'a> {
     context: &'a mut Context,
     id: u64,
     mappings: &'a mut Mappings,
-    threads: &'a FxHashMap<u64, usize>,
+    threads: &'a FxHashMap<u64, Member>,
 }
 
 impl Guest for Stopped<'_> {
@@ -83,7 +88,7 @@ impl Guest for Stopped<'_> {
     fn other_threads(&self) -> Vec<Cpu> {
         let others = self.threads.iter().filter(|(id, _)| **id != self.id);
         // SAFETY: a thread leaves the list before its data goes. It may be writing, but any bits are a valid `Cpu`.
-        others.map(|(_, &shared)| unsafe { (&raw const (*(shared as *const Shared)).cpu).read_volatile() }).collect()
+        others.map(|(_, it)| unsafe { (&raw const (*(it.shared as *const Shared)).cpu).read_volatile() }).collect()
     }
 
     fn read(&self, address: GuestAddress, into: &mut [u8]) -> Result<(), BadAccess> {
@@ -105,6 +110,13 @@ impl Guest for Stopped<'_> {
 
     fn data_memory(&self) -> Vec<Range<GuestAddress>> {
         self.mappings.regions.data()
+    }
+
+    fn touched(&self, range: Range<GuestAddress>) -> Vec<Range<GuestAddress>> {
+        let touched = super::pages::touched(&self.mappings.regions, &(range.start.0..range.end.0));
+        touched.map_or(vec![range], |parts| {
+            parts.into_iter().map(|part| GuestAddress(part.start)..GuestAddress(part.end)).collect()
+        })
     }
 
     fn map(&mut self, size: u64) -> Option<GuestAddress> {

@@ -83,7 +83,7 @@ impl Thread {
         while self.context.has_signal() {
             let delivery = Delivery { info: self.context.signal_info, detail: [0; 2] };
             self.context.signal_waits.store(0, std::sync::atomic::Ordering::Release);
-            self.deliver(&delivery, None);
+            if delivery.signal() == catch::NO_SIGNAL { self.apply_mask() } else { self.deliver(&delivery, None) }
         }
     }
 
@@ -121,7 +121,8 @@ impl Thread {
         if let Some(crash) = fault.or(raised).filter(|_| !self.is_borrower) {
             let last = self.context.save();
             let crash = self.handlers.blame(crash, &mut self.context, |address| Unchecked.load(address, 8).ok());
-            self.tell(&mut lock(&self.process.engine), |tool, guest| tool.crashed(crash, guest));
+            let mut engine = self.halt_others();
+            self.tell(&mut engine, |tool, guest| tool.crashed(crash, guest));
             self.context.load(&last);
         }
         self.end_process(Ending::Signal(delivery.signal()))
@@ -152,11 +153,10 @@ impl Thread {
     }
 
     pub(super) fn end_process(&mut self, ending: Ending) -> ! {
-        let mut engine = lock(&self.process.engine);
-        if self.is_borrower {
-            drop(engine);
-        } else {
-            self.tell(&mut engine, |tool, guest| tool.end(ending, guest));
+        // No thread may come to the tool after its end, so the engine stays held.
+        let mut engine = (!self.is_borrower).then(|| self.halt_others());
+        if let Some(engine) = &mut engine {
+            self.tell(engine, |tool, guest| tool.end(ending, guest));
         }
         let status = match ending {
             Ending::Signal(signal) => {

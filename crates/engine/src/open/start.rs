@@ -4,16 +4,18 @@
 //! `ps` reads as they would natively. The engine moves to a stack of its own.
 
 use std::ffi::{CStr, OsStr, OsString};
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 
 use libc::*;
 use probity_model::gpr::RSP;
 
 use super::children::HOST_STACK;
 use super::exec::{FLAGS, HIDDEN, INVOKED, Job, OWN, PROGRAM, SETTINGS};
+use super::halting::Member;
 use super::mappings::Mappings;
 use super::process::{Engine, Process};
 use super::signals::install;
@@ -21,7 +23,6 @@ use super::thread::Thread;
 use super::{Mode, give_up};
 use crate::cache::{Cache, Settings, Watch};
 use crate::catch::{self, SignalStack};
-use crate::context::shared_pointer;
 use crate::host::{self, Area};
 use crate::image::{self, Loaded};
 use crate::layout::{ENGINE_DATA, PAGE, page_down};
@@ -105,12 +106,13 @@ impl Host {
         self.take_name_and_descriptors();
 
         let cache = Cache::new(Settings { watch: Watch::Nothing, sealed: false, threaded: false, area, index: 0 });
-        let threads = [(host::thread_id(), shared_pointer() as usize)].into_iter().collect();
+        let threads = [(host::thread_id(), Member::this_thread())].into_iter().collect();
         let process = Box::leak(Box::new(Process {
             program: self.program.canonicalize()?,
             job: self.job,
             code_version: AtomicU64::new(0),
-            engine: Mutex::new(Engine { cache, mappings, tool, threads }),
+            engine: Mutex::new(Engine { cache, mappings, tool, threads, ender: None }),
+            halting: Condvar::new(),
         }));
         let mut thread = Thread::new(process, signals, Arc::new(Mutex::new(actions)));
         (thread.context.cpu.rip, thread.context.cpu.gpr[RSP]) = (loaded.start, rsp);
@@ -189,6 +191,7 @@ impl Host {
 
 /// The vDSO is a whole ELF file, whose section headers come last.
 fn vdso_size(start: u64) -> Result<u64, crate::BadAccess> {
-    const SECTION_HEADERS_FIELD: u64 = 0x28;
-    Ok(crate::layout::page_up(Unchecked.load(start + SECTION_HEADERS_FIELD, 8)?))
+    let field = |offset: usize, bytes| Unchecked.load(start + offset as u64, bytes);
+    let (table, count) = (field(offset_of!(Elf64_Ehdr, e_shoff), 8)?, field(offset_of!(Elf64_Ehdr, e_shnum), 2)?);
+    Ok(crate::layout::page_up(table + count * size_of::<Elf64_Shdr>() as u64))
 }

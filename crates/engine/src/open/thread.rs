@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use iced_x86::{Instruction, Mnemonic};
 
 use super::exec::Exec;
+use super::halting::Activity;
 use super::interpret::Interpreter;
 use super::process::{Engine, Process, lock};
 use super::{Mode, Stop};
@@ -57,6 +58,7 @@ impl Thread {
         let mut interpreter = (self.process.job.mode == Mode::Interpret).then(Interpreter::default);
         loop {
             self.deliver_waiting_signal();
+            drop(self.take_up(Activity::Running));
             let is_native = interpreter.as_mut().is_none_or(|interpreter| interpreter.run_until_native(self));
             if is_native && self.run_natively(interpreter.is_some()).is_err() {
                 return;
@@ -107,6 +109,7 @@ impl Thread {
                 Event::Emulate(instruction) => {
                     if instruction.mnemonic() == Mnemonic::Syscall {
                         self.tell(&mut engine, |tool, guest| tool.system_call(guest));
+                        self.announce(&mut engine, Activity::Still);
                     }
                     drop(engine);
                     return self.emulate(&instruction);

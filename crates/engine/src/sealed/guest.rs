@@ -71,9 +71,10 @@ impl Guest for Sealed {
         self.memory.regions().data()
     }
 
-    fn untouched_until(&self, address: GuestAddress) -> GuestAddress {
-        let region = self.memory.regions().find(address.0).filter(|region| region.backing == Backing::Lazy);
-        region.map_or(address, |region| GuestAddress(region.end))
+    fn touched(&self, range: Range<GuestAddress>) -> Vec<Range<GuestAddress>> {
+        let regions = self.memory.regions().within(&(range.start.0..range.end.0));
+        let touched = regions.filter(|region| region.backing != Backing::Lazy);
+        touched.map(|region| GuestAddress(region.start)..GuestAddress(region.end)).collect()
     }
 
     fn map(&mut self, size: u64) -> Option<GuestAddress> {

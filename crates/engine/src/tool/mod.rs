@@ -44,8 +44,8 @@ pub trait Tool: Send {
     /// An instruction with [`Block::check_accesses`] is about to touch a byte that the [`Shadow`] forbids.
     fn forbidden(&mut self, tag: u64, address: GuestAddress, access: Access, guest: &mut dyn Guest) {}
 
-    /// The next records of a thread, in order. They come when its buffer is full, and before each of its system
-    /// calls and signals. A block's plain records are never split, though a fault or a skip cuts them short.
+    /// The next records of a thread, in order. They come when its buffer is full, before each of its system
+    /// calls and signals, and before the end. A block's plain records are never split, though a fault or a skip cuts them short.
     fn recorded(&mut self, thread: u64, records: &[u64]) {}
 
     /// A system call is about to be made. Its number and arguments are in the registers.
@@ -64,7 +64,7 @@ pub trait Tool: Send {
     /// The program is about to `exec` a file that cannot be watched, and why: it is a 32-bit or a setuid program.
     fn not_followed(&mut self, program: &Path, reason: &str) {}
 
-    /// The time to write results. Only after [`Ending::Exec`] can more follow, if the `exec` fails.
+    /// The time to write results. No other thread runs. Only after [`Ending::Exec`] can more follow, if the `exec` fails.
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {}
 }
 
@@ -112,10 +112,9 @@ pub trait Guest {
     /// Where the program may keep data, in order: what it may write, and anonymous memory that it made read-only.
     fn data_memory(&self) -> Vec<Range<GuestAddress>>;
 
-    /// The end of the memory from this address on that is known never to have been written, and so holds zeros.
-    fn untouched_until(&self, address: GuestAddress) -> GuestAddress {
-        address
-    }
+    /// The parts of the range that are worth reading, in order. The rest was never written and holds zeros, or is
+    /// not the program's.
+    fn touched(&self, range: Range<GuestAddress>) -> Vec<Range<GuestAddress>>;
 
     /// Maps whole pages of zeros for the program to use.
     fn map(&mut self, size: u64) -> Option<GuestAddress>;

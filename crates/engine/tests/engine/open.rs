@@ -106,6 +106,12 @@ fn a_thread_that_outlives_the_first_can_exec() {
 }
 
 #[test]
+fn threads_go_on_after_a_failed_exec_and_children_after_an_exit() {
+    let said = check("ending.c", &[], &[b"f", b"s"]);
+    assert_eq!(said.lines().filter(|line| line.starts_with("Exit(0)")).count(), 2, "{said}");
+}
+
+#[test]
 fn a_tool_sees_exactly_what_runs() {
     let program = Program::compile("counted.S", &["-nostdlib", "-static", "-Wl,-Tdata=0x500000"]);
     let log = program.folder.path().join("log");

@@ -171,3 +171,11 @@ fn check_names_the_line_in_a_program_whose_path_is_not_utf8() {
     let line = r#"odd=$(printf 'caf\351'); mv prog "$odd" && probity check --no-leaks -- "./$odd""#;
     project.shell(line).exits(1).says("heap-overflow in main at").says("prog.c:2");
 }
+
+#[test]
+fn check_finds_pointers_wherever_they_are_kept_and_reads_no_untouched_page() {
+    let source = include_str!("programs/keeping.c");
+    let project = Project::new(source, "-O1 -fno-builtin -pthread");
+    project.probity("check --json out.json -- ./prog").exits(1).says("few pages were read");
+    assert_eq!(checked(&project), Vec::from_iter(marked(source).map(|(place, _)| place)));
+}

@@ -171,3 +171,17 @@ fn caches_are_simulated_at_fixed_addresses() {
     let is_allowed = project.shell("setarch -R ./prog").text.is_empty();
     project.probity("cache -- ./prog").exits(is_allowed.into());
 }
+
+#[test]
+fn a_thread_that_still_runs_at_the_end_loses_no_record() {
+    let project = Project::new(include_str!("programs/unjoined.c"), "-O1 -fno-inline -pthread");
+    for ending in ["exit", "abort", "replace"] {
+        project.probity(&format!("trace -o t --function step -- ./prog {ending}"));
+        let shown = project.probity("trace --show t").exits(0).text;
+        assert_eq!(shown.matches("writes 1 at").count(), 100, "{ending}");
+        let misses = json(&project, &format!("cache {SHAPES} -- ./prog {ending}"));
+        assert_eq!(row(&misses["lines"], "line", 10)["d1_misses"], 100, "{ending}");
+        project.probity(&format!("profile --callgrind out.cg -- ./prog {ending}"));
+        assert!(text(&project, "out.cg").contains("\ncalls=100 "), "{ending}");
+    }
+}

@@ -1,7 +1,8 @@
 //! Finds the blocks to which nothing points when the program exits.
 //!
-//! Any aligned word that points into a block keeps it. So a leak may be missed, but a block that the program can still
-//! reach by a plain pointer is never reported. A lost block that only other lost blocks point to is counted with them.
+//! Any aligned word that points into a block keeps it, and any other that points to its start. So a leak may be missed,
+//! but a block that the program can still reach by a plain pointer is never reported. A lost block that only other lost
+//! blocks point to is counted with them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,11 +12,13 @@ use probity_model::gpr::{RAX, RBP, RBX, RDI, RSI, RSP};
 use probity_model::{Cpu, DefectKind, GuestAddress, LoadedModule};
 
 use super::finding::Loss;
-use super::heap::{BlockId, PAGE};
+use super::heap::{BlockId, PAGE, addresses};
 use super::{Action, Finding, HeapCheck};
 
 /// The C library gives back all of an ended thread's stack but about this much.
 const KEPT_STACK: u64 = 20 << 10;
+/// Reading so many bytes costs less than asking which of them were touched.
+const FEW_BYTES: u64 = 16 * PAGE;
 const CALLEE_SAVED: [usize; 6] = [RBX, RBP, 12, 13, 14, 15];
 
 /// Stale words in frames that have returned would hide leaks. This is what is known of where those are.
@@ -59,6 +62,31 @@ fn stack_bottom(guest: &dyn Guest, cpu: &Cpu) -> u64 {
     memory.iter().find(is_stack).map_or(rsp.0, |region| region.start.0)
 }
 
+/// Shows the range's part of each page that holds anything but zeros, with up to `overlap` bytes that follow it.
+fn read_pages(range: Range<u64>, overlap: u64, guest: &dyn Guest, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) {
+    let mut read = |Range { start: mut next, end }: Range<u64>| {
+        while next < end {
+            let own = (end - next).min(PAGE - next % PAGE);
+            let bytes = &mut buffer[..(own + overlap).min(range.end - next) as usize];
+            let (first, rest) = bytes.split_at_mut(own as usize);
+            if guest.read(GuestAddress(next), first).is_ok() {
+                let is_whole = rest.is_empty() || guest.read(GuestAddress(next + own), rest).is_ok();
+                let bytes = if is_whole { bytes } else { first };
+                if bytes.iter().fold(0, |any, byte| any | byte) != 0 {
+                    visit(bytes);
+                }
+            }
+            next += own;
+        }
+    };
+    if range.end.saturating_sub(range.start) <= FEW_BYTES {
+        read(range.clone());
+    } else {
+        // A decompressor may ask for a gigabyte and use a page of it.
+        guest.touched(addresses(range.clone())).into_iter().for_each(|part| read(part.start.0..part.end.0));
+    }
+}
+
 impl HeapCheck {
     pub(super) fn find_leaks(&mut self, guest: &dyn Guest) {
         if self.heap.live().next().is_none() {
@@ -67,8 +95,9 @@ impl HeapCheck {
         let (registers, memory) = self.roots(guest);
         let mut pending = Vec::new();
         registers.into_iter().for_each(|value| self.mark(value, &mut pending, &mut |_| {}));
-        memory.into_iter().for_each(|range| self.scan(range, guest, &mut pending, &mut |_| {}));
+        memory.iter().for_each(|range| self.scan(range.clone(), guest, &mut pending, &mut |_| {}));
         self.follow(pending, guest, &mut |_| {});
+        self.follow_packed_pointers(memory, guest);
 
         // Each lost block leads those that it marks, until a later one turns out to lead it.
         let mut leaders = BTreeMap::new();
@@ -147,20 +176,40 @@ impl HeapCheck {
         pending: &mut Vec<BlockId>,
         meet: &mut impl FnMut(BlockId),
     ) {
-        let (mut next, end) = (range.start.next_multiple_of(8), range.end & !7);
         let mut buffer = std::mem::take(&mut self.buffer);
-        while next < end {
-            let bytes = &mut buffer[..(end - next).min(PAGE - next % PAGE) as usize];
-            if guest.read(GuestAddress(next), bytes).is_ok() && bytes.iter().fold(0, |any, byte| any | byte) != 0 {
-                bytes.as_chunks().0.iter().for_each(|&word| self.mark(u64::from_le_bytes(word), pending, meet));
-            }
-            next += bytes.len() as u64;
-            // A decompressor may ask for a gigabyte and use a page of it.
-            if next < end {
-                next = guest.untouched_until(GuestAddress(next)).0;
+        read_pages(range.start.next_multiple_of(8)..range.end & !7, 0, guest, &mut buffer, |bytes| {
+            bytes.as_chunks().0.iter().for_each(|&word| self.mark(u64::from_le_bytes(word), pending, meet));
+        });
+        self.buffer = buffer;
+    }
+
+    /// Marks the blocks that are reached only through words that are not aligned, as in a packed structure. That is
+    /// eight times the work, so it waits until a block would be reported. The bytes of two neighbouring words may look
+    /// like a pointer by chance, so such a word must point to the block's very start.
+    fn follow_packed_pointers(&mut self, mut memory: Vec<Range<u64>>, guest: &dyn Guest) {
+        let (mut lowest, mut highest, mut pending) = (u64::MAX, 0, Vec::new());
+        for id in self.heap.live().collect::<Vec<_>>() {
+            match self.heap.block(id) {
+                block if block.is_marked => memory.push(block.start..block.end()),
+                block => (lowest, highest) = (lowest.min(block.start), highest.max(block.start)),
             }
         }
-        self.buffer = buffer;
+        let mut buffer = vec![0; PAGE as usize + 7];
+        while let Some(range) = memory.pop().filter(|_| lowest <= highest) {
+            read_pages(range, 7, guest, &mut buffer, |bytes| {
+                let words = bytes.windows(8).filter_map(<[u8]>::first_chunk).map(|&word| u64::from_le_bytes(word));
+                for word in words.filter(|word| (lowest..=highest).contains(word)) {
+                    if self.heap.find(word).is_some_and(|id| self.heap.block(id).start == word) {
+                        self.mark(word, &mut pending, &mut |_| {});
+                    }
+                }
+            });
+            while let Some(id) = pending.pop() {
+                let block = *self.heap.block(id);
+                self.scan(block.start..block.end(), guest, &mut pending, &mut |_| {});
+                memory.push(block.start..block.end());
+            }
+        }
     }
 
     #[inline]
