@@ -220,7 +220,6 @@ impl Thread {
             Some(exec) => pass(SYS_execve, exec.arguments()),
             None => pass(SYS_execveat, [folder, name, arguments, environment, flags as u64, 0]),
         });
-        self.release_others();
         self.apply_mask();
         failure
     }

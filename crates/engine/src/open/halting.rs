@@ -55,7 +55,7 @@ impl Thread {
         engine
     }
 
-    /// Returns when all other threads are still. They stay so until [`Self::release_others`].
+    /// Returns when all other threads are still. They stay so until [`Self::go_on`].
     pub(super) fn halt_others(&mut self) -> MutexGuard<'static, Engine> {
         let mut engine = self.take_up(Activity::Still);
         engine.ender = Some(self.id);
@@ -66,10 +66,24 @@ impl Thread {
         self.wait_until(engine, |engine| engine.threads.values().all(|member| member.activity == Activity::Still))
     }
 
-    pub(super) fn release_others(&self) {
-        if lock(&self.process.engine).ender.take_if(|ender| *ender == self.id).is_some() {
+    /// Runs again, and so do the others if this thread halted them and the process did not end after all.
+    pub(super) fn go_on(&mut self) {
+        if self.take_up(Activity::Running).ender.take_if(|ender| *ender == self.id).is_some() {
             self.process.halting.notify_all();
         }
+    }
+
+    /// Whether the system call in the registers is that of `exit` or `abort`. The others are then halted before the
+    /// tool hears of it, so that the last records are those of the thread that ends the process.
+    pub(super) fn is_at_last_call(&self) -> bool {
+        let is_abort = |thread: u64, signal: u64| (thread as i32, signal as i32) == (self.id as i32, libc::SIGABRT);
+        let is_last = match self.context.cpu.system_call() {
+            (libc::SYS_tgkill, [_, thread, signal, ..]) | (libc::SYS_tkill, [thread, signal, ..]) => {
+                is_abort(thread, signal)
+            }
+            (number, _) => number == libc::SYS_exit_group,
+        };
+        is_last && !self.is_borrower
     }
 
     fn wait_until<'a>(&self, engine: MutexGuard<'a, Engine>, done: fn(&Engine) -> bool) -> MutexGuard<'a, Engine> {

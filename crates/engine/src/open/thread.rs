@@ -58,7 +58,7 @@ impl Thread {
         let mut interpreter = (self.process.job.mode == Mode::Interpret).then(Interpreter::default);
         loop {
             self.deliver_waiting_signal();
-            drop(self.take_up(Activity::Running));
+            self.go_on();
             let is_native = interpreter.as_mut().is_none_or(|interpreter| interpreter.run_until_native(self));
             if is_native && self.run_natively(interpreter.is_some()).is_err() {
                 return;
@@ -108,6 +108,10 @@ impl Thread {
                 }
                 Event::Emulate(instruction) => {
                     if instruction.mnemonic() == Mnemonic::Syscall {
+                        if self.is_at_last_call() {
+                            drop(engine);
+                            engine = self.halt_others();
+                        }
                         self.tell(&mut engine, |tool, guest| tool.system_call(guest));
                         self.announce(&mut engine, Activity::Still);
                     }

@@ -184,4 +184,9 @@ fn a_thread_that_still_runs_at_the_end_loses_no_record() {
         project.probity(&format!("profile --callgrind out.cg -- ./prog {ending}"));
         assert!(text(&project, "out.cg").contains("\ncalls=100 "), "{ending}");
     }
+    for ending in ["exit", "abort"] {
+        project.probity(&format!("trace -o t --last 5 -- ./prog {ending}"));
+        let shown = project.probity("trace --show t").exits(0).text;
+        assert!(instructions(&shown).len() == 5 && !shown.contains("cpuid"), "{shown}");
+    }
 }
