@@ -16,7 +16,7 @@ pub const SCRATCH_FOLDER: &str = "/tmp/probity";
 const INPUT_MARK: &[u8] = b"@@";
 
 /// The generated part of one run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Case {
     /// Standard input, or the file `@@`.
     pub input: Vec<u8>,
@@ -24,7 +24,31 @@ pub struct Case {
     pub args: Vec<Vec<u8>>,
 }
 
+impl Clone for Case {
+    fn clone(&self) -> Self {
+        Self { input: self.input.clone(), args: self.args.clone() }
+    }
+
+    /// The derived one would allocate.
+    fn clone_from(&mut self, other: &Self) {
+        self.input.clone_from(&other.input);
+        self.args.clone_from(&other.args);
+    }
+}
+
 impl Case {
+    /// The input for 0, and the arguments from 1.
+    #[inline]
+    pub fn field(&self, index: usize) -> &[u8] {
+        if index == 0 { &self.input } else { &self.args[index - 1] }
+    }
+
+    /// See [`Self::field`].
+    #[inline]
+    pub fn field_mut(&mut self, index: usize) -> &mut Vec<u8> {
+        if index == 0 { &mut self.input } else { &mut self.args[index - 1] }
+    }
+
     /// A case with no generated arguments.
     pub fn from_input(input: impl Into<Vec<u8>>) -> Self {
         Self { input: input.into(), ..Self::default() }

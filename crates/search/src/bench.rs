@@ -154,7 +154,7 @@ impl Bench<'_> {
         let entry = &corpus.entries[index];
         let better = case.size() < entry.case.size()
             && trial.exited()
-            && trial.run.cost <= entry.cost * 2
+            && trial.run.cost <= entry.least_cost * 2
             && entry.claims_hold(self.executor.counters());
         if better {
             corpus.replace(index, case, trial.run.cost + RUN_OVERHEAD);
@@ -230,7 +230,7 @@ impl Bench<'_> {
             Outcome::Exit(_) => return Trial { run, kept: self.keep_if_new(case, run, report) },
             Outcome::Crash(crash) => shared.failures.is_new_crash(crash, counters),
             Outcome::Hang => shared.failures.is_new_hang(counters),
-            Outcome::Signalled(_) | Outcome::OutOfMemory | Outcome::TooMuchOutput => false,
+            Outcome::Signalled(_) | Outcome::OutOfMemory | Outcome::TooMuchOutput | Outcome::Strayed => false,
         };
         if failed {
             shared.gain += 1.0;
@@ -263,6 +263,7 @@ impl Bench<'_> {
         let entry = Entry {
             case: case.clone(),
             cost: run.cost + RUN_OVERHEAD,
+            least_cost: run.cost + RUN_OVERHEAD,
             claims,
             visits: 0,
             trimmed: false,

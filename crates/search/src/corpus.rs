@@ -17,6 +17,8 @@ const COUNT_WORTH: f64 = 0.05;
 pub(crate) struct Entry {
     pub case: Case,
     pub cost: u64,
+    /// The least that it has cost, which a smaller case in its place may at most double.
+    pub least_cost: u64,
     pub claims: Vec<Claim>,
     /// Batches of mutations made from it.
     pub visits: u32,
@@ -55,8 +57,10 @@ pub(crate) struct Corpus {
     /// The entry that claims each probe. Such entries are never displaced.
     owners: Vec<u32>,
     bytes: usize,
-    /// The sum of the logarithms of the entries' costs, so that a few slow ones do not set what is usual.
+    /// The sum of the logarithms of the costs of the entries that claim a probe, so that a few slow ones do not set what is
+    /// usual. The others are there for being long.
     log_costs: u64,
+    costed: u64,
     lottery: Lottery,
     draws_left: usize,
 }
@@ -72,14 +76,16 @@ impl Corpus {
                 !other.claims_probe() && (self.bytes <= MOST_BYTES || other.case.size() >= entry.case.size())
             })?;
             self.bytes -= self.entries[index].case.size();
-            self.log_costs -= u64::from(self.entries[index].cost.ilog2());
         }
         for claim in entry.claims.iter().filter(|claim| claim.is_probe()) {
             self.owners.resize(self.owners.len().max(claim.probe as usize + 1), 0);
             self.owners[claim.probe as usize] = index as u32;
         }
         self.bytes += entry.case.size();
-        self.log_costs += u64::from(entry.cost.ilog2());
+        if entry.claims_probe() {
+            self.log_costs += u64::from(entry.cost.ilog2());
+            self.costed += 1;
+        }
         self.draws_left = self.draws_left.saturating_sub(if entry.claims_probe() { 16 } else { 1 });
         match self.entries.get_mut(index) {
             Some(displaced) => *displaced = entry,
@@ -92,9 +98,11 @@ impl Corpus {
     pub fn replace(&mut self, index: usize, case: &Case, cost: u64) {
         let entry = &mut self.entries[index];
         self.bytes = self.bytes - entry.case.size() + case.size();
-        self.log_costs = self.log_costs - u64::from(entry.cost.ilog2()) + u64::from(cost.ilog2());
+        if entry.claims_probe() {
+            self.log_costs = self.log_costs - u64::from(entry.cost.ilog2()) + u64::from(cost.ilog2());
+        }
         entry.case.clone_from(case);
-        entry.cost = cost;
+        (entry.cost, entry.least_cost) = (cost, cost.min(entry.least_cost));
     }
 
     /// The entry that claims a covered probe.
@@ -104,8 +112,9 @@ impl Corpus {
 
     /// About the geometric mean of the entries' costs, rounded up.
     pub fn usual_cost(&self) -> Option<u64> {
-        let count = self.entries.len() as u64;
-        (count > 0).then(|| 2 << self.log_costs.div_ceil(count))
+        // The one entry of a program without a branch claims nothing.
+        let only = || Some(2 * self.entries.first()?.cost);
+        (self.costed > 0).then(|| 2 << self.log_costs.div_ceil(self.costed)).or_else(only)
     }
 
     /// Draws an entry, favouring the fast, the little tried and, given `coverage`, those with rare claims.

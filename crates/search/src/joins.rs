@@ -2,6 +2,8 @@
 
 use probity_model::Case;
 
+use crate::mutation::common;
+
 /// A longer test would be harder to read than two.
 const LONGEST: usize = 160;
 
@@ -11,9 +13,9 @@ pub(crate) fn joins(a: &Case, b: &Case) -> Vec<Case> {
         return Vec::new();
     }
     let (first, second) = (&a.input[..], &b.input[..]);
-    let head = first.iter().zip(second).take_while(|(a, b)| a == b).count();
+    let head = common(first.iter(), second.iter());
     let (rest_a, rest_b) = (&first[head..], &second[head..]);
-    let tail = rest_a.iter().rev().zip(rest_b.iter().rev()).take_while(|(a, b)| a == b).count();
+    let tail = common(rest_a.iter().rev(), rest_b.iter().rev());
     let mut inputs = vec![
         [&first[..first.len() - tail], rest_b].concat(),
         [&second[..second.len() - tail], rest_a].concat(),

@@ -30,8 +30,3 @@ pub(crate) fn skewed(rng: &mut Rng, most: usize) -> usize {
     let top = 1 << rng.u32(..=most.next_power_of_two().ilog2());
     rng.usize(1..=most.min(top))
 }
-
-/// One of the items, if there are any.
-pub(crate) fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> Option<&'a T> {
-    items.get(rng.usize(..items.len().max(1)))
-}

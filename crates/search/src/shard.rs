@@ -1,6 +1,6 @@
 //! One part of a search that several machines share. The parts never talk to each other.
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::str::FromStr;
 
 use probity_model::{Decision, GuestAddress};
@@ -35,7 +35,7 @@ impl Shard {
     /// decisions, and they decide which part goes on from there.
     pub(crate) fn prune(self, decisions: &mut Vec<Decision>) {
         let shared = (self.count.ilog2() + SPARE_DEPTH) as usize;
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FxBuildHasher.build_hasher();
         decisions.iter().take(shared).for_each(|decision| (decision.site, decision.kind).hash(&mut hasher));
         if hasher.finish() % u64::from(self.count) != u64::from(self.index - 1) {
             decisions.truncate(shared);

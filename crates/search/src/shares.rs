@@ -2,7 +2,7 @@
 
 /// The past fades over this much fuel, or over an eighth of all that has been spent.
 const LEAST_MEMORY: f64 = 2e8;
-/// Every activity is credited with this much gain, so that shares even out while nothing is found.
+/// Every activity is credited with this much gain, so that one early find does not give it everything.
 const HOPE: f64 = 0.25;
 
 /// One activity's account.
@@ -41,9 +41,12 @@ impl<A: Copy + PartialEq> Shares<A> {
 
     pub fn record(&mut self, activity: A, cost: u64, gain: f64) {
         let best = self.accounts.iter().map(Account::rate).fold(f64::MIN_POSITIVE, f64::max);
+        // With nothing found, a rate says only how little an activity has run.
+        let found: f64 = self.accounts.iter().map(|account| account.gain).sum();
+        let evidence = found / (found + HOPE * self.accounts.len() as f64);
         let Some(account) = self.accounts.iter_mut().find(|account| account.activity == activity) else { return };
         let cost = cost as f64;
-        let merit = if self.follow_yield { account.rate() / best } else { 0.0 };
+        let merit = if self.follow_yield { evidence * account.rate() / best } else { 0.0 };
         account.clock += cost / (account.base + merit * merit);
         account.gain += gain;
         account.cost += cost;
@@ -72,5 +75,16 @@ mod tests {
             }
             assert!(steps[paying] > 4 * steps[1 - paying] && steps[1 - paying] > 50, "{steps:?}");
         }
+    }
+
+    #[test]
+    fn while_nothing_is_found_the_base_shares_hold() {
+        let (mut shares, mut steps) = (Shares::new([(0, 0.6), (1, 0.1)], true), [0; 2]);
+        for _ in 0..7_000 {
+            let activity = shares.next().unwrap();
+            steps[activity] += 1;
+            shares.record(activity, 1_000_000, 0.0);
+        }
+        assert!((990..=1_010).contains(&steps[1]), "{steps:?}");
     }
 }

@@ -2,8 +2,6 @@
 
 use probity_model::Case;
 
-use crate::mutation::{field, field_mut};
-
 /// Tried in turn in place of a byte that is not printable.
 const STAND_INS: &[u8] = b"a0 ";
 
@@ -43,12 +41,12 @@ impl Shrinker<'_> {
             self.attempt(|case| drop(case.args.remove(index)))?;
         }
         for index in 0..=self.case.args.len() {
-            let mut piece = field(&self.case, index).len().next_power_of_two();
+            let mut piece = self.case.field(index).len().next_power_of_two();
             while piece > 0 {
-                let mut end = field(&self.case, index).len();
+                let mut end = self.case.field(index).len();
                 while end > piece / 2 {
                     let start = end.saturating_sub(piece);
-                    self.attempt(|case| drop(field_mut(case, index).drain(start..end)))?;
+                    self.attempt(|case| drop(case.field_mut(index).drain(start..end)))?;
                     end = start;
                 }
                 piece /= 2;
@@ -60,14 +58,14 @@ impl Shrinker<'_> {
     /// Replaces unprintable bytes, as many at a time as will go.
     pub fn make_printable(&mut self) -> Option<()> {
         for index in 0..=self.case.args.len() {
-            let bytes = field(&self.case, index);
+            let bytes = self.case.field(index);
             let places: Vec<usize> = (0..bytes.len()).filter(|&at| !is_printable(bytes[at])).collect();
             let mut groups = vec![&places[..]];
             while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
                 let mut replaced = false;
                 for &byte in if group.len() == 1 { STAND_INS } else { &STAND_INS[..1] } {
                     replaced = replaced
-                        || self.attempt(|case| group.iter().for_each(|&at| field_mut(case, index)[at] = byte))?;
+                        || self.attempt(|case| group.iter().for_each(|&at| case.field_mut(index)[at] = byte))?;
                 }
                 if !replaced && group.len() > 1 {
                     let (front, back) = group.split_at(group.len() / 2);

@@ -6,7 +6,7 @@ use probity_model::INPUT_NAME;
 use super::operators::write_number;
 use super::tokens::Tokens;
 use crate::corpus::Entry;
-use crate::lottery::{pick, skewed};
+use crate::lottery::skewed;
 use crate::{CommandOption, OptionValue};
 
 /// The longest generated argument.
@@ -38,7 +38,7 @@ impl ArgumentEditor<'_> {
             6 => self.args.swap(some?, self.rng.usize(..count)),
             7 => self.replace_value(some?),
             _ => {
-                let other = &pick(self.rng, self.corpus)?.case.args;
+                let other = &self.rng.choice(self.corpus)?.case.args;
                 let start = self.rng.usize(..other.len().max(1));
                 let end = other.len().min(start + self.rng.usize(1..=2));
                 self.insert(other[start..end].to_vec());
@@ -48,7 +48,7 @@ impl ArgumentEditor<'_> {
     }
 
     fn add_option(&mut self) -> Option<()> {
-        let Some(option) = pick(self.rng, self.options) else {
+        let Some(option) = self.rng.choice(self.options) else {
             let guess = vec![b'-', self.rng.alphanumeric() as u8];
             self.insert(vec![guess]);
             return Some(());

@@ -22,6 +22,8 @@ const VARY_COST: u64 = 300;
 const PARSE_COST: u64 = 2_000;
 /// How many entries are drawn in the hope of one with a tree.
 const DRAWS: usize = 8;
+/// A tree is many times as large as its case. Past this many bytes of cases all are dropped, to be parsed again.
+const MOST_STRAIN_BYTES: usize = 1 << 20;
 
 /// The grammars that a search follows.
 #[derive(Clone, Copy, Default)]
@@ -40,6 +42,7 @@ pub(crate) struct Breeding {
     openings: VecDeque<Case>,
     /// For entries of the corpus, the case when it was last looked at, and the latest trees that it had.
     strains: FxHashMap<usize, (Case, Trees)>,
+    strain_bytes: usize,
 }
 
 impl Grammars {
@@ -112,7 +115,7 @@ impl Breeding {
     pub fn new(grammars: Grammars, settings: &Settings) -> Self {
         let breeders = [grammars.input, grammars.args].map(|language| Some(Breeder::new(language?, settings.seed)));
         let openings = grammars.openings(settings.seed, settings.generated_args).into();
-        Self { breeders, openings, strains: FxHashMap::default() }
+        Self { breeders, openings, strains: FxHashMap::default(), strain_bytes: 0 }
     }
 
     /// Runs some of the opening cases, and tells whether any were left.
@@ -182,7 +185,7 @@ impl Breeding {
             return;
         }
         shared.stats.cost += PARSE_COST * case.size().min(1 << 13) as u64;
-        let [old_input, old_args] = self.strains.remove(&index).unwrap_or_default().1;
+        let [old_input, old_args] = self.strains.get(&index).map(|known| known.1.clone()).unwrap_or_default();
         let [input, args] = &mut self.breeders;
         let input = input.as_mut().and_then(|breeder| breeder.parse(&case.input));
         let args = args.as_mut().and_then(|breeder| command_lines(&case.args).find_map(|line| breeder.parse(&line)));
@@ -193,6 +196,10 @@ impl Breeding {
         for (breeder, tree) in self.breeders.iter_mut().zip(&trees) {
             breeder.iter_mut().zip(tree).for_each(|(breeder, tree)| breeder.adopt(tree));
         }
-        self.strains.insert(index, (case, trees));
+        if self.strain_bytes > MOST_STRAIN_BYTES {
+            (self.strains, self.strain_bytes) = Default::default();
+        }
+        self.strain_bytes += case.size();
+        self.strain_bytes -= self.strains.insert(index, (case, trees)).map_or(0, |(old, _)| old.size());
     }
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod distance;
+mod entries;
 pub(crate) mod grammar;
 mod mutator;
 mod operands;
@@ -9,48 +10,25 @@ mod operators;
 mod structure;
 mod tokens;
 
-use std::collections::VecDeque;
-
 use probity_model::{Case, Outcome};
 
 use crate::Technique;
 use crate::bench::{Bench, Shared, Spent};
 use crate::corpus::Entry;
 use crate::search::STEP_FUEL;
-use crate::shrink::Shrinker;
 use distance::Goals;
+pub(crate) use entries::trim;
+use entries::{colour, stretch};
 use mutator::Mutator;
 use operands::{Edit, Operands};
+pub(crate) use tokens::common;
 
 /// The most mutants made of one case in one step.
 const BATCH: usize = 128;
-/// The most runs spent on shortening a new case. Mutants that happen to be shorter do the rest.
-const TRIM_RUNS: u32 = 16;
-/// The most runs spent on making a case's bytes differ from each other, and the random bytes put after its end.
-const COLOUR_RUNS: usize = 10;
-const COLOUR_TAIL: usize = 24;
 /// How many of a case's first words and marks are looked at for keywords.
 const SWEPT_WORDS: usize = 24;
-/// The passes added to a loop to reach a limit: those of 1,000 and 1,024 are common.
-const STRETCH_PASSES: usize = 1_100;
 /// How much a case may grow at once without coming closer to its goal.
 const DRIFT_BYTES: usize = 3;
-
-/// A case's input for 0, and its arguments from 1.
-pub(crate) fn field(case: &Case, index: usize) -> &[u8] {
-    if index == 0 { &case.input } else { &case.args[index - 1] }
-}
-
-/// See [`field`].
-pub(crate) fn field_mut(case: &mut Case, index: usize) -> &mut Vec<u8> {
-    if index == 0 { &mut case.input } else { &mut case.args[index - 1] }
-}
-
-/// `clone_from`, which for a derived `Clone` would allocate.
-fn copy(to: &mut Case, from: &Case) {
-    to.input.clone_from(&from.input);
-    to.args.clone_from(&from.args);
-}
 
 pub(crate) struct Mutation {
     mutator: Mutator,
@@ -82,7 +60,7 @@ impl Mutation {
     pub fn learn(&mut self, before: &Case, after: &Case, shared: &mut Shared) {
         if shared.settings.uses(Technique::Tokens) {
             for index in 0..=before.args.len().min(after.args.len()) {
-                self.mutator.tokens.learn_change(field(before, index), field(after, index), &mut shared.rng);
+                self.mutator.tokens.learn_change(before.field(index), after.field(index), &mut shared.rng);
             }
         }
     }
@@ -104,7 +82,7 @@ impl Mutation {
         }
         let end = bench.shared.stats.cost + STEP_FUEL;
         for _ in 0..BATCH {
-            copy(&mut self.mutant, &parent);
+            self.mutant.clone_from(&parent);
             self.mutator.mutate(&mut self.mutant, bench.shared);
             if self.mutant == parent {
                 continue;
@@ -118,7 +96,7 @@ impl Mutation {
                 }
                 stretch(kept, bench)?;
             } else if trims.is_some_and(|index| bench.reduce(index, &self.mutant, trial)) {
-                copy(&mut parent, &self.mutant);
+                parent.clone_from(&self.mutant);
             }
             if bench.shared.stats.cost >= end {
                 break;
@@ -134,7 +112,7 @@ impl Mutation {
         let mut start = 0;
         for word in parent.input.split(|&byte| !structure::is_word(byte)).take(SWEPT_WORDS) {
             for keyword in self.mutator.tokens.table_around(word) {
-                copy(&mut self.mutant, parent);
+                self.mutant.clone_from(parent);
                 self.mutant.input.splice(start..start + word.len(), keyword.iter().copied());
                 bench.try_case(&self.mutant)?;
             }
@@ -152,7 +130,7 @@ impl Mutation {
         while bench.shared.stats.cost < end
             && let Some(edit) = self.edits.1.pop()
         {
-            copy(&mut self.mutant, &self.edits.0);
+            self.mutant.clone_from(&self.edits.0);
             edit.apply(&mut self.mutant);
             arguments::make_valid(&mut self.mutant.args, bench.shared.settings.generated_args);
             let kept = bench.try_case(&self.mutant)?.kept;
@@ -206,7 +184,7 @@ impl Mutation {
         let mut steps = 0;
         let end = bench.shared.stats.cost + STEP_FUEL;
         while bench.shared.stats.cost < end {
-            copy(&mut self.mutant, &parent);
+            self.mutant.clone_from(&parent);
             self.mutator.mutate(&mut self.mutant, bench.shared);
             if bench.log_compares(&self.mutant)?.outcome == Outcome::Hang {
                 continue;
@@ -221,7 +199,7 @@ impl Mutation {
             let growth = self.mutant.size().saturating_sub(parent.size());
             let drift = drifts && advance.level && growth <= compares.abs_diff(steps).min(DRIFT_BYTES);
             if advance.closer || drift {
-                copy(&mut parent, &self.mutant);
+                parent.clone_from(&self.mutant);
                 steps = compares;
             }
         }
@@ -230,60 +208,4 @@ impl Mutation {
         }
         Ok(())
     }
-}
-
-/// If an entry takes a loop far by repeating itself, takes it past the usual limits on depth and length.
-fn stretch(index: usize, bench: &mut Bench) -> Result<(), Spent> {
-    let Entry { case, claims, .. } = &bench.shared.corpus.entries[index];
-    if bench.shared.settings.uses(Technique::Repeats)
-        && claims.iter().any(|claim| claim.is_many())
-        && let Some(unit) = structure::repeated_unit(&case.input)
-        && case.input.len() < STRETCH_PASSES
-    {
-        let mut longer = case.clone();
-        longer.input.splice(unit.end..unit.end, case.input[unit].repeat(STRETCH_PASSES));
-        bench.try_case(&longer)?;
-    }
-    Ok(())
-}
-
-/// Shortens an entry before it is first used.
-pub(crate) fn trim(index: usize, bench: &mut Bench) {
-    let entry = &mut bench.shared.corpus.entries[index];
-    if !std::mem::replace(&mut entry.trimmed, true) && bench.shared.settings.uses(Technique::Trimming) {
-        let (case, mut runs) = (entry.case.clone(), TRIM_RUNS);
-        let mut accept = |case: &Case| {
-            runs = runs.checked_sub(1)?;
-            let trial = bench.try_case(case).ok()?;
-            Some(bench.reduce(index, case, trial))
-        };
-        Shrinker { case, accept: &mut accept }.shorten();
-    }
-}
-
-/// An entry's case with random bytes wherever its claims allow, so that an operand shows where it came from.
-fn colour(index: usize, bench: &mut Bench) -> Result<Case, Spent> {
-    let mut case = bench.shared.corpus.entries[index].case.clone();
-    let length = case.input.len();
-    // Text seldom repeats a byte so often that its places cannot all be tried.
-    let is_text = structure::is_text(&case.input);
-    let mut ranges = VecDeque::from_iter(Some(0..length).filter(|range| !range.is_empty()));
-    for _ in 0..if is_text { 0 } else { COLOUR_RUNS } {
-        let Some(range) = ranges.pop_front() else { break };
-        let mut coloured = case.clone();
-        bench.shared.rng.fill(&mut coloured.input[range.clone()]);
-        let trial = bench.try_case(&coloured)?;
-        let entry = &bench.shared.corpus.entries[index];
-        if trial.exited() && trial.run.cost <= 2 * entry.cost && entry.claims_hold(bench.executor.counters()) {
-            case = coloured;
-        } else if range.len() > 1 {
-            let middle = range.start + range.len() / 2;
-            ranges.extend([middle..range.end, range.start..middle]);
-        }
-    }
-    // A trimmed case often ends just where the program looks next.
-    if !is_text || bench.shared.rng.bool() {
-        case.input.extend(std::iter::repeat_with(|| bench.shared.rng.u8(..)).take(COLOUR_TAIL));
-    }
-    Ok(case)
 }

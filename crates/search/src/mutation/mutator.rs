@@ -3,7 +3,6 @@
 use probity_model::Case;
 
 use super::arguments::{ArgumentEditor, make_valid};
-use super::field_mut;
 use super::operators::{Editor, OPERATORS, Operator};
 use super::structure::is_text;
 use super::tokens::Tokens;
@@ -104,9 +103,9 @@ impl Mutator {
         }
     }
 
-    /// Inputs grow slowly while short ones still find things, with now and then a leap.
+    /// Inputs grow slowly while nothing is found, and then start small again, with now and then a leap.
     fn room(&self, shared: &mut Shared) -> usize {
-        let room = (ROOM[0] + (self.mutants - self.last_find) as usize / 128).min(ROOM[1]);
+        let room = ROOM[0] + (self.mutants - self.last_find) as usize / 128 % (ROOM[1] - ROOM[0]);
         match shared.rng.u16(..1024) {
             0 => room * 64,
             1..=32 => room * 8,
@@ -125,11 +124,11 @@ impl Mutator {
                     .change();
             }
         };
-        let record = usize::from(is_text(super::field(case, field)));
+        let record = usize::from(is_text(case.field(field)));
         let index = self.records[record].lottery.draw(rng)?;
         self.piece.clear();
         self.operators[index](&mut Editor {
-            bytes: field_mut(case, field),
+            bytes: case.field_mut(field),
             piece: &mut self.piece,
             rng,
             tokens,

@@ -9,7 +9,6 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::structure::{is_word, some_run};
 use super::tokens::{Tokens, common};
-use super::{field, field_mut};
 use crate::bench::{Bench, Shared};
 use crate::shrink::is_printable;
 
@@ -36,7 +35,7 @@ pub(super) struct Edit {
 
 impl Edit {
     pub fn apply(&self, case: &mut Case) {
-        field_mut(case, self.field).splice(self.range.clone(), self.bytes.iter().copied());
+        case.field_mut(self.field).splice(self.range.clone(), self.bytes.iter().copied());
     }
 }
 
@@ -169,7 +168,7 @@ impl Finder<'_> {
             return;
         }
         for (index, at) in self.places(&[observed]) {
-            let (before, rest) = field(self.case, index).split_at(at);
+            let (before, rest) = self.case.field(index).split_at(at);
             let word = rest.iter().take_while(|&&byte| is_word(byte)).count().max(1);
             let endings = self.rng.choose_multiple(self.tokens.endings(before, wanted), MOST_ENDINGS);
             let edit =
@@ -192,7 +191,7 @@ impl Finder<'_> {
             return;
         }
         let places = if start.is_empty() && compare.constant[1 - side] {
-            (0..=self.case.args.len()).map(|index| (index, field(self.case, index).len())).collect()
+            (0..=self.case.args.len()).map(|index| (index, self.case.field(index).len())).collect()
         } else {
             self.places(&start[..start.len().min(4)])
         };
@@ -200,7 +199,7 @@ impl Finder<'_> {
             self.tokens.learn(wanted, self.rng);
         }
         for (index, at) in places {
-            let rest = &field(self.case, index)[at..];
+            let rest = &self.case.field(index)[at..];
             let word = rest.iter().take_while(|&&byte| is_word(byte)).count();
             for length in [common(start.iter(), rest.iter()), word, wanted.len().min(rest.len()), 0] {
                 self.push(index, at..at + length, wanted);
@@ -219,7 +218,7 @@ impl Finder<'_> {
     /// Replaces a number that is written out, where it is not part of a longer one.
     fn replace_number(&mut self, from: &str, to: &str) {
         for (index, at) in self.places(from.as_bytes()) {
-            let bytes = field(self.case, index);
+            let bytes = self.case.field(index);
             let before = bytes[..at].iter().rev().find(|&&byte| byte != b'0');
             if ![before, bytes.get(at + from.len())].into_iter().flatten().any(u8::is_ascii_digit) {
                 self.push(index, at..at + from.len(), to.as_bytes());
@@ -232,7 +231,7 @@ impl Finder<'_> {
     fn shift_number(&mut self, difference: i64) -> Option<()> {
         let radix = if self.rng.bool() { 10 } else { 16 };
         let index = self.rng.usize(..=self.case.args.len());
-        let bytes = field(self.case, index);
+        let bytes = self.case.field(index);
         let range = some_run(bytes, self.rng, |byte| char::from(byte).is_digit(radix))?;
         let value = i64::from_str_radix(str::from_utf8(&bytes[range.clone()]).ok()?, radix).ok()?;
         let (moved, digits) = (value.wrapping_add(difference), range.len());
@@ -246,7 +245,7 @@ impl Finder<'_> {
         let (mut places, mut found) = (Vec::new(), 0);
         let Some(&first) = needle.first() else { return places };
         for index in 0..=self.case.args.len() {
-            let bytes = field(self.case, index);
+            let bytes = self.case.field(index);
             self.searched += bytes.len();
             for at in (0..bytes.len()).filter(|&at| bytes[at] == first && bytes[at..].starts_with(needle)) {
                 found += 1;

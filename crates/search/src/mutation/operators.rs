@@ -9,7 +9,7 @@ use super::structure::{PAIRS, boundary, is_word, some_group, some_run, some_unit
 use super::tokens::Tokens;
 use crate::Technique;
 use crate::corpus::Entry;
-use crate::lottery::{pick, skewed};
+use crate::lottery::skewed;
 
 /// How many bytes of header a length field may leave out, or count although they come before it.
 const LENGTH_SLACK: usize = 8;
@@ -84,15 +84,15 @@ impl<'a> Editor<'a> {
 
     /// The input of some other case, more often one that claims a probe.
     fn foreign(&mut self) -> Option<&'a [u8]> {
-        let first = pick(self.rng, self.corpus)?;
-        let entry = if first.claims_probe() { first } else { pick(self.rng, self.corpus)? };
+        let first = self.rng.choice(self.corpus)?;
+        let entry = if first.claims_probe() { first } else { self.rng.choice(self.corpus)? };
         Some(&entry.case.input[..]).filter(|input| !input.is_empty())
     }
 
     /// A byte that the program compares with, or that some case needs.
     fn likely_byte(&mut self) -> u8 {
         let other = if self.rng.u8(..3) == 0 { self.foreign() } else { None };
-        other.and_then(|other| pick(self.rng, other).copied()).unwrap_or_else(|| self.tokens.byte(self.rng))
+        other.and_then(|other| self.rng.choice(other).copied()).unwrap_or_else(|| self.tokens.byte(self.rng))
     }
 
     fn replace(&mut self, range: Range<usize>) -> Option<()> {
@@ -190,7 +190,7 @@ fn insert_character(editor: &mut Editor) -> Option<()> {
     let edges =
         ['\u{85}', '\u{a0}', '\u{e9}', '\u{2028}', '\u{2029}', '\u{feff}', '\u{fffd}', '\u{ffff}', '\u{10ffff}'];
     let top = ['\u{7ff}', '\u{ffff}', char::MAX][editor.rng.usize(..3)];
-    let character = if editor.rng.bool() { *pick(editor.rng, &edges)? } else { editor.rng.char('\u{80}'..=top) };
+    let character = if editor.rng.bool() { *editor.rng.choice(&edges)? } else { editor.rng.char('\u{80}'..=top) };
     editor.piece.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
     editor.insert()
 }
@@ -338,7 +338,7 @@ fn copy_unit(editor: &mut Editor) -> Option<()> {
 
 /// Puts a unit in brackets or quotes, or an empty pair after it.
 fn wrap_unit(editor: &mut Editor) -> Option<()> {
-    let (unit, [open, close]) = (some_unit(editor.bytes, editor.rng)?, *pick(editor.rng, &PAIRS)?);
+    let (unit, [open, close]) = (some_unit(editor.bytes, editor.rng)?, *editor.rng.choice(&PAIRS)?);
     editor.bytes.insert(unit.end, close);
     editor.bytes.insert(if editor.rng.bool() { unit.start } else { unit.end }, open);
     Some(())
@@ -348,7 +348,7 @@ fn wrap_unit(editor: &mut Editor) -> Option<()> {
 fn extend_list(editor: &mut Editor) -> Option<()> {
     let group = some_group(editor.bytes, editor.rng)?;
     if group.len() > 2 {
-        editor.piece.push(*pick(editor.rng, b",,, ;")?);
+        editor.piece.push(*editor.rng.choice(b",,, ;")?);
     }
     let other = editor.foreign()?;
     match editor.rng.u8(..4) {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::structure::is_word;
-use crate::lottery::{pick, skewed};
+use crate::lottery::skewed;
 
 const LONGEST: usize = 32;
 /// How many strings to either side are taken to be in the same table.
@@ -82,7 +82,7 @@ impl Tokens {
 
     pub fn string(&self, rng: &mut Rng) -> Option<&[u8]> {
         let is_given = !self.given.is_empty() && (self.strings.is_empty() || rng.bool());
-        pick(rng, if is_given { &self.given } else { &self.strings }).map(Vec::as_slice)
+        rng.choice(if is_given { &self.given } else { &self.strings }).map(Vec::as_slice)
     }
 
     /// A string that lies near this one in the program, and so is likely to be of its kind.
@@ -114,7 +114,7 @@ impl Tokens {
     }
 
     pub fn learnt(&self, rng: &mut Rng) -> Option<&[u8]> {
-        pick(rng, &self.learnt).map(Vec::as_slice)
+        rng.choice(&self.learnt).map(Vec::as_slice)
     }
 
     /// A byte that is likely to mean something.
@@ -131,6 +131,6 @@ impl Tokens {
 }
 
 /// How many bytes two sequences start with in common.
-pub(super) fn common<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {
+pub(crate) fn common<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).count()
 }
