@@ -2,7 +2,8 @@
 """Run `gen`, `test`, `cov` and `check` on over a hundred of Debian's programs, and say what went wrong.
 
 Start it as root. Each command then runs as `nobody`, without a network, and with scratch folders in place of all
-those that anyone may write to. Results stay in the output folder, so a run of a few programs updates the totals.
+those that anyone may write to. Results stay in the output folder, so a run of a few programs with the same
+build updates the totals.
 
     apt-get install $(benchmarks/sweep.py --packages)
     benchmarks/sweep.py [NAME...]
@@ -10,6 +11,7 @@ those that anyone may write to. Results stay in the output folder, so a run of a
 
 import argparse
 import collections
+import filecmp
 import json
 import re
 import resource
@@ -99,8 +101,9 @@ class Trial:
             result.tests, result.runs = summary["tests"], summary["runs"]
             result.inexact_tests = len(summary["partly_checked"])
             result.defects += [f"gen: {defect['kind']}" for defect in summary["defects"]]
+            result.faults += [] if result.tests else ["no test was written"]
         elif status == 2:
-            result.notes.append(self.last_error("gen"))
+            result.faults.append(f"gen refused it: {self.last_error('gen')}")
         else:
             result.faults.append(f"gen ended with {status}")
         if result.tests:
@@ -129,7 +132,7 @@ class Trial:
 
 
 def describe(name: str, result: Result) -> str:
-    verdict = "FAULT" if result.faults else "ok" if result.passes == REPLAYS else "no suite"
+    verdict = "FAULT" if result.faults else "ok"
     inexact = [f"{result.inexact_tests} inexact"] if result.inexact_tests else []
     defects = [f"{kind} x{count}" for kind, count in collections.Counter(result.defects).items()]
     head = f"{name:12} {verdict:8} {result.tests:4} tests {result.runs:7} runs {sum(result.cpu_seconds.values()):5.1f} s"
@@ -144,6 +147,7 @@ def print_totals(out: Path) -> bool:
         passes = [result.passes == REPLAYS for program, result in results if program.language == language]
         print(f"{language}: {sum(passes)} of {len(passes)} suites pass {REPLAYS} times running")
     print("No passing suite:", *[program.name for program, result in results if result.passes < REPLAYS])
+    print("With something unchecked:", *[program.name for program, result in results if result.inexact_tests])
     print("Faults:", *[program.name for program, result in results if result.faults])
     notes = "\n".join(note for _, result in results for note in result.notes)
     calls = re.findall(r"(.*) is not modelled", notes)
@@ -171,6 +175,9 @@ def main() -> int:
     out = options.out.resolve()
     if not options.totals:
         out.mkdir(parents=True, exist_ok=True)
+        if (out / "probity").exists() and not filecmp.cmp(options.probity, out / "probity", shallow=False):
+            for stale in out.glob("*/result.json"):
+                stale.unlink()
         (out / "probity").unlink(missing_ok=True)
         shutil.copy(options.probity, out / "probity")
         for name in options.names or by_name:

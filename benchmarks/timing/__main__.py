@@ -77,7 +77,8 @@ def main() -> int:
                 lines = lines_of(bench, row, args.pairs, args.keep)
             except Failure as failure:
                 print(f"{row.name}: {failure}", file=sys.stderr)
-                lines, failed = [page.table_line(row.name, "Failed")], True
+                failed = True
+                continue
             print(*lines, sep="\n", flush=True)
             # After each row, so that an interrupted run loses nothing.
             old = args.page.read_text() if args.page.exists() else ""

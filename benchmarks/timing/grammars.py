@@ -57,10 +57,14 @@ def writing(name: str, usual: int, command: str, *options: str) -> Row:
 
 def parse(bench: Bench, kilobytes: int) -> Trial:
     text = bench.write(f"terms-{kilobytes}", notations.text(notations.terms(RULES), 1000 * kilobytes))
-    bison: list[Words] = [*build_with_bison(bench), ["dash", "-c", './parser <"$1"', "sh", text]]
+    run = ["dash", "-c", '"$0" <"$1"']
     return Trial(
         job(bench.probity, "grammar", "parse", file(bench, notations.bnf_lines), text),
-        {"Bison, gcc": Job(bison), "Lark": job("python3", "-c", LARK, file(bench, notations.lark_lines), text)},
+        {
+            "Bison, gcc, the parser": Job([*build_with_bison(bench), [*run, "./parser", text]]),
+            "Lark": job("python3", "-c", LARK, file(bench, notations.lark_lines), text),
+            yardstick("the built parser"): job(*run, bison_parser(bench), text),
+        },
     )
 
 

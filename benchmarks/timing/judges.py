@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import loading, nginx
-from .bench import EXAMPLE_GRAMMARS, Bench
+from .bench import EXAMPLE_GRAMMARS, Bench, Failure
 
 PACKETS = 20_000
 IMAGES = 1000
@@ -23,6 +23,12 @@ class Judge:
     verdict: Callable[[Bench], str]
 
 
+def holds(is_right: bool, sentence: str) -> str:
+    if not is_right:
+        raise Failure(sentence)
+    return sentence
+
+
 def generate(bench: Bench, grammar: str, count: int, *destination: str) -> None:
     bench.run(bench.probity, "grammar", "gen", EXAMPLE_GRAMMARS / grammar, "-n", count, *destination)
 
@@ -35,20 +41,22 @@ def packets(bench: Bench) -> str:
     )
     checks = ["-oip.check_checksum:TRUE", "-otcp.check_checksum:TRUE"]
     found = bench.run("tshark", "-nr", "tcp.pcap", *checks, "-Y", right, "-Tfields", "-eframe.number")
-    return f"tshark finds the lengths and checksums right in {len(found.split()):,} of {PACKETS:,} packets"
+    good = len(found.split())
+    return holds(good == PACKETS, f"tshark finds the lengths and checksums right in {good:,} of {PACKETS:,} packets")
 
 
 def images(bench: Bench) -> str:
     generate(bench, "png.bnf", IMAGES, "-o", "png")
     verdicts = bench.run("pngcheck", *(bench.scratch / "png").iterdir())
-    return f"pngcheck passes {verdicts.count('OK: '):,} of {IMAGES:,} images"
+    good = verdicts.count("OK: ")
+    return holds(good == IMAGES, f"pngcheck passes {good:,} of {IMAGES:,} images")
 
 
 def classes(bench: Bench) -> str:
     generate(bench, "java.bnf", CLASSES, "-o", "java")
     sources = [file.rename(file.with_suffix(".java")) for file in list((bench.scratch / "java").iterdir())]
     bench.run("javac", "-proc:none", "-XDshould-stop.ifNoError=PARSE", "-XDshould-stop.ifError=PARSE", *sources)
-    return f"javac parses all {len(sources)} classes"
+    return holds(len(sources) == CLASSES, f"javac parses {len(sources)} of {CLASSES} classes")
 
 
 def requests(bench: Bench) -> str:
@@ -57,9 +65,10 @@ def requests(bench: Bench) -> str:
     logged = [line.split() for line in log.read_text().splitlines()]
     report = json.loads((bench.scratch / "load.json").read_text())
     agrees = report["statuses"] == collections.Counter(status for status, _ in logged)
-    return (
+    return holds(
+        agrees and len(logged) == REQUESTS,
         f"nginx logs {len(logged):,} of {report['requests']:,} requests, {len({name for _, name in logged}):,}"
-        f" distinct, with {'the statuses' if agrees else 'OTHER statuses than those'} that `load` reports"
+        f" distinct, with {'the statuses' if agrees else 'OTHER statuses than those'} that `load` reports",
     )
 
 
