@@ -121,3 +121,55 @@ fn a_suite_from_someone_else_is_not_trusted() {
     project.shell(r"cp prog probity-suite && sed -i 's|\.\./prog|./prog|' probity-suite/suite.json").exits(0);
     project.probity("export -o out").exits(2).says("came with the suite");
 }
+
+#[test]
+fn the_script_never_passes_for_want_of_something_to_check() {
+    let project = recorded(|suite| suite.tests[0].expected.status = Some(134));
+    project.probity("export -o out").exits(0).says("left out: arguments expects status 134");
+    project.shell("out/run.sh '' time time").exits(2).says("named twice");
+    project.shell("rm out/data/tests/time/stdout && out/run.sh '' time").exits(1).says("lacks");
+    project.shell("rm out/data/list && out/run.sh").exits(2).says("names no test");
+
+    let project = recorded(|suite| suite.tests.retain(|test| test.name == "outside"));
+    project.probity("export -o out").exits(2).says("no test can run").says("left out: outside");
+    assert!(!project.path("out").exists());
+}
+
+#[test]
+fn a_fixture_is_never_taken_for_a_script() {
+    let script = Fixture { name: "etc/rules.sed".into(), contents: b"1i\\\nrule\n".to_vec() };
+    let project = recorded(|suite| suite.target.fixtures.push(script));
+    project.probity("export -o out").exits(0);
+    project.build(CLERK, "-DCHANGE=6 -o changed");
+    project.shell("out/run.sh changed touch_pwned_SKIP").exits(1).says("etc/rules differs");
+}
+
+#[test]
+fn each_test_gets_its_own_input_file_and_the_fixtures() {
+    let source = r#"#include <stdio.h>
+        #include <sys/stat.h>
+        int main(int argc, char **argv) {
+            struct stat input, fixture;
+            int c = fgetc(fopen(argv[1], "r"));
+            stat(argv[1], &input), stat("seeds/a", &fixture);
+            printf("%c %ld %ld %d\n", c, (long)input.st_mtime, (long)FIXTURE, (int)input.st_nlink);
+            if (c == 'a') fputs("changed", fopen(argv[1], "w"));
+            else if (c == 'b') remove(argv[1]);
+            else if (c == 'c') fopen("other", "w");
+        }"#;
+    for (flags, options) in [("-DFIXTURE=0", ""), ("-DFIXTURE=fixture.st_mtime", "--file seeds")] {
+        let project = Project::new(source, flags);
+        ["a", "b", "c", "d"].iter().for_each(|name| project.write(&format!("seeds/{name}"), name));
+        project.probity(&format!("gen --max-runs 4 -j1 --inputs seeds {options} -- ./prog @@")).exits(0);
+        project.probity("export -o out").exits(0).says("Wrote 4 of 4");
+        project.shell("out/run.sh").exits(0).says("ok 4");
+    }
+}
+
+#[test]
+fn long_names_that_differ_only_at_their_end_stay_apart() {
+    let long = |end| format!("{} {end}", "x".repeat(100));
+    let project = recorded(|suite| (suite.tests[0].name, suite.tests[2].name) = (long(1), long(2)));
+    project.probity("export -o out").exits(0).says("Wrote 6 of 7");
+    project.shell("out/run.sh").exits(0).says("1..6\n");
+}

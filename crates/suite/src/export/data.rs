@@ -17,6 +17,7 @@ pub type Files = Vec<(PathBuf, Vec<u8>)>;
 
 /// The unit of `ulimit -f`.
 const BLOCK: u64 = 512;
+const UNCHECKED: &str = "unchecked";
 
 /// One line from which `printf %b` gets the bytes back.
 fn word(bytes: &[u8]) -> String {
@@ -53,6 +54,7 @@ pub fn files(target: &Target, tests: &BTreeMap<String, &Test>, left_out: &[(&Tes
     files.extend(target.input_is_file().then(|| ("input-is-file".into(), Vec::new())));
     files.extend(target.fixtures.iter().map(|file| (Path::new("fixtures").join(&file.name), file.contents.clone())));
     for (name, test) in tests {
+        files.push((Path::new("inputs").join(name), test.case.input.clone()));
         let folder = Path::new("tests").join(name);
         files.extend(test_files(target, test).into_iter().map(|(name, bytes)| (folder.join(name), bytes)));
     }
@@ -62,9 +64,8 @@ pub fn files(target: &Target, tests: &BTreeMap<String, &Test>, left_out: &[(&Tes
 fn test_files(target: &Target, test: &Test) -> Files {
     let expected = &test.expected;
     let command = target.env.iter().skip(1).cloned().chain(target.command_line(&test.case));
-    let status = expected.status.map_or("unchecked".to_owned(), |status| status.to_string());
+    let status = expected.status.map_or(UNCHECKED.to_owned(), |status| status.to_string());
     let mut files = vec![
-        ("input".into(), test.case.input.clone()),
         ("command".into(), String::from_iter(command.map(|part| word(part.as_bytes()))).into()),
         ("status".into(), word(status.as_bytes()).into()),
     ];
@@ -81,7 +82,8 @@ fn test_files(target: &Target, test: &Test) -> Files {
     }
     files.push(("files".into(), list.into()));
     let present = entries.values().filter(|&&kind| kind != Entry::<()>::Removed.kind()).count();
-    files.extend((!expected.allows_other_files).then(|| ("entries".into(), format!("{present}\n").into())));
+    let present = if expected.allows_other_files { UNCHECKED.to_owned() } else { present.to_string() };
+    files.push(("entries".into(), word(present.as_bytes()).into()));
     files
 }
 
@@ -99,7 +101,7 @@ fn starting_entries(target: &Target) -> BTreeMap<&[u8], &'static str> {
 /// The contents with `?` for each unchecked line, and the `sed` commands that put it in the actual ones. Both are
 /// compared with a line feed added, so the last line that `sed` sees is empty unless the contents lack one.
 fn pattern_files(name: &str, pattern: &Pattern) -> Files {
-    let Some(lines) = pattern.lines() else { return Vec::new() };
+    let Some(lines) = pattern.lines() else { return vec![(format!("{name}.any").into(), Vec::new())] };
     let (mut contents, mut commands) = (Vec::new(), String::new());
     for (number, line) in (1..).zip(&lines) {
         let is_last = number == lines.len();

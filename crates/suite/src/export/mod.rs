@@ -49,6 +49,7 @@ pub struct Exported<'a> {
 }
 
 /// Writes the suite that was read from `source` into `folder`, which must be new, empty or an earlier export.
+/// If every test is left out, it writes nothing.
 pub fn export<'a>(suite: &'a Suite, source: &Path, folder: &Path) -> Result<Exported<'a>> {
     check_environment(&suite.target, source)?;
     folder::check(folder)?;
@@ -57,6 +58,9 @@ pub fn export<'a>(suite: &'a Suite, source: &Path, folder: &Path) -> Result<Expo
     let exported = sort_tests(suite, &target);
     builds.check()?;
     let exported = exported?;
+    if exported.tests.is_empty() {
+        return Ok(exported);
+    }
 
     fs::create_dir_all(folder).at(folder)?;
     let folder = folder.canonicalize().at(folder)?;
@@ -138,6 +142,8 @@ fn sort_tests<'a>(suite: &'a Suite, in_script: &Target) -> Result<Exported<'a>> 
     for test in &suite.tests {
         let reason = if test.fault.is_some() {
             Some("makes a call fail, which only probity can do".to_owned())
+        } else if let Some(status @ 129..=192) = test.expected.status {
+            Some(format!("expects status {status}, which a shell cannot tell from a signal"))
         } else if !test.expected.files.keys().all(|name| is_downward(OsStr::from_bytes(name).as_ref())) {
             Some("expects a file outside its scratch folder".to_owned())
         } else {

@@ -65,21 +65,28 @@ count_plain_files() {
     done
 }
 
-# Empties and fills the scratch folder. Its files are dated as they were when the results were recorded.
+# Copies the fixtures, and the inputs of these tests, and dates them as they were when the results were recorded.
+copy_files() (
+    mkdir "$work/inputs" && cd "$data/inputs" || return
+    # shellcheck disable=SC2016
+    printf '%s\n' "$@" | xargs sh -c 'cp -- "$@" "$0"' "$work/inputs" || return
+    [ ! -d "$data/fixtures" ] || cp -R "$data/fixtures" "$work" || return
+    set -- "$work/inputs"
+    [ ! -d "$work/fixtures" ] || { chmod 700 "$work/fixtures" && set -- "$@" "$work/fixtures"; }
+    chmod -R u+w "$@" && TZ=UTC0 find "$@" -type f -exec touch -t 200109090146.40 {} +
+)
+
+# Empties and fills the scratch folder. Where it holds just the last test's input, that is simply replaced.
 prepare() {
-    if ! count_plain_files || [ "$count" != 0 ]; then
+    replaced=0
+    [ ! -f "$data/input-is-file" ] || [ ! -f "$scratch/input" ] || replaced=1
+    if ! count_plain_files || [ "$count" != "$replaced" ]; then
         remove "$scratch" && mkdir -m 700 "$scratch" || return
     fi
-    stdin=/dev/null
-    input=$scratch/input
-    if [ ! -f "$data/input-is-file" ]; then
-        stdin=$work/stdin
-        input=$stdin
-    fi
-    cat "$test/input" >"$input" && TZ=UTC0 touch -t 200109090146.40 "$input" || return
-    [ -d "$data/fixtures" ] || return 0
-    cp -R "$data/fixtures/." "$scratch" && chmod -R u+w "$scratch" &&
-        TZ=UTC0 find "$scratch" -type f -exec touch -t 200109090146.40 {} +
+    [ ! -d "$work/fixtures" ] || cp -Rp "$work/fixtures/." "$scratch" || return
+    stdin=$work/inputs/$name
+    [ -f "$data/input-is-file" ] || return 0
+    mv -f "$stdin" "$scratch/input" && stdin=/dev/null
 }
 
 # The program is started through a link on its PATH, which is how a shell can choose its argv[0].
@@ -110,13 +117,22 @@ run() (
     } 3>&1 | cat >"$work/stdout"
 )
 
-# Prints how file $3, called $1, differs from $2. If there is no $2, nothing is checked.
+# Prints how file $3, called $1, differs from $2. Beside a test's own $2, NAME.any stands for any contents, and NAME.sed
+# blanks the unchecked lines.
 compare() {
-    if [ ! -f "$2" ] || { [ ! -s "$2" ] && [ ! -s "$3" ]; } || cmp -s "$2" "$3"; then
+    gaps=/dev/null
+    case $2 in "$test"/*)
+        [ ! -f "$2.any" ] || return 0
+        [ ! -f "$2.sed" ] || gaps=$2.sed
+        ;;
+    esac
+    if [ ! -f "$2" ]; then
+        printf 'the exported suite lacks %s\n' "$2"
         return
     fi
-    gaps=/dev/null
-    [ ! -f "$2.sed" ] || gaps=$2.sed
+    if { [ ! -s "$2" ] && [ ! -s "$3" ]; } || cmp -s "$2" "$3"; then
+        return
+    fi
     # The added line feed keeps sed from changing a last line that has none.
     { cat "$2" && echo; } >"$work/expected"
     { cat "$3" && echo; } | sed -E -f "$work/scratch.sed" -f "$data/masks.sed" -f "$gaps" >"$work/actual"
@@ -157,11 +173,11 @@ check_files() {
         case $kind in
         file) compare "$line" "$test/file-$index" "$scratch/$word" ;;
         fixture) compare "$line" "$data/fixtures/$word" "$scratch/$word" ;;
-        input) compare input "$test/input" "$scratch/$word" ;;
+        input) compare input "$data/inputs/$name" "$scratch/$word" ;;
         link) readlink -n "$scratch/$word" >"$work/link" && compare "$line" "$test/file-$index" "$work/link" ;;
         esac
     done <"$test/files"
-    if [ -f "$test/entries" ] && read_word "$test/entries" && [ "$count" != "$word" ]; then
+    if read_word "$test/entries" && [ "$word" != unchecked ] && [ "$count" != "$word" ]; then
         marks=$(entries -exec printf 'x%.0s' {} +)
         if [ "${#marks}" != "$word" ]; then
             echo "the scratch folder should have $word entries, but has these:"
@@ -174,7 +190,7 @@ check() {
     read -r status <"$work/status"
     read_word "$test/status"
     if [ "$word" = unchecked ]; then
-        [ "$status" -le 128 ] || echo "expected an exit, but got status $status"
+        [ "$status" -le 128 ] || [ "$status" -gt 192 ] || echo "expected an exit, but got status $status"
     else
         [ "$status" = "$word" ] || echo "expected status $word, but got $status"
     fi
@@ -201,6 +217,9 @@ if [ "$#" = 0 ]; then
     # A test's name has no space or wildcard in it.
     # shellcheck disable=SC2046
     set -- $(cat "$data/list")
+    [ "$#" != 0 ] || bail_out "$data/list names no test"
+else
+    [ -z "$(printf '%s\n' "$@" | sort | uniq -d)" ] || bail_out "a test is named twice"
 fi
 for name; do
     case $name in */* | .*) false ;; esac && [ -f "$data/tests/$name/command" ] && continue
@@ -228,12 +247,9 @@ fi
 read_word "$data/argv0"
 { mkdir -m 700 "$work/bin" "$scratch" && ln -s "$executable" "$work/bin/$word"; } || bail_out "cannot link to the program"
 read_word "$data/path" && search_path=$word
-read -r seconds blocks <"$data/limits"
+read -r seconds blocks <"$data/limits" || bail_out "$data lacks the limits"
+copy_files "$@" || bail_out "cannot copy the inputs and fixtures"
 
-if [ "$#" = 0 ]; then
-    echo "1..0 # SKIP the suite has no test that can run without probity"
-    exit 0
-fi
 echo "1..$#"
 number=0
 failed=0
