@@ -1,10 +1,12 @@
 //! Symbols, by name and by address.
 
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex, elf};
 use probity_model::ModuleAddress;
+use rustc_hash::FxBuildHasher;
 
 use crate::Binary;
 
@@ -63,7 +65,8 @@ pub(crate) fn demangle_rust(name: &str) -> Option<String> {
 
 pub(crate) struct SymbolTable {
     by_address: Vec<Symbol>,
-    by_name: OnceLock<Vec<u32>>,
+    /// The hash of each name, whether the symbol is local, and its index; sorted. Names are slower to sort.
+    by_name: OnceLock<Vec<(u64, bool, u32)>>,
 }
 
 impl Binary {
@@ -73,16 +76,17 @@ impl Binary {
     }
 
     /// The definitions of a mangled name, global ones first. Versions and file-local symbols can make several.
-    pub fn symbols_named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
+    pub fn symbols_named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Symbol> {
         let SymbolTable { by_address, by_name } = self.symbol_table();
-        let symbol = |&index: &u32| &by_address[index as usize];
         let by_name = by_name.get_or_init(|| {
-            let mut order = Vec::from_iter(0..by_address.len() as u32);
-            order.sort_by_key(|index| (&symbol(index).name, !symbol(index).global));
+            let key = |(index, symbol): (u32, &Symbol)| (FxBuildHasher.hash_one(&symbol.name), !symbol.global, index);
+            let mut order = Vec::from_iter((0..).zip(by_address).map(key));
+            order.sort_unstable();
             order
         });
-        let rest = &by_name[by_name.partition_point(|index| *symbol(index).name < *name)..];
-        rest[..rest.partition_point(|index| symbol(index).name == name)].iter().map(symbol)
+        let hash = FxBuildHasher.hash_one(name);
+        let alike = by_name[by_name.partition_point(|key| key.0 < hash)..].iter().take_while(move |key| key.0 == hash);
+        alike.map(|key| &by_address[key.2 as usize]).filter(move |symbol| symbol.name == name)
     }
 
     /// The symbols that start at an address.

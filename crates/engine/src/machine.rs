@@ -131,6 +131,12 @@ impl Machine {
         run
     }
 
+    /// Makes later runs like those on a far slower machine, by another user, in the other kind of sandbox; or ends that.
+    /// The clock is slow for one run only.
+    pub fn be_elsewhere(&mut self, elsewhere: bool) {
+        self.dispatcher.guest.surroundings.be_elsewhere(elsewhere);
+    }
+
     /// Runs a case from the snapshot under a tool. It must be the same tool each time, until [`Self::forget_tool`].
     pub fn run_with(&mut self, case: &Case, tool: &mut dyn Tool, fuel: u64) -> Run {
         self.reset(case, false);
@@ -220,6 +226,11 @@ impl Machine {
     /// The files that the last run left in memory, by path.
     pub fn files(&self) -> impl Iterator<Item = (&std::path::Path, &[u8])> {
         self.dispatcher.guest.files()
+    }
+
+    /// Whether the last run wrote, made or removed any file or folder.
+    pub fn changed_files(&self) -> bool {
+        self.dispatcher.guest.has_changed_files()
     }
 
     /// What the seal refused or did not model in any run so far, one sentence each.

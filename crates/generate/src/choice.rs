@@ -77,7 +77,7 @@ pub fn candidates(session: &Session) -> Vec<Case> {
 }
 
 pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice> {
-    let new = choose(session, defects)?;
+    let new = if session.is_merging { Vec::new() } else { choose(session, defects)? };
 
     // The last are dropped first, so a new test never merely replaces an old one.
     let old = session.old_tests.iter().map(|old| (&old.test.case, old.passes != Some(true)));
@@ -93,8 +93,8 @@ pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice
     let old_tests = tests.len();
     let mut names = Names::avoiding(session.old_tests.iter().map(|old| old.test.name.as_str()));
     for ((case, mut seen), reviewed) in new.into_iter().zip(new_reviews) {
-        let Some(Reviewed { unique, status, stdout, stderr }) = reviewed else { continue };
-        if let Some(status) = status {
+        let Some(Reviewed { unique, repeats }) = reviewed else { continue };
+        for (status, [stdout, stderr]) in repeats {
             seen.add_sealed(&SealedRun { status, stdout: &stdout, stderr: &stderr });
         }
         if let Behaviour::Test(expected) = seen.behaviour() {

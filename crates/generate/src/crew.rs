@@ -5,14 +5,14 @@ use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use probity_model::{Case, LoadedModule};
+use probity_model::Case;
 use probity_suite::Builds;
 
 use crate::board::Counts;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::link::{Link, Post};
-use crate::protocol::{Activity, Order, Reply, Setup};
+use crate::protocol::{Activity, Order, Reply, Setup, Started};
 
 /// How often the supervisor looks at the clock.
 const TICK: Duration = Duration::from_millis(10);
@@ -103,12 +103,21 @@ impl Crew {
     }
 
     /// Starts the first worker, and waits until the program is about to read its input.
-    pub fn start(&mut self, clock: &Clock) -> Result<Vec<LoadedModule>> {
+    pub fn start(&mut self, clock: &Clock) -> Result<Started> {
+        let started =
+            self.first_reply(clock, |reply| if let Reply::Ready(started) = reply { Some(started) } else { None })?;
+        started.modules.iter().for_each(|module| self.builds.add(&module.path));
+        Ok(started)
+    }
+
+    /// Starts the first worker, and waits for what it says unasked.
+    pub fn first_reply<T>(&mut self, clock: &Clock, answer: impl Fn(Reply) -> Option<T>) -> Result<T> {
         while self.deaths.len() < MOST_STARTS {
             self.hire(0)?;
-            if let Some((_, Event::Reply(Reply::Ready(modules)))) = self.poll(|_| false)? {
-                modules.iter().for_each(|module| self.builds.add(&module.path));
-                return Ok(modules);
+            if let Some((_, Event::Reply(reply))) = self.poll(|_| false)?
+                && let Some(answer) = answer(reply)
+            {
+                return Ok(answer);
             }
             if clock.is_interrupted() || clock.left().is_zero() {
                 return Err(Error::NotStarted(self.setup.target.program.clone()));

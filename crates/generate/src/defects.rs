@@ -10,7 +10,7 @@
 //! | anything | passes a limit | nothing |
 //! | has a heap defect | anything | that defect, and no crash that follows it |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use probity_coverage::{Defect, DefectIdentity};
@@ -45,6 +45,8 @@ pub struct Defects {
     found: BTreeMap<DefectIdentity, Found>,
     /// Those of the suite that is continued.
     known: Vec<KnownDefect>,
+    /// Those that come before the input is read.
+    at_start: BTreeSet<DefectIdentity>,
     /// Suspects for which there was no time.
     untried: Vec<Case>,
 }
@@ -59,7 +61,8 @@ struct Trial {
 impl Defects {
     /// Tries the known defects, the session's suspects, and the cases that dead workers were running.
     pub fn confirm(session: &mut Session, known: Vec<KnownDefect>) -> Result<Self> {
-        let mut defects = Self { known: known.clone(), ..Self::default() };
+        let at_start = session.errors_at_start.iter().map(|suspect| suspect.defect.identity()).collect();
+        let mut defects = Self { known: known.clone(), at_start, ..Self::default() };
         let mut trials: BTreeMap<_, _> = (session.suspects.0.iter())
             .map(|(identity, suspects)| (identity.clone(), Trial { suspects: suspects.clone(), known: None }))
             .collect();
@@ -168,9 +171,10 @@ impl Defects {
         }
     }
 
-    /// The input of a leak is still fit to be a test, so it does not count.
+    /// The input of a leak, or of an error that any input shows, is still fit to be a test, so it does not count.
     pub fn has_input(&self, case: &Case) -> bool {
-        self.found.values().any(|found| found.case == *case && found.defect.kind != DefectKind::Leak)
+        let mut own = self.found.iter().filter(|(_, found)| found.case == *case);
+        own.any(|(identity, found)| found.defect.kind != DefectKind::Leak && !self.at_start.contains(identity))
     }
 
     fn keep(&mut self, known: KnownDefect) {

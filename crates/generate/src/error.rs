@@ -43,8 +43,6 @@ pub enum Error {
     BadDictionary { file: PathBuf, line: usize, problem: String },
     #[error("cannot merge {0:?} with {1:?}: {2}")]
     Unlike(PathBuf, PathBuf, String),
-    #[error("cannot find the suites' program, {0:?}; name it with --program")]
-    NoProgram(PathBuf),
     #[error("cannot load {0:?}: {1}")]
     Load(PathBuf, String),
     #[error(
@@ -92,6 +90,7 @@ impl Error {
             ),
             Outcome::Hang => ("ran out of time".into(), "If it is slow to start, raise --timeout."),
             Outcome::OutOfMemory => ("ran out of memory".into(), "If it needs that much, raise --memory."),
+            Outcome::Strayed => ("was stopped".into(), to_read),
             Outcome::TooMuchOutput => ("passed the limit on output".into(), to_read),
         };
         let advice = if stderr.contains(LIBFUZZER_GREETING) { STRIPPED_FUZZER } else { advice };

@@ -10,18 +10,48 @@ use probity_suite::{DefectState, KnownDefect};
 use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::error::Result;
-use crate::protocol::{Order, Reply, Setup, Sighting};
+use crate::protocol::{Order, Reply, Setup, Sighting, Started};
 use crate::session::Session;
 use crate::suspects::Suspect;
+
+/// A checked start takes a few plain ones, and is made only if there is time left for this many.
+const CHECKED_START: u32 = 12;
 
 fn check(crew: &mut Crew, clock: &Clock, case: &Case) -> Result<Vec<Sighting>> {
     let answer = |reply| if let Reply::Checked(sightings) = reply { Some(sightings) } else { None };
     crew.call(clock, Duration::ZERO, |_| Order::Check(case.clone()), answer)
 }
 
+/// The errors that the program makes before the snapshot, which no later run repeats.
+fn check_start(setup: &Setup, started: &Started, clock: &Clock) -> Result<Vec<Sighting>> {
+    if !started.may_have_erred {
+        return Ok(Vec::new());
+    }
+    let mut crew = Crew::new(Setup { checks_start: true, ..setup.clone() }, 1);
+    let answer = |reply| if let Reply::CheckedStart(findings) = reply { Some(findings) } else { None };
+    Ok(crate::worker::sightings(crew.first_reply(clock, answer)?, &started.modules))
+}
+
+/// Makes suspects of the errors before the snapshot.
+pub fn suspect_start(session: &mut Session, started: &Started) {
+    let checked = if started.may_have_erred && session.estimate.startup * CHECKED_START > session.clock.left() {
+        Err("there was no time".to_owned())
+    } else {
+        check_start(session.crew.setup(), started, &session.clock).map_err(|error| error.to_string())
+    };
+    match checked {
+        Ok(sightings) => {
+            for sighting in sightings {
+                session.errors_at_start.push(Suspect::new(sighting.clone(), &mut session.symbolizer));
+                session.suspects.add(sighting, &mut session.symbolizer);
+            }
+        }
+        Err(why) => session.notes.push(format!("the heap was not checked before the first read of the input: {why}")),
+    }
+}
+
 /// The same defect, if the case still shows it. An edit may have moved its line.
-fn find_again(known: &KnownDefect, sightings: Vec<Sighting>, symbolizer: &mut Symbolizer) -> Option<Suspect> {
-    let suspects = sightings.into_iter().map(|sighting| Suspect::new(sighting, symbolizer));
+fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> Option<Suspect> {
     let (old, is_in) = (&known.defect, |defect: &Defect| defect.place.function == known.defect.place.function);
     let alike = suspects.filter(|suspect| suspect.defect.kind == old.kind && is_in(&suspect.defect));
     alike.min_by_key(|suspect| suspect.defect.identity() != old.identity())
@@ -29,7 +59,8 @@ fn find_again(known: &KnownDefect, sightings: Vec<Sighting>, symbolizer: &mut Sy
 
 pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {
     let sightings = check(&mut session.crew, &session.clock, &known.case)?;
-    Ok(find_again(known, sightings, &mut session.symbolizer))
+    let later = sightings.into_iter().map(|sighting| Suspect::new(sighting, &mut session.symbolizer));
+    Ok(find_again(known, session.errors_at_start.iter().cloned().chain(later)))
 }
 
 /// The first heap error of a case.
@@ -42,8 +73,15 @@ pub fn first_error(session: &mut Session, case: &Case) -> Result<Option<Defect>>
 pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, DefectState)]) -> Result<()> {
     let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), ..Setup::default() }, 1);
     let (clock, mut symbolizer) = (Clock::unlimited(), Symbolizer::new());
-    for (known, state) in defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked) {
-        let is_there = find_again(known, check(&mut crew, &clock, &known.case)?, &mut symbolizer).is_some();
+    let mut unchecked = defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked).peekable();
+    if unchecked.peek().is_none() {
+        return Ok(());
+    }
+    let started = crew.start(&clock)?;
+    let at_start = check_start(crew.setup(), &started, &clock)?;
+    for (known, state) in unchecked {
+        let sightings = at_start.iter().cloned().chain(check(&mut crew, &clock, &known.case)?);
+        let is_there = find_again(known, sightings.map(|sighting| Suspect::new(sighting, &mut symbolizer))).is_some();
         *state = if is_there { DefectState::StillFound } else { DefectState::Fixed };
     }
     Ok(())

@@ -15,6 +15,9 @@ use crate::protocol::{Order, Reply};
 use crate::session::{Joined, Session, lock_existing};
 use crate::{Generated, Request, Status};
 
+/// How many tests' outputs are in memory at once.
+const BATCH: usize = 128;
+
 /// The options of `probity merge`.
 #[derive(Clone, Debug, Default)]
 pub struct Merge {
@@ -56,18 +59,10 @@ pub fn merge(merge: &Merge, progress: &mut dyn FnMut(&Status)) -> Result<Generat
     }
 
     let targets = || parts.iter().map(|part| &part.suite.target);
-    let named = &first.suite.target.program;
-    let program = match &merge.program {
-        Some(path) if path.is_file() => crate::request::find_program(Path::new(".").join(path).as_os_str())?,
-        Some(name) => crate::request::find_program(name.as_os_str())?,
-        None => present(targets().map(|target| &target.program)).ok_or_else(|| Error::NoProgram(named.clone()))?,
-    };
     let others = || targets().filter_map(|target| target.against.as_ref());
-    let mut target =
-        Target { program, against: present(others()).or(others().next().cloned()), ..first.suite.target.clone() };
-    for module in target.modules.iter_mut().filter(|module| probity_binary::module_is_named(named, module)) {
-        *module = target.program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    }
+    let mut target = Target { against: present(others()).or(others().next().cloned()), ..first.suite.target.clone() };
+    let program = merge.program.clone().or_else(|| present(targets().map(|target| &target.program)));
+    probity_suite::use_program(&mut target, program.as_deref())?;
     crate::harness::check(&target)?;
 
     let request = Request {
@@ -157,12 +152,21 @@ fn make_unique(names: Vec<&mut String>) {
     }
 }
 
-/// Puts first the fewest tests that reach all that the others do, since the last are the first to be dropped.
-pub fn put_best_first(session: &mut Session, tests: &mut [Test]) -> Result<()> {
-    let cases = Vec::from_iter(tests.iter().map(|test| test.case.clone()));
-    let order = |_| Order::Select { kept: Vec::new(), candidates: cases.clone(), effort: 0 };
+/// The fewest tests that reach all that any does, and after them the others that may fail, since the last are the first to
+/// be dropped. A sealed run vouches for the rest, at a hundredth of the cost of a native one.
+pub fn sift(session: &mut Session, tests: Vec<Test>) -> Result<Vec<Test>> {
+    let cases = |tests: &[Test]| Vec::from_iter(tests.iter().map(|test| test.case.clone()));
+    let order = |_| Order::Select { kept: Vec::new(), candidates: cases(&tests), effort: 0 };
     let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
     let best = BTreeSet::from_iter(session.crew.call(&session.clock, Duration::ZERO, order, answer)?);
-    tests.sort_by_key(|test| !best.contains(&test.case));
-    Ok(())
+    let (mut staying, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| best.contains(&test.case));
+
+    for batch in others.chunks(BATCH) {
+        let answer = |reply| if let Reply::Gave(runs) = reply { Some(runs) } else { None };
+        let runs = session.crew.call(&session.clock, Duration::ZERO, |_| Order::Give(cases(batch)), answer)?;
+        let doubtful =
+            batch.iter().zip(runs).filter(|(test, run)| !run.as_ref().is_some_and(|run| test.expected.matches(run)));
+        staying.extend(doubtful.map(|(test, _)| test.clone()));
+    }
+    Ok(staying)
 }

@@ -18,6 +18,16 @@ pub struct Setup {
     pub poison: Vec<(Activity, Case)>,
     /// The words of `--dict`.
     pub words: Vec<Vec<u8>>,
+    /// The worker runs to the snapshot under the heap check, answers [`Reply::CheckedStart`], and does no more.
+    pub checks_start: bool,
+}
+
+/// A program at its snapshot.
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub modules: Vec<LoadedModule>,
+    /// Whether it has used the heap in a way that only a checked start can judge.
+    pub may_have_erred: bool,
 }
 
 /// A way to run a case.
@@ -44,6 +54,8 @@ pub enum Order {
     /// Choose the fewest candidates that reach what `kept` does not, and spend up to `effort` fuel on shrinking them.
     /// Answered by [`Reply::Selected`].
     Select { kept: Vec<Case>, candidates: Vec<Case>, effort: u64 },
+    /// Say what each case gives. Answered by [`Reply::Gave`].
+    Give(Vec<Case>),
     /// Drop the tests that add nothing, last first, and measure the others. Answered by [`Reply::Reviewed`].
     Review(Vec<Entrant>),
     /// Play one round against another program. Answered by [`Reply::Compared`].
@@ -61,7 +73,9 @@ pub enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Ready(Vec<LoadedModule>),
+    Ready(Started),
+    /// What the heap check found before the snapshot.
+    CheckedStart(Vec<probity_tools::Finding>),
     CannotLoad(String),
     EndedEarly(EarlyEnd),
     Kept(Case),
@@ -90,6 +104,8 @@ pub enum Reply {
         cases: Vec<Case>,
         took: Duration,
     },
+    /// `None` where a native run might well give something else.
+    Gave(Vec<Option<probity_suite::NativeRun>>),
     Reviewed(Review),
     Footprints(crate::worker::Footprints),
     Compared(crate::worker::RoundReport),
@@ -168,10 +184,8 @@ pub struct Review {
 pub struct Reviewed {
     /// The places that this test alone reaches.
     pub unique: Vec<GuestAddress>,
-    /// The exit status of its sealed run, if that exited.
-    pub status: Option<u8>,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
+    /// The status and the streams of each of its sealed runs that may count as a repeat of the native ones.
+    pub repeats: Vec<(u8, [Vec<u8>; 2])>,
 }
 
 /// The bytes of a message, which say themselves where they end.

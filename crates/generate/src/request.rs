@@ -97,8 +97,8 @@ impl Request {
         Ok(Setup {
             target: target.clone(),
             modules: self.modules.clone(),
-            poison: Vec::new(),
             words: crate::dictionary::load(&self.dictionaries)?,
+            ..Setup::default()
         })
     }
 

@@ -18,7 +18,8 @@ use crate::crew::Crew;
 use crate::defects::Defects;
 use crate::error::{Error, Result};
 use crate::estimate::Estimate;
-use crate::suspects::Suspects;
+use crate::protocol::Started;
+use crate::suspects::{Suspect, Suspects};
 use crate::{Ending, Generated, Phase, Request, Status, campaign};
 
 pub struct Session<'a> {
@@ -31,6 +32,8 @@ pub struct Session<'a> {
     pub symbolizer: Symbolizer,
     pub corpus: Corpus,
     pub suspects: Suspects,
+    /// The heap errors before the snapshot.
+    pub errors_at_start: Vec<Suspect>,
     pub old_tests: Vec<OldTest>,
     pub estimate: Estimate,
     /// Of this search.
@@ -116,10 +119,10 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
 
     let mut crew = Crew::new(request.setup(&target)?, request.searchers());
     let began = Instant::now();
-    let modules = crew.start(&clock)?;
+    let started = crew.start(&clock)?;
     let (jobs, timeout, startup) = (request.jobs(), target.limits.timeout, began.elapsed());
-    if !may_load_more(&modules) {
-        check_module_names(request, &modules)?;
+    if !may_load_more(&started.modules) {
+        check_module_names(request, &started.modules)?;
     }
     let pool = Pool::new(&target, jobs)?;
     if earlier.add_masks(&request.masks)? {
@@ -143,6 +146,7 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
         symbolizer: Symbolizer::new(),
         corpus,
         suspects: Suspects::default(),
+        errors_at_start: Vec::new(),
         old_tests: Vec::new(),
         estimate: Estimate { jobs, timeout, startup, old_tests: earlier.tests.len(), ..Estimate::default() },
         counts: Counts::default(),
@@ -153,22 +157,26 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
         progress,
     };
     // A rebuild can show as any other failure first.
-    run(&mut session, &folder, earlier, &modules)
+    run(&mut session, &folder, earlier, &started)
         .map_err(|error| session.crew.builds.check().map_or_else(Error::from, |()| error))
 }
 
-fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, modules: &[LoadedModule]) -> Result<Generated> {
+fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, started: &Started) -> Result<Generated> {
     session.report(Phase::Starting);
+    crate::heap_defects::suspect_start(session, started);
     let with_faults = crate::faults::Known::take_from(&mut earlier);
     session.estimate.set_aside = with_faults.time(session.request);
     if session.is_merging {
-        crate::merge::put_best_first(session, &mut earlier.tests)?;
+        earlier.tests = crate::merge::sift(session, earlier.tests)?;
     }
     session.old_tests = choice::replay(session, earlier.tests)?;
     let comparison = Comparison::begin(session, &mut earlier.defects)?;
     session.estimate.set_aside += comparison.time(session);
-    let ending =
-        if session.is_merging { Ending::Merged } else { campaign::search(session, modules, earlier.summary.runs)? };
+    let ending = if session.is_merging {
+        Ending::Merged
+    } else {
+        campaign::search(session, &started.modules, earlier.summary.runs)?
+    };
 
     session.report(Phase::Confirming);
     let mut defects = Defects::confirm(session, earlier.defects)?;

@@ -30,6 +30,8 @@ pub enum Outcome {
     OutOfMemory,
     /// It passed the limit on output.
     TooMuchOutput,
+    /// Its input or arguments named a file or folder of the machine. A test of that would not travel, and might tell secrets.
+    Strayed,
 }
 
 /// A fatal fault.

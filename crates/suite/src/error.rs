@@ -31,6 +31,9 @@ pub enum Error {
         /// Why not.
         cause: io::Error,
     },
+    /// The program is not where the suite says.
+    #[error("cannot find the suite's program, {}; name it with --program", show_path(.0))]
+    NoProgram(PathBuf),
     /// The program or a library changed in mid-run.
     #[error("{} changed while it was being run, so no result was written; run the command again", show_path(.0))]
     Rebuilt(PathBuf),

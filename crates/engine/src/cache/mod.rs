@@ -53,6 +53,9 @@ const TRACE_ROOM: u64 = 1 << 20;
 /// Each cache's share of the engine's data: its tables, its counters and its labels.
 const DATA_SIZE: u32 = 10 << 20;
 pub const MOST_CACHES: usize = 5;
+/// One holds a cache's tables, which are written whole.
+const LARGE_PAGE: u32 = 2 << 20;
+const _: () = assert!(COMPARE_LOG.end.is_multiple_of(LARGE_PAGE) && DATA_SIZE.is_multiple_of(LARGE_PAGE));
 const _: () = assert!(COMPARE_LOG.end as u64 + MOST_CACHES as u64 * DATA_SIZE as u64 <= ENGINE_DATA.end);
 
 /// What the translator reads.
@@ -109,6 +112,7 @@ impl Cache {
         let limits = [9, 15, 16].map(|sixteenths| start + (end - start) / 16 * sixteenths);
         // Large pages spare the CPU's instruction TLB, and hundreds of page faults.
         crate::host::prefer_large_pages(&(start..limits[1]));
+        crate::host::prefer_large_pages(&(data.into()..u64::from(data + LARGE_PAGE)));
         Self {
             assembler: Assembler::new(start),
             stubs: Assembler::new(limits[0]),

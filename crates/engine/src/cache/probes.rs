@@ -14,7 +14,7 @@ use super::{Watch, labels, liveness};
 use crate::layout::ENGINE_DATA;
 
 /// Room for 131,072 [`Compare`] records.
-pub const COMPARE_LOG: Range<u32> = ENGINE_DATA.start as u32 + (1 << 20)..ENGINE_DATA.start as u32 + (5 << 20);
+pub const COMPARE_LOG: Range<u32> = ENGINE_DATA.start as u32 + (2 << 20)..ENGINE_DATA.start as u32 + (6 << 20);
 
 /// How often one run logs each comparison, and each call.
 const COMPARES_PER_SITE: u16 = 128;

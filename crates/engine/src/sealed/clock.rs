@@ -23,7 +23,7 @@ impl Sealed {
 
     /// Nanoseconds since the program started.
     pub fn read_clock(&mut self) -> u64 {
-        self.state.now = self.state.now.saturating_add(self.surroundings.reading_takes);
+        self.state.now = self.state.now.saturating_add(self.surroundings.take_reading());
         self.state.now
     }
 

@@ -20,7 +20,7 @@ impl Sealed {
     }
 
     pub(super) fn all_ids(&mut self, addresses: [u64; 3]) -> Answer {
-        self.offer_ints(&addresses, USER_ID)
+        self.offer_ints(&addresses, self.surroundings.user_id)
     }
 
     pub(super) fn this_cpu(&mut self, addresses: [u64; 2]) -> Answer {

@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod descriptors;
+mod fence;
 mod guest;
 mod identity;
 mod instructions;
@@ -127,11 +128,14 @@ pub struct Sealed {
     pub surroundings: surroundings::Surroundings,
     cpuid_answers: FxHashMap<(u32, u32), [u32; 4]>,
     state: State,
+    /// The tree at the program's start. Holding it makes every change copy the part that it changes.
+    first_tree: tree::Tree,
     input: Vec<u8>,
     program: PathBuf,
     /// The text of `/proc/self/environ`, from which sanitizers read their options.
     environment: Vec<u8>,
     host_files: tree::HostFiles,
+    fence: fence::Fence,
     notes: BTreeSet<String>,
     effects: Option<Vec<Effect>>,
 }
@@ -159,11 +163,13 @@ impl Sealed {
             needs_input: false,
             surroundings,
             cpuid_answers: FxHashMap::default(),
+            first_tree: state.tree.clone(),
             state,
             input: Vec::new(),
             program: target.program.canonicalize().unwrap_or_else(|_| target.program.clone()),
             environment: target.env.iter().flat_map(|entry| [entry.as_encoded_bytes(), &[0]].concat()).collect(),
             host_files: tree::HostFiles::default(),
+            fence: fence::Fence::default(),
             notes: BTreeSet::new(),
             effects: None,
         }
@@ -185,6 +191,7 @@ impl Sealed {
             stream.truncate(length);
         }
         self.input.clone_from(&case.input);
+        self.fence.args.get_or_insert_default().clone_from(&case.args);
         self.effects = record_effects.then(Vec::new);
     }
 

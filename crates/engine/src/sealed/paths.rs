@@ -16,7 +16,7 @@ use super::{Answer, Sealed, Stop, errno};
 type At = [u64; 2];
 
 impl Sealed {
-    fn text(&self, address: u64) -> Answer<&Path> {
+    pub(super) fn text(&self, address: u64) -> Answer<&Path> {
         let bytes = self.memory.available(address, PATH_MAX as usize);
         let cause = if bytes.len() == PATH_MAX as usize { ENAMETOOLONG } else { EFAULT };
         Ok(Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(bytes).or(errno(cause))?.to_bytes())))
@@ -47,10 +47,16 @@ impl Sealed {
         }
         let path = self.absolute(folder, address)?;
         let wants_folder = path.as_os_str().as_bytes().ends_with(b"/");
-        match self.look_up(&path, wants_folder || flags & AT_SYMLINK_NOFOLLOW == 0)? {
-            Node::File(_) if wants_folder => errno(ENOTDIR),
-            node => Ok(node),
+        let node = self.look_up(&path, wants_folder || flags & AT_SYMLINK_NOFOLLOW == 0)?;
+        let is_in_memory = |path: &Path| self.state.tree.entries.contains_key(path);
+        match &node {
+            Node::File(_) if wants_folder => return errno(ENOTDIR),
+            Node::Folder(folder) if is_in_memory(folder) => {}
+            Node::Link(_) if is_in_memory(&normalise(&path)) => {}
+            Node::Host(_) | Node::Folder(_) | Node::Link(_) => self.pass_fence(address)?,
+            Node::File(_) | Node::Device(_) | Node::Stream(_) | Node::Pipe(_) => {}
         }
+        Ok(node)
     }
 
     fn refuse_write<T>(&mut self, path: &Path) -> Answer<T> {
@@ -58,7 +64,7 @@ impl Sealed {
         if !self.notes.iter().any(|note| note.ends_with("which is read-only to tests")) {
             self.notes.insert(format!("the program tries to change {path:?}, which is read-only to tests"));
         }
-        errno(EROFS)
+        errno(self.surroundings.refusal)
     }
 
     /// The path at which a new entry may be made.
@@ -137,7 +143,7 @@ impl Sealed {
         let mode = match self.find(folder, address, 0)? {
             Node::File(file) => self.state.tree.files[file].mode,
             Node::Folder(path) if path.starts_with("/tmp") => 0o700,
-            Node::Host(_) | Node::Folder(_) if wanted & W_OK != 0 => return errno(EROFS),
+            Node::Host(_) | Node::Folder(_) if wanted & W_OK != 0 => return errno(self.surroundings.refusal),
             Node::Host(host) if host.file.is_none() => 0,
             Node::Host(host) => host.metadata.mode(),
             Node::Folder(_) => 0o500,

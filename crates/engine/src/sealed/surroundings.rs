@@ -6,6 +6,7 @@ use fastrand::Rng;
 use probity_model::Target;
 
 use super::Sealed;
+use super::identity::USER_ID;
 use super::threads::Threads;
 use super::tree::Node;
 use crate::layout::{MAPPINGS, PAGE};
@@ -14,6 +15,9 @@ use crate::memory::Source;
 const SECOND: u64 = 1_000_000_000;
 /// From 2001 that stays short of 2038.
 const LATEST_START: u64 = 36 * 365 * 86_400 * SECOND;
+/// Enough to span what a program times, and too few to run out its patience. Every digit of a duration changes.
+const SLOW_READINGS: u32 = 8;
+const SLOW_READING: u64 = 1_111_111_111;
 const MOST_PROCESS_IDS: u64 = 1 << 22;
 /// Arguments and environment are padded to a multiple of this, so that their size does not move the stack.
 const LAUNCH_ROOM: u64 = 1 << 16;
@@ -36,7 +40,12 @@ pub struct Surroundings {
     /// Nanoseconds that are added to the time of day.
     pub lateness: u64,
     /// Nanoseconds that pass when a clock is read.
-    pub reading_takes: u64,
+    reading_takes: u64,
+    /// How many of the next readings take over a second.
+    slow_readings: u32,
+    pub user_id: u64,
+    /// The error for a change outside the scratch folder.
+    pub refusal: i32,
     /// Bytes left out at the start of the heap.
     pub heap_gap: u64,
     /// Bytes left out at the top of the stack.
@@ -54,11 +63,30 @@ impl Default for Surroundings {
             process_id: 4242,
             lateness: 0,
             reading_takes: 10_000,
+            slow_readings: 0,
+            user_id: USER_ID,
+            refusal: libc::EROFS,
             heap_gap,
             stack_gap,
             thread_start_fuel,
             creates_anywhere,
         }
+    }
+}
+
+impl Surroundings {
+    /// Makes what follows like a run on a far slower machine, by another user, in the other kind of sandbox; or ends that.
+    pub fn be_elsewhere(&mut self, elsewhere: bool) {
+        let Self { slow_readings, user_id, refusal, .. } = Self::default();
+        (self.slow_readings, self.user_id, self.refusal) =
+            if elsewhere { (SLOW_READINGS, user_id + 1, libc::EACCES) } else { (slow_readings, user_id, refusal) };
+    }
+
+    /// The nanoseconds that pass as a clock is read now.
+    pub fn take_reading(&mut self) -> u64 {
+        let is_slow = self.slow_readings > 0;
+        self.slow_readings -= u32::from(is_slow);
+        if is_slow { SLOW_READING } else { self.reading_takes }
     }
 }
 

@@ -115,6 +115,12 @@ pub fn is_hidden(path: &Path) -> bool {
 }
 
 impl Sealed {
+    /// Whether the program has written, made or removed anything since its start.
+    pub fn has_changed_files(&self) -> bool {
+        let (now, first) = (&self.state.tree, &self.first_tree);
+        !Rc::ptr_eq(&now.entries, &first.entries) || !Rc::ptr_eq(&now.files, &first.files)
+    }
+
     /// The node at an absolute path.
     pub(super) fn look_up(&mut self, path: &Path, follow: bool) -> Answer<Node> {
         let mut path = path.to_path_buf();

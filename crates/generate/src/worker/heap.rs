@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use probity_model::{Case, DefectKind, Outcome};
+use probity_model::{Case, DefectKind, LoadedModule, Outcome};
 use probity_tools::{Finding, HeapCheck, Startup};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -72,7 +72,7 @@ pub fn check_waiting(runner: &mut Runner, fuel: u64) -> Vec<Sighting> {
             let smallest = runner.heap.told.entry(failure).or_insert(usize::MAX);
             if case.size() < *smallest {
                 *smallest = case.size();
-                news.push(sighting(runner, &case, (failure, finding)));
+                news.push(sighting(runner.machine.modules(), &case, (failure, finding)));
             }
         }
     }
@@ -81,7 +81,10 @@ pub fn check_waiting(runner: &mut Runner, fuel: u64) -> Vec<Sighting> {
 
 /// All the heap defects of a case, in order.
 pub fn examine(runner: &mut Runner, case: &Case) -> Vec<Sighting> {
-    failures(runner, case, runner.fuel).into_iter().map(|found| sighting(runner, case, found)).collect()
+    failures(runner, case, runner.fuel)
+        .into_iter()
+        .map(|found| sighting(runner.machine.modules(), case, found))
+        .collect()
 }
 
 /// The heap error that comes before a case's crash, if one does.
@@ -97,19 +100,23 @@ pub fn shrink(runner: &mut Runner, case: Case, failure: Failure, effort: u64) ->
     examine(runner, &case).into_iter().find(|sighting| sighting.failure == failure)
 }
 
-/// What may be a mere consequence of an error is left out: later errors on the same block, leaks, and all that follows
-/// in a run that does not exit.
 fn failures(runner: &mut Runner, case: &Case, fuel: u64) -> Vec<(Failure, Finding)> {
     let Some((outcome, mut findings)) = runner.run_checked(case, fuel) else { return Vec::new() };
+    if !matches!(outcome, Outcome::Exit(_)) {
+        // All that follows the first may be its consequence.
+        findings.truncate(1);
+    }
+    causes(findings, runner.machine.modules())
+}
+
+/// What may be a mere consequence of an error is left out: later errors on the same block, and leaks.
+fn causes(mut findings: Vec<Finding>, modules: &[LoadedModule]) -> Vec<(Failure, Finding)> {
     if findings.first().is_some_and(|first| first.kind != DefectKind::Leak) {
         let mut blocks = FxHashSet::default();
         findings.retain(|finding| finding.kind != DefectKind::Leak && blocks.insert(finding.block));
     }
-    if !matches!(outcome, Outcome::Exit(_)) {
-        findings.truncate(1);
-    }
     let place = |finding: Finding| {
-        let site = blamed(&finding.stack, runner.machine.modules());
+        let site = blamed(&finding.stack, modules);
         // What a runtime loses by itself is not the program's fault.
         (site.is_some() || finding.kind != DefectKind::Leak)
             .then_some((Failure::Heap { kind: finding.kind, site }, finding))
@@ -117,7 +124,18 @@ fn failures(runner: &mut Runner, case: &Case, fuel: u64) -> Vec<(Failure, Findin
     findings.into_iter().filter_map(place).collect()
 }
 
-fn sighting(runner: &Runner, case: &Case, (failure, finding): (Failure, Finding)) -> Sighting {
-    let (case, modules) = (case.clone(), runner.machine.modules().to_vec());
-    Sighting { case, failure, fuel: runner.fuel, stack: Vec::new(), modules, finding: Some(finding) }
+/// The defects among the findings of a checked start. Any case shows them.
+pub fn sightings(findings: Vec<Finding>, modules: &[LoadedModule]) -> Vec<Sighting> {
+    causes(findings, modules).into_iter().map(|found| sighting(modules, &Case::default(), found)).collect()
+}
+
+fn sighting(modules: &[LoadedModule], case: &Case, (failure, finding): (Failure, Finding)) -> Sighting {
+    Sighting {
+        case: case.clone(),
+        failure,
+        fuel: 0,
+        stack: Vec::new(),
+        modules: modules.into(),
+        finding: Some(finding),
+    }
 }

@@ -26,10 +26,11 @@ use probity_search::{Allowance, Finding, Progress, Search};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::board::{Board, Counts};
-use crate::protocol::{self, EarlyEnd, Order, Reply, Setup};
+use crate::protocol::{self, EarlyEnd, Order, Reply, Setup, Started};
 pub use comparing::{Edge, Gave, Measured, Round, RoundReport};
 pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
 pub use footprints::{Footprint, Footprints};
+pub use heap::sightings;
 use runner::Runner;
 
 /// Placing suspected hangs may take one part in this many of the search's work, beyond the first few.
@@ -44,12 +45,18 @@ pub fn serve() -> io::Result<()> {
     let board = Board::open(&File::from(io::stdout().as_fd().try_clone_to_owned()?))?;
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
 
-    let Setup { target, modules, poison, words } = protocol::receive(&mut socket)?;
+    let Setup { target, modules, poison, words, checks_start } = protocol::receive(&mut socket)?;
     let target = match probity_suite::launch(&target) {
         Ok(target) => target,
         Err(error) => return send(&mut socket, &Reply::CannotLoad(error.to_string())),
     };
     probity_suite::forbid_changes()?;
+    if checks_start {
+        let mut check = probity_tools::Startup::own_check()?;
+        // What was found holds however the start ends.
+        drop(Machine::start_with(&target, probity_binary::scope(modules), Some(&mut check)));
+        return send(&mut socket, &Reply::CheckedStart(check.finish_run()));
+    }
     let mut startup = probity_tools::Startup::default();
     let machine = match Machine::start_with(&target, probity_binary::scope(modules), Some(&mut startup)) {
         Ok(machine) => machine,
@@ -58,7 +65,8 @@ pub fn serve() -> io::Result<()> {
             return send(&mut socket, &Reply::EndedEarly(EarlyEnd { outcome, stderr, notes }));
         }
     };
-    send(&mut socket, &Reply::Ready(machine.modules().to_vec()))?;
+    let started = Started { modules: machine.modules().to_vec(), may_have_erred: startup.may_have_erred() };
+    send(&mut socket, &Reply::Ready(started))?;
     let mut runner = Runner::new(machine, startup, &board, &target, poison);
     runner.code.words = words;
     Worker { socket, board: &board, runner, task: None, comparer: Default::default(), orders: 0 }.work()
@@ -176,6 +184,9 @@ impl Worker<'_> {
                 Some(Reply::Measured(measured, self.runner.machine.modules().to_vec()))
             }
             Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),
+            Order::Give(cases) => {
+                Some(Reply::Gave(cases.iter().map(|case| selection::as_native(&mut self.runner, case)).collect()))
+            }
             Order::Review(entrants) => Some(Reply::Reviewed(selection::review(&mut self.runner, &entrants))),
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use probity_engine::Watch;
+use probity_engine::{Machine, Watch};
 use probity_model::{Case, GuestAddress, Outcome, Probe};
+use probity_suite::{End, NativeRun};
 
 use super::runner::Runner;
 use crate::protocol::{Entrant, Review, Reviewed};
@@ -60,9 +61,15 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
             runner.hits(Watch::Blocks).for_each(|hit| reached[hit as usize] = true);
             runner.source_probes.keep(&runner.machine);
         }
-        // What the program says when the seal refuses it something is no sign that its results vary.
-        let status = status.filter(|_| runner.machine.was_faithful());
-        Reviewed { unique, status, stdout: runner.machine.stdout().to_vec(), stderr: runner.machine.stderr().to_vec() }
+        let mut repeats = Vec::from_iter(repeat(&runner.machine, status));
+        if let Some(&(status, _)) = repeats.first() {
+            runner.machine.be_elsewhere(true);
+            let outcome = runner.run_watching(&entrants[index].case, Watch::Blocks, runner.fuel).outcome;
+            runner.machine.be_elsewhere(false);
+            // Another status is likely that of a deadline, which says nothing about the output.
+            repeats.extend(repeat(&runner.machine, Some(status).filter(|_| outcome == Outcome::Exit(status))));
+        }
+        Reviewed { unique, repeats }
     };
     let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();
 
@@ -80,6 +87,21 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
         modules: machine.modules().to_vec(),
         notes: runner.notes(),
     }
+}
+
+/// What the program says when the seal refuses it something is no sign that its results vary.
+fn repeat(machine: &Machine, status: Option<u8>) -> Option<(u8, [Vec<u8>; 2])> {
+    Some((status.filter(|_| machine.was_faithful())?, [machine.stdout().into(), machine.stderr().into()]))
+}
+
+/// What a native run should give, if the sealed one exits with no file changed and nothing refused.
+pub fn as_native(runner: &mut Runner, case: &Case) -> Option<NativeRun> {
+    let Outcome::Exit(status) = runner.run_watching(case, Watch::Edges, runner.fuel).outcome else { return None };
+    let Runner { machine, masks, .. } = runner;
+    (machine.was_faithful() && !machine.changed_files()).then(|| {
+        let [stdout, stderr] = [machine.stdout(), machine.stderr()].map(|bytes| masks.apply(bytes.into()));
+        NativeRun { end: End::Exit(status), stdout, stderr, files: Default::default() }
+    })
 }
 
 /// The counters that a case raises, if it exits.

@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_parser = clap::value_parser!(i32).range(1..), conflicts_with_all = ["command", "counts"])]
     pid: Option<i32>,
     /// Take them out after this time [default: on Ctrl-C]
-    #[arg(long, value_name = "T", requires = "pid", conflicts_with = "command", value_parser = super::generate::parse_time)]
+    #[arg(long, value_name = "T", requires = "pid", conflicts_with = "command", value_parser = super::values::parse_time)]
     time: Option<Duration>,
     /// The command and its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true, required_unless_present = "pid")]

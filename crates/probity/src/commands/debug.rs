@@ -35,7 +35,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The folder is let go at once, as a session can be long.
     let (_, mut suite) = args.named.read(SuiteFolder::open)?;
-    super::test::use_program(&mut suite.target, args.program.as_deref())?;
+    probity_suite::use_program(&mut suite.target, args.program.as_deref())?;
     let (case, fault, stop) = match args.named.test(&suite.tests) {
         Some(test) => (&test.case, test.fault, FirstStop::Main),
         None => {

@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = SuiteFolder::open(&args.suite)?;
     let mut suite = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
-    super::test::use_program(&mut suite.target, args.program.as_deref())?;
+    probity_suite::use_program(&mut suite.target, args.program.as_deref())?;
     let target = &suite.target;
     ensure!(
         args.program.is_some() || !target.program.starts_with(args.suite.canonicalize()?),
@@ -47,6 +47,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut lines =
         Vec::from_iter(exported.left_out.iter().map(|(test, why)| format!("left out: {} {why}", test.name)));
+    ensure!(
+        !exported.tests.is_empty(),
+        "no test can run without probity, so nothing was written\n{}",
+        lines.join("\n")
+    );
     lines.extend(exported.failing.iter().map(|test| format!("fails with this build: {}", test.name)));
     let (script, all) = (shell_word(args.out.join("run.sh")), suite.tests.len());
     lines.push(format!("Wrote {} of {all} tests to {script}", exported.tests.len()));

@@ -15,8 +15,8 @@ use probity_suite::text::show_path;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::counted;
-use super::generate::parse_time;
 use super::grammar::Source;
+use super::values::parse_time;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -21,6 +21,7 @@ mod rewrite;
 mod shake;
 mod test;
 mod trace;
+mod values;
 mod with_fault;
 mod wrap;
 

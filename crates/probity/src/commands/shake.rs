@@ -16,9 +16,9 @@ use probity_shake::{Behaviour, Cause, Effort, Findings, Parting, Recipe, Subject
 use probity_suite::text::{show, show_path};
 use serde_json::json;
 
-use super::generate::{parse_memory, parse_time};
 use super::measure::command_line;
 use super::output::Output;
+use super::values::{parse_memory, parse_time};
 use super::{tell, wrap};
 
 const EXAMPLES: &str = "\
@@ -130,6 +130,7 @@ fn ending(witness: &Witness) -> String {
         Outcome::Signalled(signal) => format!("is killed by signal {signal}"),
         Outcome::Hang => "hangs".into(),
         Outcome::OutOfMemory => "passes the limit on memory".into(),
+        Outcome::Strayed => "is stopped".into(),
         Outcome::TooMuchOutput => "passes the limit on output".into(),
     }
 }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use probity_binary::module_is_named;
-use probity_model::Target;
 use probity_suite::text::{shell_word, show, show_path};
 use probity_suite::{
-    Builds, DefectState, KnownDefect, Masks, Replay, Suite, SuiteFolder, Verdict, find_program, junit, replay,
+    Builds, DefectState, KnownDefect, Replay, Suite, SuiteFolder, Verdict, junit, replay, use_program,
 };
+
+use super::values::parse_mask;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -104,27 +104,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let has_failed = replay.tests.iter().any(|result| result.verdict == Verdict::Failed);
     Ok(ExitCode::from(u8::from(has_failed)))
-}
-
-pub(super) fn parse_mask(text: &str) -> probity_suite::Result<String> {
-    Masks::new(&[text.to_owned()]).map(|_| text.to_owned())
-}
-
-/// Puts the build that `--program` names in place of the suite's own, which must otherwise exist.
-pub(super) fn use_program(target: &mut Target, program: Option<&Path>) -> anyhow::Result<()> {
-    let here = std::env::current_dir()?;
-    let program = match program {
-        // The option is a path, so a file here goes before a command of the same name.
-        Some(program) if program.is_file() => find_program(&Path::new(".").join(program), &here),
-        Some(program) => find_program(program, &here),
-        None if target.program.is_absolute() && target.program.exists() => return Ok(()),
-        None => bail!("cannot find the suite's program, {}; name it with --program", show_path(&target.program)),
-    };
-    for module in target.modules.iter_mut().filter(|module| module_is_named(&target.program, module)) {
-        *module = program.to_string_lossy().into_owned();
-    }
-    target.program = program;
-    Ok(())
 }
 
 /// The suite as the options narrow it.

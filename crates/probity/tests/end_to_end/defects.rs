@@ -92,7 +92,8 @@ fn an_input_that_is_slow_or_over_a_limit_is_neither_test_nor_defect() {
         }"#;
     let project = Project::new(source, "-O0");
     project.generate("--timeout 20").exits(0).says("0 defects");
-    assert!(project.inputs().values().all(|input| !input.starts_with(b"o")));
+    let starts = |byte| project.inputs().values().any(|input| input.first() == Some(&byte));
+    assert!(!starts(b's') && !starts(b'o'));
 }
 
 #[test]

@@ -74,3 +74,22 @@ fn shards_that_only_solve_follow_other_paths_and_together_all() {
     assert!(first.max(second) < whole * 4 / 5 && first + second >= whole, "{whole} {first} {second}");
     project.probity("gen --shard 3/2 -- ./prog").exits(2).says("I from 1 to N");
 }
+
+#[test]
+fn a_test_that_adds_nothing_stays_only_if_it_fails() {
+    let source = r#"#include <stdio.h>
+        int main(void) { char name[2] = {getchar()}; fopen(name, MODE); puts(name); }"#;
+    for (mode, wrong) in [("r", "status 0\nstdout\n| wrong\nstderr\n"), ("w", "status 0\nstdout\n| c\nstderr\n")] {
+        let project = Project::new(source, &format!("-DMODE=\"{mode}\""));
+        suite_of(&project, "first", &["a"]);
+        project.shell("rm first/inputs/* first/expected/*").exits(0);
+        for name in ["a", "b", "c"] {
+            project.write(&format!("first/inputs/{name}"), name);
+            project.write(&format!("first/expected/{name}"), wrong);
+        }
+        project.probity("test first --update").exits(0);
+        project.write("first/expected/c", wrong);
+        project.probity("merge first -o probity-suite").exits(1).says("fails 1 earlier test: c");
+        assert_eq!(Vec::from_iter(project.inputs().into_values()), [b"c"], "{mode}");
+    }
+}

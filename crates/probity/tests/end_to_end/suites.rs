@@ -141,12 +141,13 @@ fn a_module_narrows_the_code_under_test() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_error_and_loses_nothing() {
+fn a_closed_pipe_loses_nothing() {
     let project = Project::new(COMMANDS, "-O0");
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut command = project.command(&format!("gen {COUNTED} -- ./prog"));
     let output = command.stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!(output.status.code(), Some(141));
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(stderr.lines().all(|line| line.contains("runs")), "only progress is expected: {stderr}");
     project.assert_all_answers();

@@ -72,7 +72,7 @@ impl Family {
         match self {
             Self::New => ["new", "delete"],
             Self::NewArray => ["new[]", "delete[]"],
-            Self::Malloc | Self::Unknown => ["malloc", "free"],
+            Self::Malloc => ["malloc", "free"],
         }
     }
 }
@@ -159,7 +159,7 @@ impl HeapCheck {
             return None;
         };
         let block = *self.heap.block(id);
-        if ![family, Family::Unknown].contains(&block.family) && self.library.has_standard_operators(guest.modules()) {
+        if family != block.family && self.library.has_standard_operators(guest.modules()) {
             let describe = || format!("{release} of what {} gave,", block.family.names()[0]);
             self.report(DefectKind::MismatchedFree, Action::Free, address, Some(block), guest, describe);
         }

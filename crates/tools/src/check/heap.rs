@@ -30,8 +30,6 @@ pub enum Family {
     Malloc,
     New,
     NewArray,
-    /// The program's own allocator made it, before the check began.
-    Unknown,
 }
 
 #[derive(Clone, Copy)]

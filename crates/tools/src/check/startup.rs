@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use probity_engine::tool::HeapFunction::{PosixMemalign, Realloc, UsableSize};
-use probity_engine::tool::{Block, Guest, Shadow, Tool};
+use probity_engine::tool::{Block, Guest, Point, Shadow, Tool};
 use probity_model::GuestAddress;
 use probity_model::gpr::{RAX, RDI, RSP};
 use rustc_hash::FxHashMap;
@@ -28,6 +28,7 @@ struct Call {
     allocator: Allocator,
     first_argument: u64,
     size: u64,
+    family: Family,
     stack: StackId,
     /// The stack pointer when it has returned.
     rsp: u64,
@@ -40,13 +41,18 @@ pub struct Startup {
     sites: Vec<(Allocator, GuestAddress)>,
     /// By thread.
     calls: FxHashMap<u64, Call>,
+    /// For each thread that is in a C++ operator, which one. The operator calls `malloc` next.
+    operators: FxHashMap<u64, Family>,
     blocks: BTreeMap<u64, heap::Block>,
+    has_allocated: bool,
+    may_have_erred: bool,
 }
 
 impl Default for Startup {
     fn default() -> Self {
         let (library, stacks) = (Library::default(), Stacks::new(2 * USUAL_FRAMES));
-        Self { library, stacks, sites: Vec::new(), calls: FxHashMap::default(), blocks: BTreeMap::new() }
+        let (sites, calls, operators, blocks, has_allocated, may_have_erred) = Default::default();
+        Self { library, stacks, sites, calls, operators, blocks, has_allocated, may_have_erred }
     }
 }
 
@@ -54,6 +60,16 @@ impl Startup {
     /// The blocks that are live, in order.
     pub fn blocks(&self) -> impl Iterator<Item = Range<GuestAddress>> {
         self.blocks.values().map(|block| heap::addresses(block.start..block.end()))
+    }
+
+    /// Whether code under test has run since the first allocation. Only [`Self::own_check`] can tell if it did wrong.
+    pub fn may_have_erred(&self) -> bool {
+        self.may_have_erred
+    }
+
+    /// A check that watches the way to the snapshot in place of this tool.
+    pub fn own_check() -> io::Result<HeapCheck> {
+        Self::default().into_check()
     }
 
     /// The check for runs from the snapshot.
@@ -66,13 +82,19 @@ impl Startup {
     fn enter(&mut self, allocator: Allocator, way_out: GuestAddress, guest: &mut dyn Guest) {
         let (first_argument, rsp, (size, _)) =
             (guest.cpu().gpr[RDI], guest.cpu().gpr[RSP], allocator.request(guest.cpu()));
-        if matches!(allocator, Allocator::Free(_)) {
+        self.has_allocated = true;
+        if let Allocator::New { family, .. } = allocator {
+            // `new[]` goes on to `new`.
+            self.operators.entry(guest.thread()).or_insert(family);
+        } else if matches!(allocator, Allocator::Free(_)) {
             self.blocks.remove(&first_argument);
         } else if allocator != Allocator::C(UsableSize) && !self.calls.contains_key(&guest.thread()) {
-            let stack = self.stacks.take(guest);
+            let (stack, family) =
+                (self.stacks.take(guest), self.operators.remove(&guest.thread()).unwrap_or(Family::Malloc));
             if guest.write(GuestAddress(rsp.wrapping_sub(16)), &way_out.0.to_le_bytes()).is_ok() {
                 guest.cpu_mut().gpr[RSP] -= 16;
-                self.calls.insert(guest.thread(), Call { allocator, first_argument, size, stack, rsp: rsp - 8 });
+                self.calls
+                    .insert(guest.thread(), Call { allocator, first_argument, size, family, stack, rsp: rsp - 8 });
             }
         }
     }
@@ -83,7 +105,9 @@ impl Startup {
         if self.calls.get(&thread).is_none_or(|call| call.rsp != guest.cpu().gpr[RSP]) {
             return;
         }
-        let Some(Call { allocator, first_argument, size, stack, .. }) = self.calls.remove(&thread) else { return };
+        let Some(Call { allocator, first_argument, size, family, stack, .. }) = self.calls.remove(&thread) else {
+            return;
+        };
         guest.cpu_mut().gpr[RSP] += 8;
         let start = match allocator {
             Allocator::C(PosixMemalign) => guest.word(first_argument).filter(|_| result as u32 == 0).unwrap_or(0),
@@ -93,7 +117,7 @@ impl Startup {
             self.blocks.remove(&first_argument);
         }
         if start != 0 {
-            self.blocks.insert(start, heap::Block::new(start, size, Family::Unknown, stack));
+            self.blocks.insert(start, heap::Block::new(start, size, family, stack));
         }
     }
 }
@@ -102,14 +126,19 @@ impl Tool for Startup {
     fn instrument(&mut self, block: &mut Block) {
         let Some((index, loaded)) = block.module() else { return };
         let (module, start) = (self.library.module(index, loaded), block.range().start);
+        if !self.may_have_erred && loaded.is_under_test(start) {
+            block.notice(Point::Before(0), 0);
+        }
         if module.ways_out.contains(&start) {
             block.call(0, RETURNED);
-        } else if let Some(&Hook::Allocator(allocator, way_out)) = module.hooks.get(&start.0)
-            && !allocator.is_operator()
-        {
+        } else if let Some(&Hook::Allocator(allocator, way_out)) = module.hooks.get(&start.0) {
             block.call(0, self.sites.len() as u64);
             self.sites.push((allocator, way_out));
         }
+    }
+
+    fn reached(&mut self, _: u64) {
+        self.may_have_erred |= self.has_allocated;
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {

@@ -14,6 +14,8 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use probity_generate::{Request, Strategy, Technique};
 
+use super::values::{parse_mask, parse_memory, parse_time};
+
 const EXAMPLES: &str = "\
 Examples:
   probity gen -- ./parser                      The input is standard input
@@ -28,10 +30,8 @@ Examples:
 Running again continues the suite. Ctrl-C writes what has been found.
 Exit status: 0 if nothing was found, 1 for a defect or a failing test, 2 for wrong usage or an unusable program.";
 
-const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
 const MOST_ARGS: u64 = 64;
 const MOST_JOBS: u64 = 1024;
-const LEAST_MEMORY: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "probity gen [OPTIONS] -- PROGRAM [ARG]...")]
@@ -77,7 +77,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH", help_heading = "Each run")]
     file: Vec<PathBuf>,
     /// Leave unchecked the output that this POSIX extended regular expression matches, such as a timestamp
-    #[arg(long, value_name = "REGEX", value_parser = super::test::parse_mask, help_heading = "Each run")]
+    #[arg(long, value_name = "REGEX", value_parser = parse_mask, help_heading = "Each run")]
     mask: Vec<String>,
 
     /// Inputs to start from, such as a libFuzzer corpus or the output of AFL++. None are needed
@@ -162,18 +162,4 @@ fn conclude(generated: &probity_generate::Generated, folder: &std::path::Path) -
 pub fn serve() -> anyhow::Result<ExitCode> {
     anyhow::Context::context(probity_generate::serve(), "a worker lost its supervisor")?;
     Ok(ExitCode::SUCCESS)
-}
-
-pub(super) fn parse_time(text: &str) -> Result<Duration, String> {
-    let time = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    let usable = time.filter(|time| (Duration::from_millis(1)..=LONGEST_TIME).contains(time));
-    usable.ok_or_else(|| "expected a time from 1ms to a year, such as 30, 0.5, 90s or 5m".into())
-}
-
-pub(super) fn parse_memory(text: &str) -> Result<u64, String> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes >= LEAST_MEMORY);
-    bytes.ok_or_else(|| "expected at least 1M, as bytes or with a unit, such as 512M or 2G".into())
 }

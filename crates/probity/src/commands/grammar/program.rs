@@ -15,7 +15,7 @@ use probity_sentences::{Fault, Finding, Folder, Sample, named_files, trial};
 use probity_suite::text::{show, show_path};
 
 use crate::commands::counted;
-use crate::commands::generate::{parse_memory, parse_time};
+use crate::commands::values::{parse_memory, parse_time};
 
 const HEADING: &str = "Running a parser";
 const MOST_OF_A_KIND: usize = 10;

@@ -1,0 +1,24 @@
+//! Reads the option values that several commands take.
+
+use std::time::Duration;
+
+const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
+const LEAST_MEMORY: u64 = 1 << 20;
+
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let usable = time.filter(|time| (Duration::from_millis(1)..=LONGEST_TIME).contains(time));
+    usable.ok_or_else(|| "expected a time from 1ms to a year, such as 30, 0.5, 90s or 5m".into())
+}
+
+pub fn parse_memory(text: &str) -> Result<u64, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes >= LEAST_MEMORY);
+    bytes.ok_or_else(|| "expected at least 1M, as bytes or with a unit, such as 512M or 2G".into())
+}
+
+pub fn parse_mask(text: &str) -> probity_suite::Result<String> {
+    probity_suite::Masks::new(&[text.to_owned()]).map(|_| text.to_owned())
+}

@@ -1,0 +1,53 @@
+//! A suite passes on another machine, and tells nothing about this one.
+
+use crate::project::Project;
+
+fn expected(project: &Project) -> String {
+    String::from_utf8_lossy(&Vec::from_iter(project.files("probity-suite/expected").into_values().flatten())).into()
+}
+
+#[test]
+fn a_case_that_names_a_file_of_the_machine_makes_no_test() {
+    let source = r#"#include <stdio.h>
+        #include <sys/stat.h>
+        int main(void) {
+            char name[200] = "", line[50] = "";
+            struct stat found;
+            fgets(name, sizeof name, stdin);
+            if (name[0] == '/' && !name[1]) puts("slash");
+            stat("/", &found);
+            FILE *file = fopen(name + (name[0] == '<'), "r");
+            if (name[0] == '<' && file && fgets(line, sizeof line, file)) puts(line);
+        }"#;
+    let project = Project::new(source, "");
+    project.write("private", "secret");
+    project.write("seeds/a", "");
+    project.write("seeds/b", "/");
+    project.write("seeds/c", format!("<{}", project.path("private").display()));
+    project.probity("gen --max-runs 3 --jobs 1 --inputs seeds -- ./prog").exits(0).says("names a file of this machine");
+    // The program asks for `/` by itself, so an input may hold that.
+    assert!(expected(&project).contains("slash") && !expected(&project).contains("secret"));
+
+    project.write("seeds/c", "<private");
+    std::fs::remove_dir_all(project.path("probity-suite")).unwrap();
+    project.probity("gen --max-runs 3 --jobs 1 --inputs seeds --file private -- ./prog").exits(0);
+    assert!(expected(&project).contains("secret"));
+}
+
+#[test]
+fn what_depends_on_speed_the_user_or_the_kind_of_sandbox_is_unchecked() {
+    let source = r#"#include <stdio.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            time_t start = time(0);
+            printf("read %d\n", getchar());
+            printf("took %ld s\n", (long)(time(0) - start));
+            printf("user %d\n", getuid());
+            if (!fopen("/probity-may-not-write", "w")) printf("refused: %m\n");
+        }"#;
+    let project = Project::new(source, "");
+    project.probity("gen --max-runs 1 --jobs 1 -- ./prog").exits(0);
+    let expected = expected(&project);
+    assert!(expected.contains("| read -1\n") && expected.matches("? line").count() == 3, "{expected}");
+}
