@@ -102,6 +102,8 @@ impl<'a> Client<'a> {
             }
         }
         self.report.elapsed = self.began.elapsed();
+        let (keeps_alive, is_gone) = (self.keeps_alive, self.report.aborted.is_some());
+        self.report.settle_doubts(|outcome| keeps_alive || is_gone && outcome == Outcome::Unanswered);
         if let Some((rate, time)) =
             self.settings.rate.zip(self.settings.time).filter(|&(_, time)| self.report.elapsed >= time)
         {
@@ -141,7 +143,7 @@ impl<'a> Client<'a> {
                 None => self.generator.sentence(&mut connection.request)?,
             }
             let sent = Instant::now();
-            connection.flight = Some(Flight { due: due.unwrap_or(sent), sent, mutated, shut: false, resent: false });
+            connection.flight = Some(Flight { due: due.unwrap_or(sent), sent, mutated, shut: false, is_repeat: false });
             self.started += 1;
             self.send(index);
         }
@@ -207,20 +209,26 @@ impl<'a> Client<'a> {
     fn finish(&mut self, index: usize, end: End) {
         let connection = &mut self.connections[index];
         let Some(flight) = connection.flight.take() else { return };
-        // A server may close a kept-alive connection just as we reuse it. It shows as a reset if our bytes are there
-        // already, but from a server that is known to keep connections alive a reset is believed.
-        let is_stale = connection.answered > 0 && !connection.response.started && !flight.shut;
+        // A server may close a kept-alive connection just as we reuse it. If our bytes were there already, that looks
+        // like a dropped request, and is taken for one unless the server closes after every response.
+        let is_stale = matches!(end, End::Closed | End::Reset)
+            && connection.answered > 0
+            && !connection.response.started
+            && !flight.shut;
+        let is_unreceived = is_stale && matches!(end, End::Closed) && connection.is_unreceived();
+        let is_doubtful = is_stale && !is_unreceived && !self.keeps_alive;
+        if is_unreceived || is_doubtful && connection.is_idempotent() {
+            connection.close();
+            connection.flight = Some(Flight { sent: Instant::now(), is_repeat: is_doubtful, ..flight });
+            self.report.resent += 1;
+            return self.send(index);
+        }
         let outcome = match end {
-            End::Closed | End::Reset if is_stale && (matches!(end, End::Closed) || !self.keeps_alive) => {
-                connection.close();
-                connection.flight = Some(Flight { sent: Instant::now(), resent: true, ..flight });
-                self.report.resent += 1;
-                return self.send(index);
-            }
+            _ if is_doubtful => Some(Outcome::Unanswered),
             End::NotConnected(ref error) => {
                 self.report.aborted.get_or_insert(format!("cannot connect to {}: {error}", self.settings.server));
-                // If it was being sent again, the server got it once and may have died of it.
-                flight.resent.then_some(Outcome::Reset)
+                // The server may have died of its first copy.
+                flight.is_repeat.then_some(Outcome::Reset)
             }
             End::Answered => Some(Outcome::Status(connection.response.status)),
             End::Closed if flight.shut && !connection.response.started => Some(Outcome::Unanswered),
@@ -231,6 +239,9 @@ impl<'a> Client<'a> {
         };
         if let Some(outcome) = outcome {
             self.report.add(outcome, &connection.request, flight.due.elapsed());
+            if is_doubtful || flight.is_repeat {
+                self.report.doubt(outcome, &connection.request);
+            }
             self.report.mutated += u64::from(flight.mutated);
         }
         let answered = matches!(end, End::Answered);

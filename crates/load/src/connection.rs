@@ -1,10 +1,12 @@
 //! One connection, and the request that is in flight on it.
 
+use std::ffi::c_int;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::time::Instant;
 
 use mio::net::TcpStream;
+use rustix::ioctl::{Getter, Opcode, ioctl};
 
 use crate::response::Response;
 
@@ -30,7 +32,8 @@ pub(crate) struct Flight {
     pub mutated: bool,
     /// Whether we have told the server that no more is coming.
     pub shut: bool,
-    pub resent: bool,
+    /// Whether the server may have read it before, on a connection that it then closed.
+    pub is_repeat: bool,
 }
 
 #[derive(Default)]
@@ -77,6 +80,22 @@ impl Connection {
 
     pub fn is_sent(&self) -> bool {
         self.written == self.request.len()
+    }
+
+    /// Whether the server's system has acknowledged none of the request. It would have with its last packet, so a
+    /// connection that it closed in that state was closed before the request came.
+    #[allow(unsafe_code)]
+    pub fn is_unreceived(&self) -> bool {
+        const SIOCOUTQ: Opcode = 0x5411;
+        // SAFETY: the request writes one `int`, the number of bytes that are not yet acknowledged.
+        let waiting = |stream| unsafe { ioctl(stream, Getter::<SIOCOUTQ, c_int>::new()) };
+        self.stream.as_ref().and_then(|stream| waiting(stream).ok()).is_some_and(|bytes| bytes as usize >= self.written)
+    }
+
+    /// Whether the request's method promises that sending it twice does no more than once (RFC 9110 section 9.2.2).
+    pub fn is_idempotent(&self) -> bool {
+        let methods = ["GET ", "HEAD ", "OPTIONS ", "TRACE ", "PUT ", "DELETE "];
+        methods.iter().any(|method| self.request.trim_ascii_start().starts_with(method.as_bytes()))
     }
 
     /// Tells the server that the request is all there is.

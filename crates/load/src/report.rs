@@ -24,7 +24,8 @@ pub enum Outcome {
     Timeout,
     /// The response was not HTTP/1.x.
     Malformed,
-    /// A mutant got no HTTP response, as is right for one that is cut short or is no longer HTTP/1.x.
+    /// A mutant got no HTTP response, as is right for one that is cut short or is no longer HTTP/1.x. Or a request
+    /// that must not be sent twice met a server that closes each connection after one response, without saying so.
     Unanswered,
 }
 
@@ -59,6 +60,8 @@ pub struct Report {
     /// In microseconds, for whole responses.
     latencies: Histogram<u64>,
     kept_bytes: usize,
+    /// The first requests that the server may have dropped, with the outcomes that they are counted under.
+    doubtful: Vec<Failure>,
 }
 
 impl Outcome {
@@ -97,6 +100,7 @@ impl Report {
             aborted: None,
             latencies: Histogram::new(3).expect("three digits are allowed"),
             kept_bytes: 0,
+            doubtful: Vec::new(),
         }
     }
 
@@ -110,6 +114,26 @@ impl Report {
         if let Outcome::Status(_) = outcome {
             self.latencies.record(latency.as_micros() as u64).expect("the histogram grows as needed");
         }
+    }
+
+    /// Keeps a request that was just added, in case it turns out to have been dropped.
+    pub(crate) fn doubt(&mut self, outcome: Outcome, request: &[u8]) {
+        if !outcome.is_failure() && (self.doubtful.len() as u64) < MOST_KEPT && self.kept_bytes < MOST_KEPT_BYTES {
+            self.kept_bytes += request.len();
+            self.doubtful.push(Failure { outcome, request: request.to_vec() });
+        }
+    }
+
+    /// Counts the doubtful requests with these outcomes as resets instead.
+    pub(crate) fn settle_doubts(&mut self, was_dropped: impl Fn(Outcome) -> bool) {
+        for Failure { outcome, request } in std::mem::take(&mut self.doubtful) {
+            self.kept_bytes -= request.len();
+            if was_dropped(outcome) {
+                self.outcomes.entry(outcome).and_modify(|count| *count -= 1);
+                self.add(Outcome::Reset, &request, Duration::ZERO);
+            }
+        }
+        self.outcomes.retain(|_, count| *count > 0);
     }
 
     fn count(&self, wanted: impl Fn(Outcome) -> bool) -> u64 {
@@ -188,8 +212,10 @@ impl fmt::Display for Report {
         row(f, "statuses", self.tally(|outcome| matches!(outcome, Outcome::Status(_))).map(counts))?;
         row(f, "errors", self.tally(Outcome::is_error).map(counts))?;
         if self.mutated > 0 {
-            let unanswered = self.count(|outcome| outcome == Outcome::Unanswered);
-            writeln!(f, "mutated      {}, of which {unanswered} got no HTTP response", self.mutated)?;
+            writeln!(f, "mutated      {}", self.mutated)?;
+        }
+        if let Some(unanswered) = self.outcomes.get(&Outcome::Unanswered) {
+            writeln!(f, "unanswered   {unanswered}: mutants, or requests on a connection that the server was closing")?;
         }
         if self.resent > 0 {
             writeln!(f, "resent       {}, after the server closed a kept-alive connection", self.resent)?;

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
 use std::num::NonZeroUsize;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -66,8 +66,12 @@ fn settings(server: String, count: u64) -> Settings {
 }
 
 fn language(paths: &str) -> Language {
-    Language::new(format!(r#"<r> ::= "GET " ({paths}) " HTTP/1.1\r\nId: " [a-z]{{8}} "\r\n\r\n""#).parse().unwrap())
-        .unwrap()
+    language_of("GET", paths)
+}
+
+fn language_of(method: &str, paths: &str) -> Language {
+    let grammar = format!(r#"<r> ::= "{method} " ({paths}) " HTTP/1.1\r\nId: " [a-z]{{8}} "\r\n\r\n""#);
+    Language::new(grammar.parse().unwrap()).unwrap()
 }
 
 fn run(paths: &str, settings: &Settings) -> Report {
@@ -122,6 +126,31 @@ fn a_server_that_closes_without_saying_so_causes_no_error() {
     let server = serve(100, |_, stream| !say(stream, OK));
     assert_eq!(Vec::from_iter(run("'/'", &server.settings).outcomes), [(Outcome::Status(200), 100)]);
     assert_eq!(server.seen("/"), 100);
+}
+
+#[test]
+fn a_post_is_never_read_twice() {
+    // It has always read the next request by the time that it closes.
+    let server = serve(10, |_, stream| say(stream, OK) && stream.read(&mut [0; 999]).is_err());
+    let settings = Settings { connections: NonZeroUsize::MIN, ..server.settings };
+    let report = probity_load::run(&language_of("POST", "'/'"), &settings, &AtomicBool::new(false)).unwrap();
+    assert_eq!(Vec::from_iter(report.outcomes), [(Outcome::Status(200), 5), (Outcome::Unanswered, 5)]);
+    assert_eq!(report.resent, 0);
+}
+
+#[test]
+fn a_request_that_is_dropped_once_is_an_error_and_is_kept() {
+    static DROPS_AT: AtomicUsize = AtomicUsize::new(0);
+    // The second request comes before the server is known to keep connections alive, and the fifth after.
+    for (method, dropped, resent) in [("GET", 2, 1), ("GET", 5, 0), ("POST", 2, 0), ("POST", 5, 0)] {
+        DROPS_AT.store(dropped, Relaxed);
+        let server = serve(9, |_, stream| DROPS_AT.fetch_sub(1, Relaxed) != 1 && say(stream, OK));
+        let settings = Settings { connections: NonZeroUsize::MIN, ..server.settings };
+        let report = probity_load::run(&language_of(method, "'/'"), &settings, &AtomicBool::new(false)).unwrap();
+        assert_eq!(Vec::from_iter(report.outcomes), [(Outcome::Status(200), 8), (Outcome::Reset, 1)]);
+        let received = server.requests.lock().unwrap();
+        assert_eq!((received.len(), &report.failures[0].request), (9 + resent, &received[dropped - 1]));
+    }
 }
 
 #[test]
