@@ -32,6 +32,7 @@ impl Coverage {
 /// Writes a file so that readers see the old contents or the new, never a part. It keeps its permissions.
 pub fn replace_file(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
     let write = || {
+        check_size_limit(contents.len() as u64)?;
         let folder = path.parent().unwrap_or(path);
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
         if let Ok(old) = path.metadata() {
@@ -43,4 +44,10 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
         Ok(())
     };
     write().map_err(StoreError::writing(path))
+}
+
+/// Fails if this process may make no file so large. Trying would raise `SIGXFSZ`, which kills it.
+pub fn check_size_limit(size: u64) -> io::Result<()> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if limit.is_some_and(|limit| size > limit) { Err(rustix::io::Errno::FBIG.into()) } else { Ok(()) }
 }

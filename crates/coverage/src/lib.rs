@@ -24,11 +24,12 @@ pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
 pub use fault::{Call, Fault};
-pub use file::{FILE_NAME, replace_file};
+pub use file::{FILE_NAME, check_size_limit, replace_file};
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};
 pub use lossy::restore_path;
 pub use store::{
-    DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
+    DEFAULT_STORE, ModuleFile, NewMarks, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout,
+    legend,
 };
 pub use totals::{Count, Totals};

@@ -5,8 +5,11 @@
 
 #include "runtime.h"
 
-enum { PAGE = 4096, LINE = 64, MEGABYTE = 1 << 20, FIRED = 1 };
-enum { SIGNAL_URGENT = 23, UNBLOCK = 1, SET_MASK = 2 };
+enum { PAGE = 4096, LINE = 64, MEGABYTE = 1 << 20 };
+/* A probe with any other flag is installed. */
+enum { FIRED = 1, WITHHELD = 2, SETTLED = FIRED | WITHHELD };
+/* These are described in src/process/stops.rs. */
+enum { HISTORIES = 251, STACK_SHIFT = 18 };
 #define READ_WRITE_RUN (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define HOOK_MAGIC 0x70726f62697479
 
@@ -25,7 +28,8 @@ struct __attribute__((packed)) detour {
     uint8_t probes, size, original[5], code[];
 };
 
-/* A module's work area holds the flags, this, a copy of the runtime, and then the stubs and detours. */
+/* A module's work area holds the flags, this, a copy of the runtime, the stubs and detours, and a last page with
+ * the histories. */
 struct state {
     uint8_t *text;
     const struct plan *plan;
@@ -90,9 +94,20 @@ static void restore(const struct state *state, uint8_t *at, unsigned length, uin
 INLINE int is_needed(const struct state *state, const struct detour *detour)
 {
     for (unsigned i = 0; i < detour->probes; i++)
-        if (!state->flags[detour->first_probe + i])
+        if (!(state->flags[detour->first_probe + i] & SETTLED))
             return 1;
     return 0;
+}
+
+/* Keeps the last four entries for this part of the stack, so that a crash can be tied to its thread's latest probes. */
+INLINE void remember(const struct state *state, uint32_t entry)
+{
+    uintptr_t stack;
+    __asm__("mov %%rsp, %0" : "=r"(stack));
+    volatile uint64_t *history = (volatile uint64_t *)(state->flags + state->plan->area_size - PAGE);
+    history += (uint32_t)(stack >> STACK_SHIFT) % HISTORIES * 2;
+    history[1] = history[1] << 32 | history[0] >> 32;
+    history[0] = history[0] << 32 | entry;
 }
 
 /* Gives the address at which the program goes on. */
@@ -102,8 +117,10 @@ uint8_t *fire(uint8_t *after_call)
     struct stub *stub = (void *)(after_call - sizeof stub->code);
     const struct site *site = &sites_of(state->plan)[stub->site];
     uint8_t *at = (uint8_t *)stub + stub->at;
-    if (state->flags[stub->site] != FIRED)
+    int is_new = state->flags[stub->site] != FIRED;
+    if (is_new)
         state->flags[stub->site] = FIRED;
+    remember(state, is_new ? stub->site + 1 : 0);
     restore(state, at, length_of(site->form), diversion(site, at, stub), stub->saved);
     if (site->role == INNER_PROBE) {
         const struct site *outer = site - site->link;
@@ -160,7 +177,7 @@ static void patch(const struct state *state, const uint8_t *hit, uint8_t *next, 
                 uint8_t *landing = state->text + site->at + site->covers - 5;
                 exchange(landing, shadow, 5, near_jump(landing, copy + site->hop));
             }
-        } else if (!state->flags[index] && (site->role == PROBE || copy)) {
+        } else if (!(state->flags[index] & SETTLED) && (site->role == PROBE || copy)) {
             struct stub *stub = (void *)next;
             uint8_t *at = (site->role == PROBE ? state->text : copy) + site->at;
             next += sizeof *stub;
@@ -196,8 +213,12 @@ static long map_flags(long folder, const char *name, uint8_t *at, long size)
     if (file < 0)
         return file;
     /* A full disk must show now, and not as a SIGBUS when a probe fires. */
-    if (SYS(lseek, file, 0, 2) < size && (result = SYS(fallocate, file, 0, 0, size)) == -EOPNOTSUPP)
-        result = SYS(ftruncate, file, size);
+    if (SYS(lseek, file, 0, 2) < size) {
+        uint64_t blocked = begin_writing();
+        if ((result = SYS(fallocate, file, 0, 0, size)) == -EOPNOTSUPP)
+            result = SYS(ftruncate, file, size);
+        end_writing(blocked, result);
+    }
     if (result == 0)
         result = SYS(mmap, at, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
     SYS(close, file);

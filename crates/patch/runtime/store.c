@@ -13,7 +13,7 @@ struct entry {
     } pieces[PIECES];
 };
 struct manifest {
-    int64_t bias, resume, area, plan, flags_name, variable, default_store, gets_environment, count;
+    int64_t bias, resume, area, plan, flags_name, variable, default_store, gets_environment, has_started, count;
     struct entry entries[];
 };
 
@@ -27,7 +27,15 @@ static size_t length_of(const char *text)
     return length;
 }
 
-static void say(const char *text) { SYS(write, 2, text, length_of(text)); }
+static long write_quietly(long file, const char *bytes, size_t size)
+{
+    uint64_t blocked = begin_writing();
+    long result = SYS(write, file, bytes, size);
+    end_writing(blocked, result);
+    return result;
+}
+
+static void say(const char *text) { write_quietly(2, text, length_of(text)); }
 
 /* Copies the value of `NAME=` from the environment that the kernel kept. musl shows a library no other. */
 static void read_variable(const char *name, char *value)
@@ -88,7 +96,7 @@ static long write_file(long folder, const char *base, const struct entry *entry)
         return file;
     for (int i = 0; i < PIECES; i++)
         for (long done = 0; result >= 0 && done < entry->pieces[i].size; done += result)
-            result = SYS(write, file, base + entry->pieces[i].data + done, entry->pieces[i].size - done);
+            result = write_quietly(file, base + entry->pieces[i].data + done, entry->pieces[i].size - done);
     SYS(close, file);
     if (result >= 0)
         result = SYS(renameat, folder, temporary, folder, base + entry->name);
@@ -118,14 +126,30 @@ static long provide(long folder, const char *base, const struct entry *entry)
     return result;
 }
 
-static void record(const struct manifest *manifest, char **environment)
+/* Whether the process started with rights that its caller lacks: by setuid, setgid, capabilities or a security module. */
+static int has_borrowed_rights(void)
 {
+    uint64_t pairs[64][2];
+    long file = SYS(open, "/proc/self/auxv", O_RDONLY | O_CLOEXEC), size = SYS(read, file, pairs, sizeof pairs);
+    SYS(close, file);
+    for (long i = 0; i < size / (long)sizeof pairs[0]; i++)
+        if (pairs[i][0] == AT_SECURE)
+            return pairs[i][1] != 0;
+    /* A gain of rights also makes a process undumpable. */
+    return SYS(getuid) != SYS(geteuid) || SYS(getgid) != SYS(getegid) || SYS(prctl, PR_GET_DUMPABLE) != 1;
+}
+
+static void record(const struct manifest *manifest, int has_environment, char **environment)
+{
+    /* With borrowed rights, the caller must not choose where files are written. */
+    if (has_borrowed_rights())
+        return;
     const char *base = (const char *)manifest, *variable = base + manifest->variable;
     char path[LONGEST_PATH + 1];
     path[0] = path[LONGEST_PATH] = 0;
-    if (!manifest->gets_environment)
+    if (!has_environment)
         read_variable(variable, path);
-    const char *named = manifest->gets_environment ? find_variable(variable, environment) : path;
+    const char *named = has_environment ? find_variable(variable, environment) : path;
     named = *named ? named : base + manifest->default_store;
     size_t size = length_of(named) + 1;
     copy_bytes(path, named, size < LONGEST_PATH ? size : LONGEST_PATH);
@@ -140,19 +164,34 @@ static void record(const struct manifest *manifest, char **environment)
     if (result < 0) {
         say("probity: no coverage is recorded in ");
         say(path);
-        say(result == -EEXIST ? ": it holds a different build, or another version of probity made it\n"
-                              : ": it cannot be written, or this system forbids writable code\n");
+        say(result == -EEXIST  ? ": it holds a different build, or another version of probity made it\n"
+            : result == -EFBIG ? ": its files would pass the limit on their size (ulimit -f)\n"
+                               : ": it cannot be written, or this system forbids writable code\n");
     }
 }
 
 static void nothing(void) {}
 
+static const struct manifest *own_manifest(void)
+{
+    return (const void *)((uintptr_t)&probity_manifest + probity_manifest);
+}
+
+/* The loader calls this as it relocates a program, before any constructor. It keeps the result, which says whether
+ * `start` has nothing left to do. There is no environment yet but the kernel's copy. */
+long probity_early(void)
+{
+    if (SYS(access, "/proc/self/environ", 4) < 0)
+        return 0;
+    record(own_manifest(), 0, 0);
+    return 1;
+}
+
 /* Gives the code that the file started with before it was rewritten. */
 const void *start(char **environment)
 {
-    const struct manifest *manifest = (const void *)((uintptr_t)&probity_manifest + probity_manifest);
-    /* With borrowed rights, the caller must not choose where files are written. */
-    if (SYS(getuid) == SYS(geteuid) && SYS(getgid) == SYS(getegid))
-        record(manifest, environment);
+    const struct manifest *manifest = own_manifest();
+    if (!manifest->has_started || !*(const long *)((uintptr_t)manifest + manifest->has_started))
+        record(manifest, manifest->gets_environment, environment);
     return manifest->resume ? (const void *)((uintptr_t)manifest + manifest->resume) : (const void *)nothing;
 }

@@ -13,6 +13,7 @@ pub struct Runtime {
     pub code: Vec<u8>,
     pub call: u64,
     pub hook: u64,
+    pub early: u64,
     pub program: u64,
     pub library: u64,
 }
@@ -28,6 +29,7 @@ fn read() -> Option<Runtime> {
         code: file.section_by_name(".text")?.data().ok()?.into(),
         call: offset("probity_call")?,
         hook: offset("probity_hook")?,
+        early: offset("probity_early")?,
         program: offset("probity_program")?,
         library: offset("probity_library")?,
     })

@@ -24,6 +24,8 @@ pub enum Unsupported {
     SilentLoader,
     #[error("its leak checker needs ptrace, so its children and the libraries that it opens later are left out")]
     LeakChecker,
+    #[error("it outlived the command, so what it loads or starts from then on is left out")]
+    Outlived,
     #[error("it is a library with no DT_INIT, and no room for one")]
     NoInitialiser,
 }

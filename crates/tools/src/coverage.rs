@@ -1,15 +1,30 @@
 //! Coverage: each block and branch outcome is marked in the store when it is first reached, or else counted there.
+//!
+//! A fault takes back what was recorded for the rest of its block, so runs without one pay nothing for that.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use probity_binary::{Binary, Selection};
-use probity_coverage::{Recorder, Store, StoreError};
+use probity_coverage::{NewMarks, Recorder, Store, StoreError};
 use probity_engine::iced_x86::FlowControl;
-use probity_engine::tool::{Block, Point, Tool};
+use probity_engine::tool::{Block, Ending, Guest, Point, Tool};
 use probity_model::{GuestAddress, LoadedModule, ModuleAddress};
 use serde::{Deserialize, Serialize};
+
+use crate::counting::is_fault;
+
+/// No block that the engine shows has more bytes.
+const LONGEST_BLOCK: u64 = 4096;
+
+thread_local! {
+    /// The thread's latest notice, and what the latest for a block added to the store.
+    static LATEST: RefCell<(Option<usize>, NewMarks)> = RefCell::default();
+}
 
 /// What to cover, and where to keep it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,12 +51,17 @@ pub struct Coverage {
     recorders: Vec<Option<Option<&'static Recorder>>>,
     /// A notice's tag is its index here.
     marks: Vec<(&'static Recorder, Mark)>,
+    /// The marks that were partly taken back. A program that handles the fault may finish their blocks yet.
+    cut_short: Vec<usize>,
+    /// The blocks' counters, by module index, end and start.
+    counters: BTreeMap<(usize, ModuleAddress, ModuleAddress), &'static AtomicU64>,
 }
 
 impl CoverageJob {
     pub(crate) fn tool(self) -> Result<Coverage, StoreError> {
         let (store, selection) = (Store::create(self.store.as_ref())?, Selection { modules: self.modules });
-        Ok(Coverage { store, selection, counting: self.counting, recorders: Vec::new(), marks: Vec::new() })
+        let (recorders, marks, cut_short, counters) = Default::default();
+        Ok(Coverage { store, selection, counting: self.counting, recorders, marks, cut_short, counters })
     }
 }
 
@@ -69,7 +89,14 @@ impl Coverage {
         self.store.note_skipped(path, reason).ok();
     }
 
-    fn watch(&mut self, block: &mut Block, point: Point, recorder: &'static Recorder, mark: Mark) {
+    /// Gives the counter, if it is counted.
+    fn watch(
+        &mut self,
+        block: &mut Block,
+        point: Point,
+        recorder: &'static Recorder,
+        mark: Mark,
+    ) -> Option<&'static AtomicU64> {
         let counter = match &mark {
             Mark::Block(range) => recorder.block_counter(range.clone()),
             Mark::Branch(site, taken) => recorder.branch_counter(*site, *taken),
@@ -80,6 +107,34 @@ impl Coverage {
             block.notice(point, self.marks.len() as u64);
             self.marks.push((recorder, mark));
         }
+        counter
+    }
+
+    /// If the thread has met nothing new since it first entered the block, this is taken to be that same pass.
+    fn take_back_mark(&mut self, recorder: &Recorder, fault: ModuleAddress) {
+        LATEST.with_borrow_mut(|(latest, new)| {
+            if let Some(tag) = latest.take()
+                && let (owner, Mark::Block(range)) = &self.marks[tag]
+                && std::ptr::eq(*owner, recorder)
+                && range.contains(&fault)
+            {
+                recorder.take_back(new, fault + 1);
+                self.cut_short.push(tag);
+            }
+        });
+    }
+
+    /// Moves one run from a block to its start. Of blocks that overlap any will do, as their counts are added up.
+    fn take_back_count(&self, index: usize, recorder: &Recorder, fault: ModuleAddress) {
+        let ends = (index, fault + 1, ModuleAddress(0))..(index, fault + LONGEST_BLOCK, ModuleAddress(0));
+        for (&(.., start), whole) in self.counters.range(ends).filter(|((.., start), _)| *start <= fault) {
+            if let Some(part) = recorder.block_counter(start..fault + 1)
+                && whole.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok()
+            {
+                part.fetch_add(1, Relaxed);
+                return;
+            }
+        }
     }
 }
 
@@ -88,7 +143,9 @@ impl Tool for Coverage {
         let Some((index, module)) = block.module() else { return };
         let Some(recorder) = self.recorder(index, module) else { return };
         let range = module.to_module(block.range().start)..module.to_module(block.range().end);
-        self.watch(block, Point::Before(0), recorder, Mark::Block(range));
+        if let Some(counter) = self.watch(block, Point::Before(0), recorder, Mark::Block(range.clone())) {
+            self.counters.insert((index, range.end, range.start), counter);
+        }
         if block.last().flow_control() == FlowControl::ConditionalBranch {
             let site = module.to_module(GuestAddress(block.last().ip()));
             self.watch(block, Point::Taken, recorder, Mark::Branch(site, true));
@@ -97,9 +154,39 @@ impl Tool for Coverage {
     }
 
     fn reached(&mut self, tag: u64) {
-        match &self.marks[tag as usize] {
-            (recorder, Mark::Block(range)) => recorder.mark_block(range.clone()),
-            (recorder, Mark::Branch(site, taken)) => recorder.mark_branch(*site, *taken),
+        LATEST.with_borrow_mut(|(latest, new)| {
+            *latest = Some(tag as usize);
+            match &self.marks[tag as usize] {
+                (recorder, Mark::Block(range)) => recorder.mark_ahead(range.clone(), new),
+                (recorder, Mark::Branch(site, taken)) => {
+                    recorder.mark_branch(*site, *taken);
+                    for &earlier in &self.cut_short {
+                        if let (owner, Mark::Block(range)) = &self.marks[earlier]
+                            && std::ptr::eq(*owner, *recorder)
+                            && range.contains(site)
+                        {
+                            recorder.mark_block(range.clone());
+                        }
+                    }
+                }
+            }
+        });
+    }
+
+    fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {
+        let address = GuestAddress(guest.cpu().rip);
+        if is_fault(signal, guest.cpu())
+            && let Some((index, module)) = LoadedModule::at(guest.modules(), address)
+            && let Some(&Some(Some(recorder))) = self.recorders.get(index)
+        {
+            self.take_back_mark(recorder, module.to_module(address));
+            self.take_back_count(index, recorder, module.to_module(address));
+        }
+    }
+
+    fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
+        if let Ending::Signal(signal) = ending {
+            self.signalled(signal, guest);
         }
     }
 

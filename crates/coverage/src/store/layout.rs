@@ -11,6 +11,7 @@
 //! modules/BUILD/counts         hit counts
 //! modules/BUILD/ID.flags       a byte for each probe of one set
 //! modules/BUILD/ID.legend      what those probes stand for
+//! modules/BUILD/stops/ADDRESS  an empty file for each instruction at which a block with a probe was cut short
 //! modules/BUILD/*.plan         where they go, kept so that it is worked out once
 //! ```
 //!
@@ -39,6 +40,7 @@ pub(super) const IMAGE: &str = "image-";
 pub(super) const DEBUG: &str = "debug";
 pub(super) const MARKS: &str = "marks";
 pub(super) const COUNTS: &str = "counts";
+pub(super) const STOPS: &str = "stops";
 
 /// A module's folder.
 pub fn module(build: &str) -> String {

@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use probity_model::ModuleAddress;
 
 pub use read::{Observed, StoredModule};
-pub use recorder::Recorder;
+pub use recorder::{NewMarks, Recorder};
 
-use crate::file::replace_file;
+use crate::file::{check_size_limit, replace_file};
 use crate::{LARGEST_STORED, StoreError, read_within};
 
 /// The store that is used when none is named.
@@ -111,9 +111,17 @@ impl Store {
         replace_file(&path, contents)
     }
 
+    /// Makes a file of zeros for programs to map, unless it is there.
+    pub fn reserve(&self, name: impl AsRef<Path>, size: u64) -> Result<(), StoreError> {
+        let path = self.folder.join(name);
+        shared::open_sized(&path, size, false).map(drop).map_err(StoreError::writing(&path))
+    }
+
     /// Fails if the disk is full or the folder read-only. A running program has no way to say that it met with either.
     pub fn check_room(&self) -> Result<(), StoreError> {
-        let written = tempfile::tempfile_in(&self.folder).and_then(|mut file| file.write_all(&[0; 4096]));
+        let page = [0; 4096];
+        let file = check_size_limit(page.len() as u64).and_then(|()| tempfile::tempfile_in(&self.folder));
+        let written = file.and_then(|mut file| file.write_all(&page));
         written.map_err(StoreError::writing(&self.folder))
     }
 
@@ -153,6 +161,11 @@ impl Store {
     pub fn note_skipped(&self, path: &Path, reason: &str) -> Result<(), StoreError> {
         let path = path.as_os_str().as_bytes();
         self.write(format!("{}/{}", layout::SKIPPED, layout::hash(path)), &[path, b"\0", reason.as_bytes()].concat())
+    }
+
+    /// Notes the last instruction that ran of a block whose probes are marked [`legend::CUT_SHORT`].
+    pub fn note_stop(&self, module_folder: &Path, address: ModuleAddress) -> Result<(), StoreError> {
+        self.write(module_folder.join(layout::STOPS).join(format!("{:x}", address.0)), &[])
     }
 
     /// The files that ran without being measured, in any run.

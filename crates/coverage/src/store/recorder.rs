@@ -26,6 +26,10 @@ pub struct Recorder {
     counts: Option<SharedWords>,
 }
 
+/// What marking one block added: words of the first bitmap, by index.
+#[derive(Default)]
+pub struct NewMarks(Vec<(u64, u64)>);
+
 impl Store {
     /// Registers a module and opens its records, with or without hit counts.
     pub fn recorder(&self, module: &ModuleFile, counting: bool) -> Result<Recorder, StoreError> {
@@ -44,11 +48,26 @@ impl Store {
 impl Recorder {
     /// Records that these instructions ran. Addresses outside the module's code are ignored, here and below.
     pub fn mark_block(&self, block: Range<ModuleAddress>) {
+        self.mark_ahead(block, &mut NewMarks::default());
+    }
+
+    /// The same for a block that is only about to run. `new` is replaced by what [`Self::take_back`] needs.
+    pub fn mark_ahead(&self, block: Range<ModuleAddress>, new: &mut NewMarks) {
         let Range { mut start, end } = self.offsets(block);
+        new.0.clear();
         while start < end {
             let bits = (end - start).min(64 - start % 64);
-            self.set(0, start / 64, u64::MAX >> (64 - bits) << (start % 64));
+            new.0.push((start / 64, self.set(0, start / 64, u64::MAX >> (64 - bits) << (start % 64))));
             start += bits;
+        }
+    }
+
+    /// Undoes the new marks from this address on.
+    pub fn take_back(&self, new: &NewMarks, from: ModuleAddress) {
+        let from = self.offsets(from..from).start;
+        for &(index, bits) in new.0.iter().filter(|(index, _)| *index >= from / 64) {
+            let undone = bits & u64::MAX << from.saturating_sub(64 * index);
+            self.marks.words()[index as usize].fetch_and(!undone, Relaxed);
         }
     }
 
@@ -76,13 +95,16 @@ impl Recorder {
         offset(span.start)..offset(span.end)
     }
 
-    fn set(&self, bitmap: usize, index: u64, bits: u64) {
+    /// Gives those of the bits that were clear.
+    fn set(&self, bitmap: usize, index: u64, bits: u64) -> u64 {
         let words = self.marks.words();
         let word = &words[bitmap * (words.len() / 3) + index as usize];
         // The first write to a page of a file is slow, and most runs find little that is new.
-        if word.load(Relaxed) & bits != bits {
-            word.fetch_or(bits, Relaxed);
+        let new = bits & !word.load(Relaxed);
+        if new != 0 {
+            word.fetch_or(new, Relaxed);
         }
+        new
     }
 
     fn counter(&self, offset: u64, kind: u64) -> Option<&AtomicU64> {

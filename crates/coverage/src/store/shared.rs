@@ -52,9 +52,10 @@ impl SharedWords {
 }
 
 /// Opens or makes a file of at least this size. Racing processes ask for the same size, so none loses data.
-fn open_sized(path: &Path, size: u64, sparse: bool) -> io::Result<File> {
+pub fn open_sized(path: &Path, size: u64, sparse: bool) -> io::Result<File> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     if file.metadata()?.len() < size {
+        crate::check_size_limit(size)?;
         // The size changes last, since a disk that fills up would leave it at some part.
         match (!sparse).then(|| rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, size)) {
             None | Some(Ok(()) | Err(Errno::OPNOTSUPP)) => file.set_len(size)?,

@@ -34,6 +34,9 @@ impl Prepared {
                 let plan = Plan::new(binary, extent, moment);
                 store.write(file(&plan.id, layout::LEGEND), &plan.legend)?;
                 store.write(file(&plan.id, Self::EXTENSION), &plan.table)?;
+                // The program may run under a `ulimit -f` that would not let it make them.
+                store
+                    .reserve(file(&plan.id, layout::FLAGS), Head::read(&plan.table).map_or(0, |head| head.sites + 1))?;
                 store.write(key, plan.id.as_bytes())?;
                 plan.id
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Extent, Moment, PAGE};
 use crate::runtime::RUNTIME;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"PRBPLAN1");
+const MAGIC: u64 = u64::from_le_bytes(*b"PRBPLAN2");
 pub const HEAD_SIZE: usize = 80;
 const SITE_SIZE: usize = 12;
 const STUB_SIZE: usize = 24;
@@ -133,7 +133,9 @@ pub fn write(
     }
     let Writer { sites, detours, facts, work_size } = writer;
     let (size, count) = ((HEAD_SIZE + sites.len() + detours.len()) as u64, facts.len() as u64);
-    let area_size = flags_size(count) + ((STATE_SIZE + RUNTIME.code.len() + work_size) as u64).next_multiple_of(PAGE);
+    let code_size = ((STATE_SIZE + RUNTIME.code.len() + work_size) as u64).next_multiple_of(PAGE);
+    // The histories have a page of their own, as a write to one that holds code stalls the processor.
+    let area_size = flags_size(count) + code_size + PAGE;
     let is_removable = moment == Moment::WhileRunning;
     let Extent { text, whole, .. } = extent;
     let head = [
@@ -185,8 +187,10 @@ impl Writer {
 pub struct Head {
     pub size: u64,
     pub sites: u64,
-    /// The memory that the runtime needs for the flags, its state, and the stubs and detours.
+    /// The memory that the runtime needs for the flags, its state, the stubs and detours, and the histories.
     pub area_size: u64,
+    /// The text's address in the file.
+    pub text: u64,
     pub text_size: u64,
     /// Whether its probes can all be taken out of a running process.
     pub is_removable: bool,
@@ -210,6 +214,7 @@ impl Head {
             size: word(1),
             sites: word(2),
             area_size: word(3),
+            text: word(4),
             text_size: word(5),
             is_removable: word(9) != 0,
         })

@@ -5,7 +5,8 @@
 //! probe and has no room, its jump moves to a detour that has. A site of two bytes hops to a slot of five, in padding
 //! or in the room that another detour leaves behind.
 //!
-//! No block is inferred from what runs after it, as a crash or an `exit` in between would make that wrong.
+//! No block is inferred from what runs after it, as a crash or an `exit` in between would make that wrong. One that is
+//! not finished is put right afterwards, by `process::stops`.
 
 mod cache;
 mod detour;

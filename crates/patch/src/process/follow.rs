@@ -3,7 +3,7 @@
 //! A program gets its probes when it leaves `exec`. A library gets them when the loader announces it through the
 //! function that debuggers watch, before its constructors run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,8 +19,8 @@ use probity_model::ModuleAddress;
 use super::memory::{Mapping, Memory};
 use super::modules::{Module, code_files, note_skipped, work_areas};
 use super::remote::{self, Remote, WAY_HOME};
-use super::restart;
-use super::sys::{Event, Events, Signal, Thread, Waiting};
+use super::sys::{Event, Events, Registers, Signal, Thread, Waiting};
+use super::{restart, stops};
 use crate::plan::Moment;
 use crate::runtime::{HOOK_MAGIC, RUNTIME};
 use crate::{Error, Unsupported};
@@ -44,6 +44,7 @@ pub fn run(
         root: child.thread,
         refused: BTreeSet::new(),
         leaving: BTreeSet::new(),
+        stops: BTreeMap::new(),
     };
     if child.thread.seize(FOLLOW).is_err() {
         let error = super::forbidden(child.thread.0);
@@ -54,6 +55,7 @@ pub fn run(
     started(child.thread.0);
     child.release()?;
     let status = follower.follow()?;
+    follower.note_survivors();
     match child.failure() {
         Some(cause) => Err(Error::Exec { program: command[0].clone().into(), cause }),
         None => Ok(status),
@@ -69,6 +71,8 @@ struct Follower<'a> {
     refused: BTreeSet<PathBuf>,
     /// The processes that will trace themselves, and are let go once their first libraries have probes.
     leaving: BTreeSet<Thread>,
+    /// Where each thread has had which signal. Only the first time can be a block's first pass.
+    stops: BTreeMap<Thread, BTreeSet<(u64, i32)>>,
 }
 
 /// Whether a thread is still traced after an event.
@@ -96,6 +100,7 @@ impl Follower<'_> {
         let next = match event {
             Event::Ended(_) => {
                 self.leaving.remove(&thread);
+                self.stops.remove(&thread);
                 return Ok(());
             }
             Event::Suspended(signal) => {
@@ -109,6 +114,7 @@ impl Follower<'_> {
             Event::Signal(signal) => {
                 let registers = thread.registers()?;
                 if (signal, registers.orig_rax as i64, registers.r10) != (libc::SIGURG, libc::SYS_tgkill, HOOK_MAGIC) {
+                    self.on_signal(thread, signal, &registers);
                     restart::hide_interruption(thread, &registers)?;
                     return thread.resume(signal);
                 }
@@ -121,6 +127,30 @@ impl Follower<'_> {
             _ if self.events.held.iter().any(|&(of, _)| of == thread) => Ok(()),
             Next::Resume => thread.resume(0),
             Next::Detach => thread.detach(),
+        }
+    }
+
+    fn on_signal(&mut self, thread: Thread, signal: i32, registers: &Registers) {
+        if let Some(last) = stops::last_instruction(signal, registers)
+            && self.stops.entry(thread).or_default().insert((last, signal))
+        {
+            // If this fails, the block counts as a whole.
+            let _ = stops::record(self.store, thread, signal, registers, last);
+        }
+    }
+
+    /// Names the programs that are about to run on with nobody to follow them.
+    fn note_survivors(&self) {
+        let Some(processes) = self.events.has_threads().then(|| std::fs::read_dir("/proc").ok()).flatten() else {
+            return;
+        };
+        let tracer = super::memory::status("thread-self", "Pid");
+        for process in processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok()) {
+            if super::memory::status(process, "TracerPid") == tracer
+                && let Ok(program) = std::fs::read_link(format!("/proc/{process}/exe"))
+            {
+                note_skipped(self.store, &program, &Unsupported::Outlived.at(&program));
+            }
         }
     }
 
@@ -165,6 +195,7 @@ impl Follower<'_> {
         let is_loader = |mapping: &&Mapping| mapping.path != program || is_runtime_library(program);
         let loader = code_files(&mappings).filter(is_loader).find_map(|mapping| Module::at(&memory, mapping).ok()?);
         self.refused.remove(program);
+        self.stops.remove(&thread);
         if Binary::open(program).is_ok_and(|binary| {
             ["__asan_init", "__lsan_init"].iter().any(|name| dynamic_symbol(&binary, name).is_some())
         }) {

@@ -86,7 +86,7 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
 }
 
 /// The first word of a field of `/proc/PID/status`.
-pub fn status(pid: i32, field: &str) -> Option<String> {
+pub fn status(pid: impl std::fmt::Display, field: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{pid}/status")).ok()?;
     let text = String::from_utf8_lossy(&text);
     let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;

@@ -10,6 +10,7 @@ mod modules;
 mod remote;
 mod restart;
 mod stopped;
+mod stops;
 #[allow(unsafe_code)]
 mod sys;
 

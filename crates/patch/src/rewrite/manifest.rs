@@ -10,7 +10,7 @@ use probity_coverage::{DEFAULT_STORE, ModuleFile, STORE_VARIABLE, layout};
 
 use crate::plan::Plan;
 
-const HEAD_WORDS: usize = 9;
+const HEAD_WORDS: usize = 10;
 const PIECES: usize = 4;
 const ENTRY_WORDS: usize = 2 + 2 * PIECES;
 const ENTRIES: usize = 8;
@@ -32,6 +32,8 @@ pub struct Places {
     pub mirror: u64,
     /// The code that the file used to start with.
     pub resume: Option<u64>,
+    /// Where the loader keeps the result of the runtime's early start, if there is one.
+    pub has_started: Option<u64>,
 }
 
 struct Writer {
@@ -66,6 +68,7 @@ pub fn write(
         variable,
         default,
         gets_environment.into(),
+        places.has_started.map_or(0, relative),
         ENTRIES as u64,
     ]);
 

@@ -3,6 +3,7 @@
 //! The copy gains the runtime and a plan, in segments after its own, and starts in the runtime. Its code and tables
 //! keep their bytes and addresses, so exceptions, jump tables and debuggers work as before.
 
+mod early;
 mod manifest;
 
 use std::fs::Permissions;
@@ -16,6 +17,7 @@ use object::{LittleEndian as LE, U32, U64, elf, pod};
 use probity_binary::{Binary, PT_REWRITTEN};
 use probity_model::ModuleAddress;
 
+use self::early::Early;
 use crate::plan::format::Head;
 use crate::plan::{Extent, Moment, PAGE, Plan, header_and_segments};
 use crate::runtime::RUNTIME;
@@ -44,6 +46,8 @@ struct Start {
     resume: Option<u64>,
     /// For a library, its `DT_INIT` entry in the file.
     entry: Option<Range<usize>>,
+    /// For a program whose code can run before its entry point.
+    early: Option<Early>,
 }
 
 /// Writes `output`, atomically.
@@ -81,7 +85,12 @@ impl Start {
         // Some libraries can also be run, and are still meant as libraries.
         let can_run = segment(elf::PT_INTERP).is_some() && binary.dynamic(elf::DT_SONAME).is_none();
         if header.e_type(LE) == elf::ET_EXEC || is_flagged || can_run {
-            return Some(Start { is_program: true, resume: Some(binary.entry().0), entry: None });
+            return Some(Start {
+                is_program: true,
+                resume: Some(binary.entry().0),
+                entry: None,
+                early: Early::of(binary),
+            });
         }
         let dynamic = segment(elf::PT_DYNAMIC)?;
         let entries = dynamic.dynamic(LE, binary.data()).ok()??;
@@ -95,6 +104,7 @@ impl Start {
             is_program: false,
             resume: binary.dynamic(elf::DT_INIT),
             entry: Some(offset..offset + size_of_val(&entries[0])),
+            early: None,
         })
     }
 }
@@ -113,19 +123,22 @@ fn changes(binary: &Binary, extent: &Extent, start: &Start, plan: &Plan) -> io::
     let count = old_segments.len() + NEW_SEGMENTS;
     let headers_size = (count * size_of::<Segment>()) as u64;
     let runtime_at = headers_size.next_multiple_of(16);
-    let manifest_at = (runtime_at + RUNTIME.code.len() as u64).next_multiple_of(PAGE);
-    let head =
-        start.entry.as_ref().map_or(PAGE, |entry| if (entry.start as u64) < PAGE { PAGE + 16 } else { PAGE }).min(size)
-            as usize;
-    let changed = start.entry.clone().filter(|entry| entry.start >= head).unwrap_or(head..head);
+    let relocations_at = (runtime_at + RUNTIME.code.len() as u64).next_multiple_of(PAGE);
+    let manifest_at = (relocations_at + start.early.as_ref().map_or(0, Early::size)).next_multiple_of(16);
+    let entries = start.entry.clone().or_else(|| start.early.as_ref().map(Early::entries));
+    let in_head = entries.as_ref().filter(|entries| entries.start < PAGE as usize);
+    let head = in_head.map_or(0, |entries| entries.end).max(PAGE.min(size) as usize);
+    let changed = entries.filter(|entries| entries.start >= head).unwrap_or(head..head);
     // glibc passes the environment to a library's initialiser.
     let gets_environment = start.is_program || needs_glibc(binary);
     let module = binary.module_file();
     let area_size = Head::read(&plan.table).map_or(0, |head| head.area_size);
     let mirror = |area| area + area_size - PAGE;
+    // The histories leave the end of the area's last page free.
+    let last_word = |area| area + area_size - 8;
     let manifest = |area| {
-        let places =
-            manifest::Places { manifest: address + manifest_at, area, mirror: mirror(area), resume: start.resume };
+        let (manifest, has_started) = (address + manifest_at, start.early.as_ref().map(|_| last_word(area)));
+        let places = manifest::Places { manifest, area, mirror: mirror(area), resume: start.resume, has_started };
         manifest::write(&module, plan, &places, head, changed.clone(), gets_environment)
     };
     // Its size does not depend on the addresses in it.
@@ -138,9 +151,10 @@ fn changes(binary: &Binary, extent: &Extent, start: &Start, plan: &Plan) -> io::
     }
     let after_loads =
         segments.iter().rposition(|segment| segment.p_type(LE) == elf::PT_LOAD).map_or(0, |last| last + 1);
+    let data_size = manifest_at - relocations_at + manifest.len() as u64;
     let new: [Segment; NEW_SEGMENTS] = [
         segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, offset, address, runtime_at + RUNTIME.code.len() as u64),
-        segment(elf::PT_LOAD, elf::PF_R, offset + manifest_at, address + manifest_at, manifest.len() as u64),
+        segment(elf::PT_LOAD, elf::PF_R, offset + relocations_at, address + relocations_at, data_size),
         Segment { p_filesz: U64::new(LE, 0), ..segment(elf::PT_LOAD, elf::PF_R | elf::PF_W, PAGE, area, area_size) },
         // Tools take a segment at offset 0 for the start of a module, so this one leaves out the first page.
         segment(elf::PT_LOAD, elf::PF_R, PAGE, mirror(area) + PAGE, size.saturating_sub(PAGE).max(1)),
@@ -166,6 +180,11 @@ fn changes(binary: &Binary, extent: &Extent, start: &Start, plan: &Plan) -> io::
     ];
     let initialiser = [elf::DT_INIT.into(), address + runtime_at + RUNTIME.library].map(u64::to_le_bytes);
     changes.extend(start.entry.as_ref().map(|entry| (entry.start as u64, initialiser.concat())));
+    if let Some(early) = &start.early {
+        let table = early.relocations(address + runtime_at + RUNTIME.early, last_word(area));
+        changes.push((offset + relocations_at, table));
+        changes.extend(early.moved_to(address + relocations_at));
+    }
     Ok(changes)
 }
 

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 
 use probity_binary::Selection;
-use probity_patch::Attachment;
+use probity_patch::{Attachment, Unsupported};
 
 use crate::workshop::{Workshop, names};
 
@@ -84,7 +84,8 @@ fn a_process_that_cannot_be_traced_is_refused_with_advice() {
     let shop = Workshop::new("true");
     let refusal = |pid| Attachment::new(pid, &shop.store("store"), &Selection::default()).err().unwrap().to_string();
     assert!(refusal(i32::MAX).contains("no process"));
-    let trace_twice = |child| assert!(refusal(child).contains("already tracing"));
+    let mut second_tracer = String::new();
+    let trace_twice = |child| second_tracer = refusal(child);
     probity_patch::run(
         &["true".into()],
         &shop.store("store"),
@@ -92,6 +93,7 @@ fn a_process_that_cannot_be_traced_is_refused_with_advice() {
         trace_twice,
     )
     .unwrap();
+    assert!(second_tracer.contains("already tracing"), "{second_tracer:?}");
 }
 
 #[test]
@@ -106,4 +108,5 @@ fn a_daemon_that_probe_mode_started_keeps_its_probes() {
     shop.must(&format!("kill {pid}"));
     assert!(refusal.unwrap().to_string().contains("still records"));
     assert!(shop.ran("first").contains("on_a"));
+    assert_eq!(shop.skipped("first"), [Unsupported::Outlived.to_string()]);
 }

@@ -1,7 +1,7 @@
 //! What probes record is what the processor executed, even in a run that crashes.
 
 use iced_x86::FlowControl;
-use probity_binary::{Binary, Cfg};
+use probity_binary::Binary;
 use probity_coverage::{Coverage, ModuleCoverage};
 use probity_model::ModuleAddress;
 
@@ -23,11 +23,6 @@ fn step(shop: &Workshop, argument: u64) -> Outcome {
         if instruction.flow_control() == FlowControl::ConditionalBranch {
             recorder.mark_branch(address, steps[index + 1] != end);
         }
-    }
-    // A block counts as a whole, even if the program crashed in it.
-    let graph = Cfg::build(&binary, &binary.code_under_test());
-    if let Some(block) = graph.block_at(steps[steps.len() - 1]).map(|id| graph.block(id)) {
-        recorder.mark_block(block.start..block.end);
     }
     outcome
 }
@@ -62,6 +57,7 @@ fn random_programs_are_measured_exactly() {
         std::fs::write(shop.path("p.c"), random::program(seed)).unwrap();
         shop.must(&format!("rm -rf judge probed rewritten; {compiler} -g -w p.c -o p"));
         shop.rewrite("p", "q");
+        let mut has_crashed = false;
         // Later runs start from a store in which some probes have fired.
         for argument in [seed, 5, 6, 1234 + seed] {
             let case = format!("{compiler}, seed {seed}, argument {argument}");
@@ -69,7 +65,10 @@ fn random_programs_are_measured_exactly() {
             assert_eq!(shop.probed("probed", &["p"], &format!("exec ./p {argument}")), expected, "{case}");
             assert_eq!(shop.native(&format!("PROBITY_COV=rewritten exec ./q {argument}")), expected, "{case}");
             let (found, truth) = (shop.coverage("probed"), shop.coverage("judge"));
-            assert_eq!(found, shop.coverage("rewritten"), "{case}");
+            // Nothing tells a rewritten file where in a block it crashed.
+            has_crashed |= expected.status.code().is_none();
+            let rewritten = shop.coverage("rewritten");
+            assert!(found.functions().eq(rewritten.functions()) && (has_crashed || found == rewritten), "{case}");
             let share = compare(&found, &truth, &case);
             assert!(share > 0.97, "{case}: only {share} is measured");
             let missing = &found.modules["p"].unmeasured.lines;

@@ -66,3 +66,41 @@ fn a_damaged_file_causes_no_panic() {
     });
     assert!(rewritten.count() > 100);
 }
+
+#[test]
+fn what_runs_before_the_entry_point_is_recorded() {
+    for flags in ["", "-no-pie", "-Wl,-z,now"] {
+        let library = "gcc -shared -fPIC -DLIBRARY early.c -o libearly.so";
+        let shop = Workshop::new(&format!("{library} && gcc {flags} early.c -o p -Wl,--no-as-needed ./libearly.so"));
+        shop.rewrite("p", "q");
+        assert_eq!(shop.must("PROBITY_COV=store ./q"), "first called main\n", "{flags}");
+        assert_eq!(shop.ran("store"), names("called_by_library first main"), "{flags}");
+        shop.must("cmp p store/modules/*/image-*");
+    }
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_does_not_kill_the_program() {
+    let shop = Workshop::new("gcc host.c -o p -pthread -ldl");
+    shop.rewrite("p", "q");
+    let text = shop.must("ulimit -f 8; ./q protect");
+    assert!(text.contains("ulimit -f") && text.ends_with("\nprotected\n"), "{text}");
+    assert_eq!(shop.must("find probity-cov -name '.*'"), "");
+    // Here even the message passes the limit, and then only the flags do.
+    shop.must("ulimit -f 0; ./q protect >/dev/null");
+    shop.must("./q protect && rm probity-cov/modules/*/*.flags && ulimit -f 0 && ./q protect >/dev/null");
+
+    assert!(shop.probed("store", &["p"], "ulimit -f 0; ./p protect >/dev/null").status.success());
+    assert_eq!(shop.ran("store"), names("after_protecting main"));
+}
+
+#[test]
+fn a_process_with_borrowed_rights_records_nothing_even_if_its_ids_agree() {
+    let shop = Workshop::new("gcc -shared -fPIC library.c -o plain.so && gcc settled.c -o p -ldl");
+    shop.rewrite("plain.so", "libplug.so");
+    assert_eq!(shop.must("PROBITY_COV=plain ./p"), "secure: 0\n");
+    assert_eq!(shop.ran("plain"), names("constructed"));
+    // It takes a second group, and a file system that heeds the bit.
+    let text = shop.must("for group in $(id -G) 1; do chgrp $group p 2>&-; done; chmod g+s p; PROBITY_COV=secure ./p");
+    assert_eq!(shop.path("secure").exists(), text == "secure: 0\n", "{text}");
+}

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, WaitId, WaitIdOptions, kill_process, waitid};
 
 pub type Registers = libc::user_regs_struct;
 
@@ -111,6 +111,12 @@ pub struct Events {
 impl Events {
     pub fn next(&mut self) -> io::Result<(Thread, Event)> {
         self.held.pop_front().map_or_else(wait, Ok)
+    }
+
+    /// Whether any thread is still traced, or has an end to report.
+    pub fn has_threads(&self) -> bool {
+        let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        waitid(WaitId::All, look | WaitIdOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32)).is_ok()
     }
 
     /// Waits for all threads, as the end of a process's first is not reported before that of its others.
