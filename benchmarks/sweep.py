@@ -123,9 +123,12 @@ class Trial:
         for tool, options in [("cov", []), ("check", ["--json", "check.json"])]:
             seen_status, seen_output = self.run(tool, PROBITY, tool, *options, "--", *command, stdin=sample)
             report = self.work / f"{tool}.json"
-            defects = json.loads(report.read_text())["defects"] if report.exists() else []
+            verdict = json.loads(report.read_text()) if report.exists() else {"defects": [], "complete": True}
+            defects = verdict["defects"]
             self.result.defects += [f"{tool}: {defect['kind']}" for defect in defects]
-            if seen_status != (1 if defects and status == 0 else status):
+            # A program with an allocator of its own has no heap that `check` can see.
+            is_unchecked = (status, seen_status, verdict["complete"]) == (0, 125, False)
+            if seen_status != (1 if defects and status == 0 else status) and not is_unchecked:
                 self.result.faults.append(f"{tool} ended with {seen_status}, not {status}: {self.last_error(tool)}")
             elif seen_output != output and self.program.name not in VARYING:
                 self.result.faults.append(f"{tool} changed the output")

@@ -110,7 +110,11 @@ impl Names {
     }
 
     pub fn modules(&self) -> Vec<ModuleId> {
-        self.modules.keys().cloned().collect()
+        self.modules_from(0)
+    }
+
+    pub fn modules_from(&self, first: usize) -> Vec<ModuleId> {
+        self.modules[first..].keys().cloned().collect()
     }
 
     pub fn module(&self, module: u32) -> &ModuleId {

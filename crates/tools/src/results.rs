@@ -1,12 +1,13 @@
 //! How the tool in each of a program's processes hands its result to the `probity` that waits for them.
 //!
 //! Each tool has one file in a private folder. The file is made, empty, when the tool starts, so a process that was
-//! killed or still runs is missed by count and not in silence. No descriptor stays open while the program runs.
+//! killed or still runs is missed by count and not in silence. Until its result replaces that file, a tool may keep a
+//! draft there, which starts with a zero byte. No descriptor stays open while the program runs.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -22,7 +23,7 @@ pub struct Results(TempDir);
 pub struct Collected<T> {
     /// One result for each program that each process ran, in the order of their starts.
     pub results: Vec<T>,
-    /// How many left none: they were killed by SIGKILL, or still run.
+    /// How many left none, or only a draft: they were killed by SIGKILL, still run, or could not be watched.
     pub missing: usize,
 }
 
@@ -39,13 +40,23 @@ impl Results {
 
     /// Reads all that has been left so far.
     pub fn collect<T: DeserializeOwned>(&self) -> io::Result<Collected<T>> {
+        self.collect_with_drafts(|_| None)
+    }
+
+    /// The same, with what `rescue` makes of the drafts.
+    pub fn collect_with_drafts<T: DeserializeOwned>(&self, rescue: fn(&File) -> Option<T>) -> io::Result<Collected<T>> {
         let mut names = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.sort();
         let mut collected = Collected { results: Vec::new(), missing: 0 };
         for name in names.iter().filter(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
-            match fs::read(self.0.path().join(name))?.as_slice() {
-                [] => collected.missing += 1,
-                bytes => collected.results.push(serde_json::from_slice(bytes)?),
+            let (mut file, mut bytes) = (File::open(self.0.path().join(name))?, vec![0]);
+            if file.read_at(&mut bytes, 0)? == 0 || bytes == [0] {
+                collected.missing += 1;
+                collected.results.extend(rescue(&file));
+            } else {
+                bytes.clear();
+                file.read_to_end(&mut bytes)?;
+                collected.results.push(serde_json::from_slice(&bytes)?);
             }
         }
         Ok(collected)
@@ -79,6 +90,11 @@ impl Slot {
         self.file = made.and_then(|file| Ok(readable(file)?.keep()?.1)).map_err(|error| error.kind());
     }
 
+    /// The file, for a draft.
+    pub(crate) fn open(&self) -> io::Result<File> {
+        File::options().read(true).write(true).open(self.file.clone()?)
+    }
+
     /// Counts one more process as missing.
     pub(crate) fn miss(&self) {
         ResultFolder(self.folder.clone().into()).slot();
@@ -86,18 +102,20 @@ impl Slot {
 
     /// Leaves the result, in place of any that this slot had.
     pub(crate) fn leave(&self, result: &impl Serialize) {
+        // Under a limit on the size of files, the message could pass it too.
         if let Err(error) = self.write(result)
-            && error.kind() != io::ErrorKind::NotFound
+            && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::FileTooLarge)
         {
             writeln!(io::stderr(), "probity: the result of process {} is lost: {error}", std::process::id()).ok();
         }
     }
 
     fn write(&self, result: &impl Serialize) -> io::Result<()> {
-        let path = self.file.clone()?;
-        let mut writer = BufWriter::new(readable(NamedTempFile::new_in(&self.folder)?)?);
-        serde_json::to_writer(&mut writer, result)?;
-        writer.into_inner()?.persist(path)?;
+        let (path, bytes) = (self.file.clone()?, serde_json::to_vec(result)?);
+        probity_coverage::check_size_limit(bytes.len() as u64)?;
+        let mut file = readable(NamedTempFile::new_in(&self.folder)?)?;
+        file.write_all(&bytes)?;
+        file.persist(path)?;
         Ok(())
     }
 }

@@ -46,7 +46,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn simulate(Args { cachegrind, tables, .. }: Args, shapes: Shapes) -> anyhow::Result<ExitStatus> {
     let lines = if cachegrind.is_some() { Lines::All } else { Lines::Own };
     let (json, cachegrind) = (Output::create(&tables.json)?, Output::create(&cachegrind)?);
-    let (status, processes) = measure::run(&tables.command, |results| Job::Cache(CacheJob { results, shapes }))?;
+    let (status, processes) =
+        measure::run(&tables.command, |results| Job::Cache(CacheJob { results, shapes }), |_| None)?;
     let report = CacheReport::new(&processes, shapes, lines);
     tell(format_args!("probity: {}", report.text(tables.top).trim_end()));
     json.write_json(|| report.json())?;

@@ -18,8 +18,9 @@ Examples:
   probity check --no-leaks -- make check          Check every process that the tests start
   probity check --suppressions app.supp -- ./app  Leave out what a Valgrind suppression file names
 
-It ends as COMMAND ends, but with 1 in place of 0 if it found a defect. It does not see overruns of
-stack or global arrays, uses of undefined values, or errors inside a program's own allocator.";
+It ends as COMMAND ends, but with 1 in place of 0 if it found a defect, or 125 if it could not check
+COMMAND's heap. It does not see overruns of stack or global arrays, uses of undefined values, or errors
+inside a program's own allocator.";
 
 /// In mebibytes.
 const LARGEST_SUPPRESSIONS: u64 = 16;
@@ -68,10 +69,16 @@ fn check(args: &Args) -> anyhow::Result<ExitStatus> {
     let suppressed =
         if verdict.suppressed > 0 { format!(", {} suppressed", verdict.suppressed) } else { String::new() };
     match verdict.defects.len() {
+        0 if verdict.missed_command => tell(format_args!("probity: the command could be checked only for crashes")),
+        0 if !verdict.complete => tell(format_args!("probity: incomplete: no defects in what was checked{suppressed}")),
         0 => tell(format_args!("probity: no defects found{suppressed}")),
         1 => tell(format_args!("probity: 1 defect found{suppressed}")),
         count => tell(format_args!("probity: {count} defects found{suppressed}")),
     }
     json.write_json(|| serde_json::json!(verdict))?;
-    Ok(if status.success() && !verdict.defects.is_empty() { ExitStatus::from_raw(1 << 8) } else { status })
+    Ok(match status.success() {
+        true if !verdict.defects.is_empty() => ExitStatus::from_raw(1 << 8),
+        true if verdict.missed_command => ExitStatus::from_raw(i32::from(wrap::FAILED) << 8),
+        _ => status,
+    })
 }

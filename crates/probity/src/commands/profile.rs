@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
-use probity_tools::{Job, Lines, Profile, ProfileJob};
+use probity_tools::{Job, Lines, ProcessProfile, Profile, ProfileJob};
 
 use super::measure::{self, Tables};
 use super::output::Output;
@@ -41,7 +41,8 @@ fn profile(Args { callgrind, folded, tables }: Args) -> anyhow::Result<ExitStatu
         (callgrind.is_some() || folded.is_some(), if callgrind.is_some() { Lines::All } else { Lines::Own });
     let (json, callgrind, folded) =
         (Output::create(&tables.json)?, Output::create(&callgrind)?, Output::create(&folded)?);
-    let (status, processes) = measure::run(&tables.command, |results| Job::Profile(ProfileJob { results, stacks }))?;
+    let job = |results| Job::Profile(ProfileJob { results, stacks });
+    let (status, processes) = measure::run(&tables.command, job, ProcessProfile::rescue)?;
     let profile = Profile::new(&processes, lines);
     tell(format_args!("probity: {}", profile.text(tables.top).trim_end()));
     json.write_json(|| profile.json())?;

@@ -79,7 +79,8 @@ fn record(command: &[OsString], path: &Path, filter: TraceFilter, last: Option<u
     let _lock = path.is_file().then(|| Lock::take(path, true)).transpose()?;
     let file = create_trace(path).with_context(|| format!("cannot write {path:?}"))?;
     let (status, written) =
-        measure::run::<Written>(command, |results| Job::Trace(TraceJob { results, file, filter, last }))?;
+        measure::run::<Written>(command, |results| Job::Trace(TraceJob { results, file, filter, last }), |_| None)?;
+    let written = written.results;
     if let Some(failure) = written.iter().find_map(|written| written.failure.as_ref()) {
         anyhow::bail!("the trace in {path:?} is incomplete: {failure}");
     }

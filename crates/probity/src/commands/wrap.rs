@@ -8,7 +8,8 @@ use std::process::{ExitCode, ExitStatus};
 use probity_binary::Unwatchable;
 use probity_tools::{Job, Mode, Refusal};
 
-const FAILED: u8 = 125;
+/// The status for a failure of probity itself.
+pub const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 

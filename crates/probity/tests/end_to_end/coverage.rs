@@ -66,6 +66,43 @@ fn cov_ends_as_its_command_does_and_stores_merge() {
 }
 
 #[test]
+fn lines_after_a_crash_are_covered_only_if_some_run_got_to_them() {
+    let project = Project::new(include_str!("programs/stops.c"), "-pthread");
+    let cases: [(&str, &[u64]); 9] = [
+        ("1", &[11]),
+        ("1 2 1", &[11, 12]),
+        ("1 fine 1", &[11, 12, 13, 14]),
+        ("fine 1", &[11, 12, 13, 14]),
+        ("again", &[11, 12, 13, 14]),
+        ("thread", &[11, 12]),
+        ("handled", &[11]),
+        ("condition", &[18, 20]),
+        ("killed", &[29]),
+    ];
+    for (mode, options) in [("probe", ""), ("jit", ""), ("jit", "--counts"), ("interp", "")] {
+        for (runs, expected) in &cases[..if mode == "interp" { 1 } else { cases.len() }] {
+            let cov = format!("probity cov --mode {mode} {options} -- ./prog $way");
+            project.shell(&format!("ulimit -c 0; rm -rf probity-cov; for way in {runs}; do {cov}; done"));
+            let lcov = project.probity("report --format lcov").exits(0).text;
+            let lines = [11, 12, 13, 14, 18, 20, 21, 29, 30];
+            let covered = lines.into_iter().filter(|line| !lcov.contains(&format!("\nDA:{line},0\n")));
+            assert_eq!(Vec::from_iter(covered), *expected, "{mode} {options} {runs}");
+        }
+    }
+    project.shell("ulimit -c 0; for way in 1 2 again; do probity cov --counts -o counts -- ./prog $way; done");
+    project.probity("report counts --format lcov").says("DA:11,4\nDA:12,2\nDA:13,1\n");
+}
+
+#[test]
+fn no_tool_kills_a_program_that_limits_the_size_of_its_files() {
+    let project = Project::new("int main(void) { return 3; }", "");
+    for tool in ["cov --mode jit", "cov --counts", "profile", "cache", "check", "trace -o t"] {
+        project.shell(&format!("probity {tool} -- sh -c 'ulimit -f 0; ./prog'")).exits(3);
+    }
+    project.shell("ulimit -f 1; probity cov -o small -- ./prog").exits(125).says("File too large");
+}
+
+#[test]
 fn hits_are_counted_across_runs() {
     let project = Project::new(PROGRAM, "");
     for _ in 0..2 {

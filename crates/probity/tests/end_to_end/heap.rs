@@ -108,7 +108,16 @@ fn check_blames_a_fatal_fault_and_no_other_signal() {
 
 #[test]
 fn check_says_when_it_cannot_see_the_heap() {
-    Project::new(HEAP, "-static -s").probity("check -- ./prog past").exits(0).says("was not checked");
+    let project = Project::new(HEAP, "-static -s");
+    for (command, status, verdict) in [
+        ("./prog past", 125, "only for crashes"),
+        ("env ./prog past", 125, "only for crashes"),
+        ("sh -c './prog past; exit 0'", 0, "incomplete"),
+    ] {
+        let ended = project.shell(&format!("probity check --no-leaks --json out.json -- {command}")).exits(status);
+        assert!(!ended.says("was not checked").says(verdict).text.contains("no defects found"), "{command}");
+        project.shell("cat out.json").says(r#""complete":false"#);
+    }
 }
 
 #[test]

@@ -75,6 +75,46 @@ fn a_profile_follows_threads_children_and_longjmp() {
 }
 
 #[test]
+fn a_profile_keeps_the_stacks_of_coroutines_apart() {
+    let project = Project::new(include_str!("programs/coroutines.c"), "");
+    project.probity("profile --folded stacks -- ./prog").exits(0);
+    let stacks = text(&project, "stacks");
+    let callers = stacks.lines().filter_map(|line| line.split_once(";work "));
+    let found = callers.map(|(stack, count)| (stack.rsplit(";main").next().unwrap(), count.parse::<u64>().unwrap()));
+    let found = Vec::from_iter(found);
+    let once = found[0].1 / 16;
+    assert_eq!(found, [(";resume", 16 * once), ("low;yield", 6 * once), ("high;yield", 6 * once)]);
+}
+
+#[test]
+fn a_process_that_is_killed_or_lives_on_keeps_its_counts_and_is_called_missing() {
+    // The child runs `step` 300 times and waits, and the parent 1000 times in all.
+    let source = "#include <signal.h>\n#include <unistd.h>\nvoid step(void) {}\n\
+        void steps(int count) { while (count--) step(); }\n\
+        int main(int count, char **words) { int up[2]; char byte; pipe(up); steps(600); int child = fork();\n\
+        if (!child) { steps(300); close(1); close(2); write(up[1], &byte, 1); sleep(3); _exit(0); }\n\
+        read(up[0], &byte, 1); steps(400); if (count > 1) kill(child, SIGKILL), raise(SIGKILL); }\n";
+    let project = Project::new(source, "");
+    for (argument, missing) in [("", 1), ("kill", 2)] {
+        let profile = json(&project, &format!("profile --callgrind out.cg -- ./prog {argument}"));
+        assert_eq!(row(&profile["blocks"], "function", "step")["runs"], 1300);
+        assert_eq!(profile["missing"], missing);
+        assert!(text(&project, "out.cg").contains("\ndesc: Incomplete"));
+    }
+    assert_eq!(json(&project, "cache -- ./prog kill")["missing"], 2);
+    assert_eq!(json(&project, "profile -- true")["missing"], 0);
+}
+
+#[test]
+fn cache_says_how_many_gathers_it_left_out() {
+    let source = "int cells[8];\nint main(void) { if (!__builtin_cpu_supports(\"avx2\")) return 0;\n\
+        for (int i = 0; i < 7; i++) __asm__ volatile(\"vpxor %%xmm0, %%xmm0, %%xmm0; vpcmpeqd %%xmm1, %%xmm1, %%xmm1;\"\n\
+        \"vpgatherdd %%xmm1, (%0, %%xmm0, 4), %%xmm2\" : : \"r\"(cells) : \"xmm0\", \"xmm1\", \"xmm2\");\nreturn 7; }";
+    let project = Project::new(source, "");
+    assert_eq!(json(&project, "cache -- ./prog")["gathers"], project.shell("./prog").status.unwrap());
+}
+
+#[test]
 fn misses_are_those_of_cachegrind() {
     let project = walk();
     let misses = json(&project, &format!("cache {SHAPES} --cachegrind ours -- ./prog"));

@@ -52,7 +52,11 @@ pub struct CacheJob {
 
 /// What one process counted.
 #[derive(Serialize, Deserialize)]
-pub struct ProcessMisses(Tally<Events>);
+pub struct ProcessMisses {
+    tally: Tally<Events>,
+    /// How many gathers and scatters ran, whose accesses are left out.
+    gathers: u64,
+}
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -95,7 +99,7 @@ impl CacheJob {
         let Shapes { i1, d1, .. } = self.shapes;
         Simulator {
             slot: self.results.slot(),
-            blocks: Blocks::new(),
+            blocks: Blocks::new(None),
             levels: Levels::new(self.shapes),
             details: Vec::new(),
             filter: LineFilter::new(d1.line, d1.sets().get()),
@@ -197,8 +201,8 @@ impl Simulator {
         Some(words)
     }
 
-    fn rows(&self) -> Vec<Row<Events>> {
-        let mut rows = Vec::new();
+    fn result(&self) -> ProcessMisses {
+        let (mut rows, mut gathers) = (Vec::new(), 0);
         for (mut site, stretch, times) in self.blocks.stretches() {
             let mut details = &self.details[self.details.partition_point(|it| it.instruction < stretch.start)..];
             for index in stretch {
@@ -215,11 +219,12 @@ impl Simulator {
                     details = &details[1..];
                 }
                 let length = self.blocks.instructions[index].length;
+                gathers += if self.blocks.instructions[index].gathers { times } else { 0 };
                 rows.push(Row(site, vec![length], events));
                 site = site.plus(length.into());
             }
         }
-        rows
+        ProcessMisses { tally: Tally { modules: self.blocks.names.modules(), rows }, gathers }
     }
 }
 
@@ -264,7 +269,7 @@ impl Tool for Simulator {
 
     fn forked(&mut self) {
         self.slot.forked();
-        self.blocks.clear();
+        self.blocks.forked(|| self.slot.open());
         self.details.iter_mut().for_each(|detail| detail.counts = [0; 3]);
     }
 
@@ -272,6 +277,6 @@ impl Tool for Simulator {
         if let Ending::Signal(signal) = ending {
             self.signalled(signal, guest);
         }
-        self.slot.leave(&ProcessMisses(Tally { modules: self.blocks.names.modules(), rows: self.rows() }));
+        self.slot.leave(&self.result());
     }
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Events, ProcessMisses, Shapes};
 use crate::counting::{Costs, write_cachegrind};
-use crate::grouped;
 use crate::names::Lines;
+use crate::{Collected, grouped};
 
 const EVENT_NAMES: &str = "Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw";
 const COLUMNS: [&str; 5] = ["instructions", "data accesses", "I1 misses", "D1 misses", "LL misses"];
@@ -16,6 +16,7 @@ const COLUMNS: [&str; 5] = ["instructions", "data accesses", "I1 misses", "D1 mi
 pub struct CacheReport {
     shapes: Shapes,
     costs: Costs<Events>,
+    gathers: u64,
 }
 
 /// One for each of [`COLUMNS`].
@@ -31,8 +32,9 @@ fn weight(events: &Events) -> u64 {
 
 impl CacheReport {
     /// Sums and names what the processes left.
-    pub fn new(processes: &[ProcessMisses], shapes: Shapes, lines: Lines) -> Self {
-        Self { shapes, costs: Costs::new(processes.iter().map(|process| &process.0), lines) }
+    pub fn new(Collected { results, missing }: &Collected<ProcessMisses>, shapes: Shapes, lines: Lines) -> Self {
+        let costs = Costs::new(results.iter().map(|process| &process.tally), *missing, lines);
+        Self { shapes, costs, gathers: results.iter().map(|process| process.gathers).sum() }
     }
 
     /// The totals, and so many rows of each table.
@@ -45,6 +47,9 @@ impl CacheReport {
         {
             let rate = 100.0 * misses as f64 / of.max(1) as f64;
             text += &format!("{:>15} {name} misses {rate:>6.2}%  ({shape})\n", grouped(misses));
+        }
+        if self.gathers > 0 {
+            text += &format!("{:>15} gathers and scatters, whose accesses are left out\n", grouped(self.gathers));
         }
         let columns = |events: Option<&Events>| {
             let cells = events.map_or(COLUMNS.map(String::from), |events| sums(events).map(grouped));
@@ -62,7 +67,7 @@ impl CacheReport {
                 "i1_misses": i1, "d1_misses": d1, "ll_misses": ll,
             })
         });
-        all["caches"] = json!(self.shapes);
+        (all["caches"], all["gathers"]) = (json!(self.shapes), json!(self.gathers));
         all
     }
 

@@ -36,6 +36,10 @@ pub(super) struct ProcessResult {
     pub findings: Vec<Finding>,
     pub modules: Vec<LoadedModule>,
     pub notes: Vec<String>,
+    /// The process's id.
+    pub process: u32,
+    /// Whether its heap could not be checked.
+    pub is_blind: bool,
 }
 
 pub struct CheckedProcess {
@@ -65,7 +69,7 @@ impl CheckedProcess {
     #[cold]
     fn leave(&mut self, guest: &dyn Guest) {
         self.result.findings.append(&mut self.check.findings);
-        self.result.modules = guest.modules().to_vec();
+        (self.result.modules, self.result.process) = (guest.modules().to_vec(), std::process::id());
         self.slot.leave(&self.result);
     }
 }
@@ -103,13 +107,17 @@ impl Tool for CheckedProcess {
 
     fn not_followed(&mut self, program: &Path, reason: &str) {
         self.result.notes.push(format!("{program:?} was not checked: {reason}"));
+        (self.result.is_blind, self.result.process) = (true, std::process::id());
         self.slot.leave(&self.result);
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
         self.check.end(ending, guest);
-        if !self.check.has_allocated {
-            self.result.notes.extend(self.check.library.blind_spot(guest.modules()));
+        if !self.check.has_allocated
+            && let Some(note) = self.check.library.blind_spot(guest.modules())
+        {
+            self.result.notes.push(note);
+            self.result.is_blind = true;
         }
         if self.check.reported.len() >= MOST_ERRORS {
             self.result.notes.push(format!("only the first {MOST_ERRORS} errors of a process are reported"));

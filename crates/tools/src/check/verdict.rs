@@ -31,12 +31,20 @@ pub struct Verdict {
     pub suppressed: usize,
     /// What was not checked, one sentence each.
     pub notes: BTreeSet<String>,
+    /// Whether the heap of every program was checked, to its end.
+    pub complete: bool,
+    /// Whether the command's own process ran a program whose heap could not be checked.
+    #[serde(skip)]
+    pub missed_command: bool,
 }
 
 impl Verdict {
     /// Names, suppresses and merges the findings that the processes left.
     pub fn collect(results: &Results, suppressions: &Suppressions) -> io::Result<Self> {
         let collected = results.collect::<ProcessResult>()?;
+        let blind = || collected.results.iter().filter(|result| result.is_blind);
+        let complete = collected.missing == 0 && blind().next().is_none();
+        let missed_command = blind().any(|result| result.process == collected.results[0].process);
         let (mut namer, mut notes, mut hidden) = (Namer::default(), BTreeSet::new(), BTreeSet::new());
         let (mut defects, mut places) = (Vec::<(Defect, Loss)>::new(), BTreeMap::new());
         for (process, mut result) in collected.results.into_iter().enumerate() {
@@ -73,7 +81,8 @@ impl Verdict {
             let programs = counted(collected.missing as u64, "program");
             notes.insert(format!("the check of {programs} did not finish: killed, or still running"));
         }
-        Ok(Self { defects: defects.into_iter().map(|(defect, _)| defect).collect(), suppressed: hidden.len(), notes })
+        let defects = defects.into_iter().map(|(defect, _)| defect).collect();
+        Ok(Self { defects, suppressed: hidden.len(), notes, complete, missed_command })
     }
 }
 

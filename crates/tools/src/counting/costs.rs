@@ -44,10 +44,12 @@ pub struct Cost<C> {
 pub struct Costs<C> {
     pub names: Names,
     pub instructions: Vec<Cost<C>>,
+    /// How many processes were counted in part or not at all.
+    pub missing: usize,
 }
 
 impl<C: Counts> Costs<C> {
-    pub fn new<'a>(tallies: impl IntoIterator<Item = &'a Tally<C>>, lines: Lines) -> Self
+    pub fn new<'a>(tallies: impl IntoIterator<Item = &'a Tally<C>>, missing: usize, lines: Lines) -> Self
     where
         C: 'a,
     {
@@ -80,7 +82,7 @@ impl<C: Counts> Costs<C> {
         for cost in &mut instructions {
             (cost.function, cost.line) = (names.function_at(cost.site), names.line_at(cost.site));
         }
-        Self { names, instructions }
+        Self { names, instructions, missing }
     }
 
     pub fn total(&self) -> C {
@@ -140,6 +142,7 @@ impl<C: Counts> Costs<C> {
         });
         let mut all = fields(&self.total());
         (all["version"], all["functions"], all["lines"]) = (json!(1), functions.collect(), lines.collect());
+        all["missing"] = json!(self.missing);
         all
     }
 }

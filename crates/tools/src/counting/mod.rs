@@ -2,8 +2,11 @@
 
 mod blocks;
 mod costs;
+#[allow(unsafe_code)]
+mod draft;
 mod valgrind;
 
-pub use blocks::{Blocks, is_fault, is_repeated};
+pub use blocks::{Blocks, Counted, Rescued, is_fault, is_repeated};
 pub use costs::{Costs, Counts, Row, Tally};
+pub use draft::Draft;
 pub use valgrind::{Call, write_cachegrind, write_callgrind};

@@ -29,6 +29,13 @@ fn file_name(names: &Names, file: Option<usize>) -> &str {
     file.map_or(NO_FILE, |file| names.file(file))
 }
 
+fn write_missing<C>(costs: &Costs<C>, out: &mut impl Write) -> io::Result<()> {
+    match costs.missing {
+        0 => Ok(()),
+        missing => writeln!(out, "desc: Incomplete: processes counted in part or not at all: {missing}"),
+    }
+}
+
 /// Callgrind's name compression: a name is spelled out once, and then known by its number.
 struct Labels<'a, W> {
     names: &'a Names,
@@ -61,6 +68,7 @@ impl<W: Write> Labels<'_, W> {
 /// `calls` are in the order of their sites.
 pub fn write_callgrind(costs: &Costs<[u64; 1]>, calls: &[Call], command: &str, mut out: impl Write) -> io::Result<()> {
     writeln!(out, "# callgrind format\nversion: 1\ncreator: probity\ncmd: {}", printable(command))?;
+    write_missing(costs, &mut out)?;
     writeln!(out, "positions: instr line\nevents: Ir\nsummary:{}\n", numbers(&costs.total()))?;
     let names = &costs.names;
     let mut labels = Labels { names, out, spelled: FxHashSet::default() };
@@ -94,6 +102,7 @@ pub fn write_cachegrind(
     command: &str,
     mut out: impl Write,
 ) -> io::Result<()> {
+    write_missing(costs, &mut out)?;
     writeln!(out, "cmd: {}\nevents: {events}", printable(command))?;
     let mut sums = costs.sums(|cost| Some((cost.function, cost.line)));
     sums.sort_by_key(|(key, _)| *key);

@@ -4,11 +4,13 @@ mod report;
 mod stacks;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
 use probity_engine::tool::{Block, Ending, Guest, Tool};
 use serde::{Deserialize, Serialize};
 
-use crate::counting::{Blocks, Row, Tally};
+use crate::counting::{Blocks, Counted, Draft, Rescued, Row, Tally};
+use crate::names::{ModuleId, Site};
 use crate::results::{ResultFolder, Slot};
 pub use report::Profile;
 use stacks::{CallGraph, Stacks};
@@ -30,6 +32,24 @@ pub struct ProcessProfile {
     graph: Option<CallGraph>,
 }
 
+impl ProcessProfile {
+    fn new<'a>(modules: Vec<ModuleId>, stretches: impl Iterator<Item = (Site, &'a [Counted], u64)>) -> Self {
+        let (mut rows, mut mix) = (Vec::new(), BTreeMap::new());
+        for (site, instructions, times) in stretches {
+            instructions.iter().for_each(|instruction| *mix.entry(instruction.mnemonic).or_default() += times);
+            rows.push(Row(site, instructions.iter().map(|instruction| instruction.length).collect(), [times]));
+        }
+        let mix = mix.into_iter().map(|(mnemonic, times)| (format!("{mnemonic:?}").to_lowercase(), times)).collect();
+        Self { tally: Tally { modules, rows }, mix, graph: None }
+    }
+
+    /// The counts so far, but no calls, of a process that has left only its draft.
+    pub fn rescue(draft: &File) -> Option<Self> {
+        let Rescued { modules, blocks } = Rescued::read(draft)?;
+        Some(Self::new(modules, blocks.iter().map(|(site, instructions, times)| (*site, &instructions[..], *times))))
+    }
+}
+
 pub struct Profiler {
     slot: Slot,
     blocks: Blocks,
@@ -38,7 +58,8 @@ pub struct Profiler {
 
 impl ProfileJob {
     pub(crate) fn tool(self) -> Profiler {
-        Profiler { slot: self.results.slot(), blocks: Blocks::new(), stacks: self.stacks.then(Stacks::default) }
+        let slot = self.results.slot();
+        Profiler { blocks: Blocks::new(Draft::new(slot.open())), slot, stacks: self.stacks.then(Stacks::default) }
     }
 }
 
@@ -71,7 +92,7 @@ impl Tool for Profiler {
 
     fn forked(&mut self) {
         self.slot.forked();
-        self.blocks.clear();
+        self.blocks.forked(|| self.slot.open());
         self.stacks.iter_mut().for_each(Stacks::forked);
     }
 
@@ -79,16 +100,9 @@ impl Tool for Profiler {
         if let Ending::Signal(signal) = ending {
             self.blocks.signalled(signal, guest.cpu());
         }
-        let (mut rows, mut mix) = (Vec::new(), BTreeMap::new());
-        for (site, stretch, times) in self.blocks.stretches() {
-            let instructions = &self.blocks.instructions[stretch];
-            instructions.iter().for_each(|instruction| *mix.entry(instruction.mnemonic).or_default() += times);
-            rows.push(Row(site, instructions.iter().map(|instruction| instruction.length).collect(), [times]));
-        }
-        self.slot.leave(&ProcessProfile {
-            tally: Tally { modules: self.blocks.names.modules(), rows },
-            mix: mix.into_iter().map(|(mnemonic, times)| (format!("{mnemonic:?}").to_lowercase(), times)).collect(),
-            graph: self.stacks.as_ref().map(|stacks| stacks.graph(&self.blocks.names)),
-        });
+        let (blocks, stretches) = (&self.blocks, self.blocks.stretches().into_iter());
+        let stretches = stretches.map(|(site, stretch, times)| (site, &blocks.instructions[stretch], times));
+        let graph = self.stacks.as_ref().map(|stacks| stacks.graph(&blocks.names));
+        self.slot.leave(&ProcessProfile { graph, ..ProcessProfile::new(blocks.names.modules(), stretches) });
     }
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::ProcessProfile;
 use crate::counting::{Call, Costs, write_callgrind};
-use crate::grouped;
 use crate::names::{Lines, Site};
+use crate::{Collected, grouped};
 
 /// The sum of all processes.
 pub struct Profile {
@@ -29,8 +29,8 @@ fn weight(&[instructions]: &[u64; 1]) -> u64 {
 
 impl Profile {
     /// Sums and names what the processes left.
-    pub fn new(processes: &[ProcessProfile], lines: Lines) -> Self {
-        let mut costs = Costs::new(processes.iter().map(|process| &process.tally), lines);
+    pub fn new(Collected { results: processes, missing }: &Collected<ProcessProfile>, lines: Lines) -> Self {
+        let mut costs = Costs::new(processes.iter().map(|process| &process.tally), *missing, lines);
         let names = &mut costs.names;
         let mut mix = BTreeMap::<String, u64>::new();
         let mut calls = BTreeMap::<(Site, usize), (u64, u64)>::new();
