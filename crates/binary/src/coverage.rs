@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use probity_coverage::source::{UNITS_SECTION, probed_functions};
 use probity_coverage::{Branch, Function, ModuleCoverage, Observed, SourceLine};
 use probity_model::ModuleAddress;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -47,7 +48,8 @@ pub fn measure(binary: &Binary, Outline { cfg, table }: &Outline, hits: Observed
         })
     };
 
-    let mut module = ModuleCoverage { build: binary.build(), ..ModuleCoverage::default() };
+    let probed = binary.section(UNITS_SECTION).map(|_| probed_functions(binary.data())).unwrap_or_default();
+    let mut module = ModuleCoverage { build: binary.build(), probed, ..ModuleCoverage::default() };
     let (unmeasured, counts) = (&mut module.unmeasured, &mut module.counts);
     for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
         let mut lines = lines(binary, table, entry, &shape, start.as_ref());

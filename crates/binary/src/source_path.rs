@@ -1,17 +1,6 @@
 //! The paths of source files, and which of them belong to the toolchain.
 
-/// Removes `.` and `..`, so that one file has one name whichever folder it was compiled from.
-pub fn normalise(path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        if part == ".." && parts.last().is_some_and(|&last| last != "..") {
-            parts.pop();
-        } else {
-            parts.push(part);
-        }
-    }
-    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))
-}
+pub use probity_coverage::normalise;
 
 /// Whether the file is part of a compiler or of a language's standard library.
 pub fn is_toolchain(path: &str) -> bool {

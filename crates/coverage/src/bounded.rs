@@ -9,11 +9,16 @@ pub const LARGEST_STORED: u64 = 1024;
 
 /// The contents of a file or pipe, or an error that names the limit if there are more than so many mebibytes.
 pub fn read_within(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
-    let (file, most) = (File::open(path)?, mebibytes << 20);
-    let (length, mut bytes) = (file.metadata()?.len(), Vec::new());
+    let file = File::open(path)?;
+    read_stream_within(&file, file.metadata()?.len(), mebibytes)
+}
+
+/// The same for a stream that is expected to have this length.
+pub fn read_stream_within(stream: impl Read, length: u64, mebibytes: u64) -> io::Result<Vec<u8>> {
+    let (most, mut bytes) = (mebibytes << 20, Vec::new());
     if length <= most {
         bytes.try_reserve_exact(length as usize)?;
-        if file.take(most + 1).read_to_end(&mut bytes)? as u64 <= most {
+        if stream.take(most + 1).read_to_end(&mut bytes)? as u64 <= most {
             return Ok(bytes);
         }
     }

@@ -1,6 +1,6 @@
 //! What was and was not executed, and how two such records are joined.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use probity_model::ModuleAddress;
@@ -34,6 +34,8 @@ pub struct ModuleCoverage {
     pub counts: HitCounts,
     /// By conditional jump: why it went only one way. Only a suite has these.
     pub obstacles: BTreeMap<ModuleAddress, Obstacle>,
+    /// The names of the functions that its own source probes speak for. A suite has dropped those, and has none.
+    pub probed: BTreeSet<String>,
 }
 
 /// The coverage of one function, with its cold parts.
@@ -125,6 +127,7 @@ impl ModuleCoverage {
         self.merge_unmeasured(other.unmeasured);
         self.counts.merge(other.counts);
         self.obstacles.extend(other.obstacles);
+        self.probed.extend(other.probed);
     }
 }
 

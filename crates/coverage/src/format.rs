@@ -157,7 +157,9 @@ impl Parser {
         match keyword {
             _ if self.ended => return None,
             "end" => self.ended = true,
-            "source" | "part" | "decision" => crate::source::read_record(&mut self.coverage.source, keyword, rest)?,
+            "source" | "alias" | "part" | "decision" => {
+                crate::source::read_record(&mut self.coverage.source, keyword, rest)?
+            }
             "module" => {
                 let name = unquote(rest).filter(|name| !self.coverage.modules.contains_key(name))?;
                 self.coverage.modules.insert(name.clone(), ModuleCoverage::default());

@@ -13,12 +13,13 @@ mod file;
 mod filter;
 mod format;
 mod frontier;
-mod lossy;
+mod paths;
 pub mod source;
 mod store;
+mod text;
 mod totals;
 
-pub use bounded::{LARGEST_STORED, read_stored_text, read_within};
+pub use bounded::{LARGEST_STORED, read_stored_text, read_stream_within, read_within};
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
 pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
@@ -27,9 +28,10 @@ pub use fault::{Call, Fault};
 pub use file::{FILE_NAME, check_size_limit, replace_file};
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};
-pub use lossy::restore_path;
+pub use paths::{normalise, restore_path};
 pub use store::{
     DEFAULT_STORE, ModuleFile, NewMarks, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout,
     legend,
 };
+pub use text::is_unsafe;
 pub use totals::{Count, Totals};

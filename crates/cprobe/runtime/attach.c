@@ -69,27 +69,35 @@ static void publish(char *path, char *name, const char *bytes, long length, long
     call(CLOSE, file, 0, 0, 0, 0, 0);
 }
 
+/* A test's scratch folder is thrown away, and `gen` reads the probes from memory. Its date tells it from a user's
+   folder of that name. `path` is room to work in. */
+static _Bool is_in_a_test(char *path) {
+    enum { STAT = 4, GETCWD = 79, STATUS_WORDS = 18, MODIFIED = 11, SCRATCH_DATE = 1000000000 };
+    long status[STATUS_WORDS];
+    const char *rest;
+    status[MODIFIED] = 0;
+    return call(GETCWD, (long)path, PATH_ROOM, 0, 0, 0, 0) > 0 && (rest = after(path, word(SCRATCH_FOLDER))) &&
+           !*rest && call(STAT, (long)path, (long)status, 0, 0, 0, 0) == 0 && status[MODIFIED] == SCRATCH_DATE;
+}
+
 __attribute__((section(".entry")))
 void attach(const struct unit *unit, const char *name, char ***environment, _Bool *complained) {
-    enum { READ, OPEN = 2, CLOSE, LSEEK = 8, MMAP, PWRITE = 18, GETCWD = 79, MKDIR = 83, GETRLIMIT = 97 };
+    enum { READ, OPEN = 2, CLOSE, LSEEK = 8, MMAP, PWRITE = 18, MKDIR = 83, GETRLIMIT = 97 };
     enum { GETUID = 102, GETGID = 104, GETEUID = 107, GETEGID };
     enum { TO_READ = 02000000, TO_CHANGE = 02000002, FROM_END = 2, READ_WRITE = 3, SHARED_FIXED = 0x11, FILE_SIZE = 1 };
     char path[PATH_ROOM], version[8] = "", *end, *next, **entry;
-    const char *store = 0, *rest;
+    const char *store = 0;
     long start = (unit->notes_length | 4095) + 1, room = (unit->count | 4095) + 1, file, index;
     unsigned long limit[2] = {0};
 
-    /* A setuid program must not write where its caller says. */
+    /* A setuid program must not write where its caller says, even if it has no `getauxval` to ask. */
     if (call(GETUID, 0, 0, 0, 0, 0, 0) != call(GETEUID, 0, 0, 0, 0, 0, 0) ||
         call(GETGID, 0, 0, 0, 0, 0, 0) != call(GETEGID, 0, 0, 0, 0, 0, 0))
         return;
     for (entry = environment ? *environment : 0; entry && *entry && !store; entry++)
         store = after(*entry, word(STORE_VARIABLE));
     if (!store || !*store) {
-        /* A test's scratch folder is thrown away, and `gen` reads the probes from memory. */
-        if (call(GETCWD, (long)path, sizeof path, 0, 0, 0, 0) > 0 &&
-            (rest = after(path, word(SCRATCH_FOLDER))) && !*rest)
-            return;
+        if (is_in_a_test(path)) return;
         store = word(DEFAULT_STORE);
     }
     for (index = 0; store[index]; index++)

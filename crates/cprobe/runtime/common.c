@@ -29,6 +29,7 @@ void probity_dump(void (*put)(const void *, __typeof__(sizeof 0), void *), void 
 }
 
 /* Sets a probe for each of the low 32 bits that is set in each word. */
+__attribute__((no_sanitize_thread))
 static __inline__ void __probity_mark(volatile _Bool *row, const unsigned long *words, int count) {
     unsigned long bits;
     volatile _Bool *probe;

@@ -9,4 +9,11 @@ __probity_other_linux
 #ifdef __clang__
 __probity_clang
 #endif
+#if defined __SANITIZE_THREAD__
+__probity_thread_sanitizer
+#elif defined __has_feature
+#if __has_feature(thread_sanitizer)
+__probity_thread_sanitizer
+#endif
+#endif
 __probity_end

@@ -2,6 +2,8 @@
 
 /// Stands for the name of the probes' array, which is known only when the notes are.
 pub const ARRAY: char = '\u{1}';
+/// Stand for what comes before and after a probe in the expression that sets it.
+const SET: [char; 2] = ['\u{2}', '\u{3}'];
 
 /// An edit whose text may still change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +29,9 @@ struct Edit {
 #[derive(Default)]
 pub struct Edits(Vec<Edit>);
 
-/// The assignment that sets a probe.
+/// The expression that sets a probe.
 pub fn set(probe: impl std::fmt::Display) -> String {
-    format!("{ARRAY}[{probe}]=1")
+    format!("{}{ARRAY}[{probe}]{}", SET[0], SET[1])
 }
 
 impl Edits {
@@ -62,8 +64,8 @@ impl Edits {
         self.0.truncate(count);
     }
 
-    /// Appends `source[from..]` with the edits made, none of which may lie before `from`.
-    pub fn apply(&self, source: &[u8], from: usize, array: &str, out: &mut Vec<u8>) {
+    /// Appends `source[from..]` with the edits made, none of which may lie before `from`. `set` goes around a probe.
+    pub fn apply(&self, source: &[u8], from: usize, array: &str, set: &[String; 2], out: &mut Vec<u8>) {
         let mut edits: Vec<_> = (0isize..).zip(&self.0).filter(|(_, edit)| !edit.text.is_empty()).collect();
         edits.sort_unstable_by_key(|&(age, edit)| {
             (edit.offset, edit.side, if edit.side == Side::Opening { -age } else { age })
@@ -75,20 +77,22 @@ impl Edits {
             if out.last().is_some_and(|last| last.is_ascii_alphanumeric() || *last == b'_') {
                 out.push(b' ');
             }
-            for (index, piece) in edit.text.split(ARRAY).enumerate() {
-                out.extend_from_slice(if index > 0 { array.as_bytes() } else { b"" });
-                out.extend_from_slice(piece.as_bytes());
+            for byte in edit.text.bytes() {
+                match [ARRAY, SET[0], SET[1]].iter().position(|&mark| mark == char::from(byte)) {
+                    Some(mark) => out.extend_from_slice([array, &set[0], &set[1]][mark].as_bytes()),
+                    None => out.push(byte),
+                }
             }
         }
         out.extend_from_slice(&source[done..]);
     }
 }
 
-/// A C string literal that holds any bytes.
+/// A string literal of C or assembly that holds any bytes. In Intel's syntax, Clang would drop a `$` from assembly.
 pub fn literal(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for &byte in bytes {
-        if matches!(byte, b' '..=b'~') && !b"\"\\?".contains(&byte) {
+        if matches!(byte, b' '..=b'~') && !b"\"\\?$".contains(&byte) {
             text.push(byte.into());
         } else {
             text.push('\\');

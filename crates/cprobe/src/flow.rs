@@ -6,8 +6,9 @@
 //! - a branch, or a statement that holds a `?:`, ran if any of its outcomes did;
 //! - a join ran if any place before it did.
 //!
-//! None of these holds across a call that may not return, which is why calls are in the graph. And a probe never
-//! speaks for a later place if something between them can fault, so a crash can only make less seem to have run.
+//! None of these holds across a call that may not return, and whatever can fault counts as such a call. Nor does a
+//! probe speak for a later place if anything is computed between them, so even a signal cannot make more seem to have
+//! run. With [`crate::Options::fast`], a fault is only something computed, and nothing else is.
 
 use probity_coverage::source::Point;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -49,8 +50,8 @@ pub struct Node {
     pub given: Option<Vec<u32>>,
     /// Whether control may fail to go on from here.
     pub stops: bool,
-    /// Whether it holds a memory access, a division or a call, in which a run may meet its end.
-    pub faults: bool,
+    /// Whether it computes something, in the middle of which a run may meet its end.
+    pub works: bool,
     /// Whether it is already clear that nothing leads here.
     pub dead: bool,
 }
@@ -118,9 +119,9 @@ impl Plan {
 struct Chain {
     members: Vec<usize>,
     needed: bool,
-    /// From this member on, nothing faults before the last needed one has started.
+    /// From this member on, nothing works before the last needed one has started.
     sure_of_needed: usize,
-    /// From this member on, nothing faults at all.
+    /// From this member on, nothing works at all.
     sure_of_end: usize,
     known: Known,
     /// Whether its point can be made to prove that control left it, and whether a join relies on that.
@@ -231,10 +232,10 @@ impl Graph<'_> {
         let mut chains = Vec::new();
         for first in (0..live.len()).filter(|&node| live[node] && !follows[node]) {
             let mut members: Vec<_> = std::iter::successors(Some(first), follower).collect();
-            // A decision's probes cannot move, so what follows a fault is on its own.
-            let fault = members.iter().position(|&node| self.nodes[node].faults);
-            if let Some(fault) = fault.filter(|fault| self.nodes[first].given.is_some() && fault + 1 < members.len()) {
-                chains.push(self.chain(members.split_off(fault + 1), needed));
+            // A decision's probes cannot move, so what follows any work is on its own.
+            let work = members.iter().position(|&node| self.nodes[node].works);
+            if let Some(work) = work.filter(|work| self.nodes[first].given.is_some() && work + 1 < members.len()) {
+                chains.push(self.chain(members.split_off(work + 1), needed));
             }
             chains.push(self.chain(members, needed));
         }
@@ -243,13 +244,12 @@ impl Graph<'_> {
     }
 
     fn chain(&self, members: Vec<usize>, needed: &[bool]) -> Chain {
-        let past_faults =
-            |nodes: &[usize]| nodes.iter().rposition(|&node| self.nodes[node].faults).map_or(0, |at| at + 1);
+        let past_work = |nodes: &[usize]| nodes.iter().rposition(|&node| self.nodes[node].works).map_or(0, |at| at + 1);
         let last_needed = members.iter().rposition(|&node| needed[node]);
         Chain {
             needed: last_needed.is_some(),
-            sure_of_needed: past_faults(&members[..last_needed.unwrap_or(0)]),
-            sure_of_end: past_faults(&members),
+            sure_of_needed: past_work(&members[..last_needed.unwrap_or(0)]),
+            sure_of_end: past_work(&members),
             members,
             known: Known::Not,
             can_prove_end: false,

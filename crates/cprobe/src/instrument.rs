@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use probity_coverage::layout::hash;
-use probity_coverage::read_within;
 use probity_coverage::source::{At, Item, NotedFile, NotedFunction, Notes, Part, Point, Recording, What};
+use probity_coverage::{normalise, read_within};
 use rustc_hash::FxHashMap;
 
 use crate::exclusions::Exclusions;
@@ -14,7 +14,8 @@ use crate::falls::{Fall, commented_cases};
 use crate::lex::{File, lex, lines};
 use crate::parse::{Output, STACK_BYTES, parse};
 use crate::runtime::{Runtime, Target};
-use crate::{Error, Options, stores};
+use crate::stores::Stores;
+use crate::{Error, Options};
 
 /// The most bytes of preprocessed text that get probes.
 pub const LONGEST: usize = 128 << 20;
@@ -55,13 +56,10 @@ fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Ins
     });
     let warnings = warnings.collect();
 
-    // Clang takes any assembly to touch all memory, which would cost more than the short form saves.
-    let near = options.optimised && target.has_store && !target.is_clang;
-    // GCC puts the file's name before each piece of assembly, without escapes.
-    let near = near && !lexed.files.iter().flat_map(|file| &file.name).any(|byte| b"\"\\\n".contains(byte));
+    let stores = Stores::new(options, target, &lexed.files);
     let mut sources = Sources { named: &lexed.files, ..Sources::default() };
     let falls_without_comment = !sources.comment_on_all(&output.falls);
-    let notes = take_notes(&mut output, sources, near);
+    let notes = take_notes(&mut output, sources, stores);
     let encoded = notes.encode();
     let name = hash(&encoded);
     let array = format!("__probity_{name}");
@@ -72,7 +70,7 @@ fn on_large_stack(source: &[u8], options: &Options, errors: &[u8]) -> Result<Ins
         let runtime = Runtime { target, link_time_optimised, notes: &encoded, probes, name: &name, array: &array };
         text.extend_from_slice(runtime.text().as_bytes());
     }
-    output.edits.apply(source, lexed.tokens[last].end as usize, &array, &mut text);
+    output.edits.apply(source, lexed.tokens[last].end as usize, &array, &stores.around_probe(), &mut text);
     Ok(Instrumented { text, target, warnings, falls: !output.falls.is_empty(), falls_without_comment })
 }
 
@@ -86,6 +84,13 @@ fn places_of_errors(errors: &[u8], files: &[File]) -> Vec<At> {
         })
     };
     errors.split(|&byte| byte == b'\n').filter_map(place).collect()
+}
+
+/// The working folder as compilers write it into DWARF: `PWD`, with its links, if that leads there.
+fn compilation_folder() -> PathBuf {
+    let real = std::env::current_dir().unwrap_or_default();
+    let named = std::env::var_os("PWD").map(PathBuf::from);
+    named.filter(|named| named.is_absolute() && named.canonicalize().is_ok_and(|to| to == real)).unwrap_or(real)
 }
 
 /// The files that hold something measured, each read once.
@@ -110,7 +115,9 @@ impl Sources<'_> {
             self.exclusions.push(Exclusions::read(&text));
             self.commented_cases.push(commented_cases(lines(&text)));
             let digest = bytes.as_deref().map(hash).unwrap_or_default();
-            self.noted.push(NotedFile { path: path.to_string_lossy().into(), digest });
+            let path = path.to_string_lossy().into_owned();
+            let alias = Some(normalise(&compilation_folder().join(name).to_string_lossy()));
+            self.noted.push(NotedFile { alias: alias.filter(|alias| *alias != path), path, digest });
             self.noted.len() - 1
         })
     }
@@ -131,7 +138,7 @@ impl Sources<'_> {
 }
 
 /// Decides which places get probes, puts those in, and says what they mean.
-fn take_notes(output: &mut Output, mut sources: Sources, near: bool) -> Notes {
+fn take_notes(output: &mut Output, mut sources: Sources, stores: Stores) -> Notes {
     let live = output.flow.live();
     let mut needed = vec![false; live.len()];
     output.findings.retain_mut(|finding| {
@@ -146,7 +153,7 @@ fn take_notes(output: &mut Output, mut sources: Sources, near: bool) -> Notes {
 
     let mut plan = std::mem::take(&mut output.flow).plan(&live, &needed, output.probes);
     output.probes += plan.probes.len() as u32;
-    stores::fill(&plan.probes, &output.tops, near, &mut output.edits);
+    stores.fill(&plan.probes, &output.tops, &mut output.edits);
     let never = plan.add(Point::Any(Vec::new()));
     let name = |name: &&[u8]| NotedFunction { name: String::from_utf8_lossy(name).into(), items: Vec::new() };
     let mut functions: Vec<_> = output.functions.iter().map(name).collect();

@@ -27,8 +27,10 @@ pub use instrument::{Instrumented, instrument};
 pub enum Error {
     #[error("cannot run {program:?}: {cause}")]
     CannotRun { program: PathBuf, cause: io::Error },
-    #[error("response files name one another more than {0} times")]
-    ResponseFiles(usize),
+    #[error("cannot read the response file {path:?}: response files name one another more than {files} times")]
+    ResponseFiles { path: PathBuf, files: usize },
+    #[error("cannot read the response file {path:?}: with it, response files pass the limit of {mebibytes} MiB")]
+    LongResponse { path: PathBuf, mebibytes: u64 },
     #[error("there is no C source to show")]
     NothingToEmit,
     #[error("it is longer than {} MiB after preprocessing", instrument::LONGEST >> 20)]
@@ -46,8 +48,10 @@ pub struct Options {
     pub mcdc: bool,
     /// Undefined operations stop the program.
     pub checks: bool,
-    /// Any statement may be the last, so none is implied by another.
+    /// No statement is implied by another.
     pub exact: bool,
+    /// Fewer probes, which may miss the statements just before a crash.
+    pub fast: bool,
     /// The compiler will optimise.
     pub optimised: bool,
     /// OpenMP or OpenACC directives are in force.

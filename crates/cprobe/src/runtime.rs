@@ -28,6 +28,8 @@ pub struct Target {
     /// Hosted Linux on anything else, where a user may expect a store in vain.
     pub is_other_linux: bool,
     pub is_clang: bool,
+    /// ThreadSanitizer would report two threads that set one probe with plain stores.
+    pub watches_threads: bool,
 }
 
 impl Target {
@@ -40,6 +42,7 @@ impl Target {
             has_store: says("__probity_has_store"),
             is_other_linux: says("__probity_other_linux"),
             is_clang: says("__probity_clang"),
+            watches_threads: says("__probity_thread_sanitizer"),
         };
         Some((target, first, last))
     }

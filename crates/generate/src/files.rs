@@ -1,8 +1,10 @@
 //! Reads the files that the user names: starting inputs, fixtures and dictionaries.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+
+use probity_coverage::read_within;
 
 pub(crate) const LARGEST_INPUT: u64 = 16 << 20;
 /// The limit on all starting inputs together, and on all fixtures together.
@@ -27,12 +29,11 @@ pub(crate) fn read_files(
         if !entry.file_type().is_file() {
             continue;
         }
-        let mut contents = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(largest + 1).read_to_end(&mut contents));
-        let size = read.map_err(|cause: io::Error| format!("cannot read {path:?}: {cause}"))? as u64;
-        if size > largest {
-            return Err(format!("{path:?} is larger than {} MiB", largest >> 20));
-        }
+        let contents = read_within(path, largest >> 20).map_err(|cause| match cause.kind() {
+            ErrorKind::FileTooLarge => format!("{path:?} is larger than {} MiB", largest >> 20),
+            _ => format!("cannot read {path:?}: {cause}"),
+        })?;
+        let size = contents.len() as u64;
         *room = room.checked_sub(size).ok_or(format!("the files hold more than {} MiB", LARGEST_TOTAL >> 20))?;
         files.push((path.strip_prefix(root).unwrap_or(path).to_owned(), contents));
     }

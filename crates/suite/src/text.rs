@@ -4,12 +4,7 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// Whether a character can steer a terminal, break or reorder a line, or hide. XML also forbids U+FFFE and U+FFFF.
-fn is_unsafe(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
-        || matches!(character, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}')
-}
+use probity_coverage::is_unsafe;
 
 /// Writes unsafe characters and bytes that are not UTF-8 as `\xNN`, and a backslash before each of `special`.
 fn encode(bytes: &[u8], special: &[char]) -> String {

@@ -11,7 +11,7 @@ mod records;
 mod totals;
 mod unit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ pub use gaps::{Gap, Reason};
 pub use logic::{Logic, MOST_CONDITIONS, Next, Step};
 pub use notes::{At, Item, MOST_WAYS, Meaning, NotedDecision, NotedFile, NotedFunction, Notes, Point, Recording, What};
 pub(crate) use records::{read_record, write_records};
-pub use unit::{UNITS, UNITS_SECTION, UnitError, dump};
+pub use unit::{UNITS, UNITS_SECTION, UnitError, dump, probed_functions};
 
 use crate::DifferentBuilds;
 
@@ -36,6 +36,8 @@ pub struct SourceCoverage {
 pub struct SourceFile {
     /// A hash of the file's text; empty if the compiler named a file that could not be read.
     pub digest: String,
+    /// Its paths through symbolic links, as compilers were given them. The links may be gone.
+    pub aliases: BTreeSet<String>,
     /// Whether runs of an older text were left out.
     pub superseded: bool,
     /// Whether each thing was reached.
@@ -117,6 +119,7 @@ impl SourceFile {
     fn merge(&mut self, other: SourceFile) {
         self.digest = std::mem::take(&mut self.digest).max(other.digest);
         self.superseded |= other.superseded;
+        self.aliases.extend(other.aliases);
         if self.parts.is_empty() && self.decisions.is_empty() {
             (self.parts, self.decisions) = (other.parts, other.decisions);
             return;

@@ -27,8 +27,10 @@ pub struct Notes {
 /// A source file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NotedFile {
-    /// Absolute.
+    /// Absolute, with links resolved.
     pub path: String,
+    /// The path that DWARF gives it, if that is another.
+    pub alias: Option<String>,
     /// As in [`SourceFile::digest`].
     pub digest: String,
 }
@@ -207,8 +209,9 @@ impl Notes {
         // Two names of one file, such as `a/../b.h` and `b.h`, have one path.
         let mut coverage = SourceCoverage::default();
         for (index, file) in files {
-            let path = self.files[index as usize].path.as_str();
-            coverage.files.entry(path.into()).or_default().merge(file);
+            let NotedFile { path, alias, .. } = &self.files[index as usize];
+            let file = SourceFile { aliases: alias.iter().cloned().collect(), ..file };
+            coverage.files.entry(path.as_str().into()).or_default().merge(file);
         }
         Some(coverage)
     }

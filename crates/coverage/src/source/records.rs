@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! source ["/src/a.c","52f1c0de52f1c0de",false]
+//! alias ["/link/a.c"]
 //! part [3,"main",0,"statement",true]
 //! decision [4,"main",0,"cc&",[...]]
 //! ```
@@ -15,6 +16,9 @@ use super::{Condition, Decision, Logic, Site, SourceCoverage, SourceFile};
 pub fn write_records(out: &mut Formatter<'_>, coverage: &SourceCoverage) -> fmt::Result {
     for (path, file) in &coverage.files {
         writeln!(out, "source {}", json!([&**path, file.digest, file.superseded]))?;
+        for alias in &file.aliases {
+            writeln!(out, "alias {}", json!([alias]))?;
+        }
         for ((site, part), reached) in &file.parts {
             writeln!(out, "part {}", json!([site.line, site.function, site.ordinal, part, reached]))?;
         }
@@ -25,7 +29,7 @@ pub fn write_records(out: &mut Formatter<'_>, coverage: &SourceCoverage) -> fmt:
     Ok(())
 }
 
-/// Files come in order, so a part or decision belongs to the last.
+/// Files come in order, so any other record belongs to the last.
 pub fn read_record(coverage: &mut SourceCoverage, keyword: &str, rest: &str) -> Option<()> {
     if keyword == "source" {
         let (path, digest, superseded): (String, _, _) = from_str(rest).ok()?;
@@ -34,7 +38,9 @@ pub fn read_record(coverage: &mut SourceCoverage, keyword: &str, rest: &str) -> 
         return is_last.then_some(());
     }
     let file = coverage.files.last_entry()?.into_mut();
-    if keyword == "part" {
+    if keyword == "alias" {
+        file.aliases.extend(from_str::<[String; 1]>(rest).ok()?);
+    } else if keyword == "part" {
         let (line, function, ordinal, part, reached) = from_str(rest).ok()?;
         file.parts.insert((Site { line, function, ordinal }, part), reached);
     } else {

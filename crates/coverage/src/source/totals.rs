@@ -35,11 +35,14 @@ impl Coverage {
             return;
         }
         // The notes resolve links in a path, and DWARF does not.
+        let aliases: FxHashSet<_> = files.values().flat_map(|file| &file.aliases).map(String::as_str).collect();
         let is_link_to_probed =
             |file: &str| Path::new(file).canonicalize().is_ok_and(|real| files.contains_key(&*real.to_string_lossy()));
         let mut verdicts = FxHashMap::default();
         let mut is_probed = |file: &Arc<str>| {
-            files.contains_key(file) || *verdicts.entry(file.clone()).or_insert_with(|| is_link_to_probed(file))
+            files.contains_key(file)
+                || aliases.contains(&**file)
+                || *verdicts.entry(file.clone()).or_insert_with(|| is_link_to_probed(file))
         };
         let parts = files.values().flat_map(|file| file.parts.keys());
         let functions = parts.filter(|(_, part)| matches!(part, Part::Function | Part::Unmeasured(_)));
@@ -50,7 +53,10 @@ impl Coverage {
             module.functions.retain(|_, function| match &function.source {
                 Some(start) => !is_probed(&start.file),
                 // Without DWARF there is only the name, which is `f.part.0` or the like for a compiler's copy of `f`.
-                None => !names.contains(function.name.split('.').next().unwrap_or_default()),
+                None => {
+                    let name = function.name.split('.').next().unwrap_or_default();
+                    !(module.probed.contains(name) && names.contains(name))
+                }
             });
             !(had_functions && module.functions.is_empty())
         });

@@ -9,6 +9,7 @@
 //! The second form is a store's, where the running program maps the probes over its own.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -23,6 +24,7 @@ pub const UNITS_SECTION: &str = "probity_units";
 
 const MAGIC: &str = "probity-unit ";
 const VERSION: u32 = 1;
+const LONGEST_HEADER: usize = 64;
 const PAGE: usize = 4096;
 
 /// Why bytes are not a unit.
@@ -59,7 +61,7 @@ impl Notes {
     /// Reads what [`Self::encode`] wrote, and gives its length.
     pub fn decode(bytes: &[u8]) -> Result<(Notes, usize), UnitError> {
         let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or(UnitError::NotAUnit)?;
-        let end = rest.iter().position(|&byte| byte == b'\n').ok_or(UnitError::CutShort)?;
+        let end = rest.iter().take(LONGEST_HEADER).position(|&byte| byte == b'\n').ok_or(UnitError::CutShort)?;
         let mut numbers = rest[..end].split(|&byte| byte == b' ').map(|word| str::from_utf8(word).ok()?.parse().ok());
         match numbers.next().flatten().ok_or(UnitError::Damaged)? {
             VERSION => {}
@@ -75,6 +77,17 @@ impl Notes {
 /// A unit as `probity_dump` hands it over.
 pub fn dump(encoded_notes: &[u8], probes: &[u8]) -> Vec<u8> {
     [encoded_notes, b"P", probes].concat()
+}
+
+/// The names of the functions in all the notes that a program's file holds.
+pub fn probed_functions(mut program: &[u8]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    while let Some(start) = memchr::memmem::find(program, MAGIC.as_bytes()) {
+        let (notes, length) = Notes::decode(&program[start..]).unwrap_or((Notes::default(), MAGIC.len()));
+        names.extend(notes.functions.into_iter().map(|function| function.name));
+        program = &program[start + length..];
+    }
+    names
 }
 
 impl Unit {

@@ -1,13 +1,18 @@
 //! A command line of GCC or Clang, sorted by what each argument is for.
 
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+
+use probity_coverage::read_within;
 
 use crate::Error;
 
 /// GCC's own limit.
 const MOST_RESPONSE_FILES: usize = 2000;
+/// Of all response files together.
+const MOST_MEBIBYTES: u64 = 16;
 
 /// Options whose value is the next argument.
 const WITH_VALUE: &str = "-A -B -D -F -I -L -T -U -e -l -o -u -x -z -MF -MJ -MQ -MT -Xanalyzer -Xassembler -Xclang \
@@ -163,14 +168,22 @@ fn input(path: &OsString, language: Option<&OsStr>, is_cpp_driver: bool) -> Argu
 /// Replaces each `@FILE` by the words in it. As in GCC, one that cannot be read stays.
 fn expand(words: &[OsString]) -> Result<(Vec<OsString>, bool), Error> {
     let (mut pending, mut expanded, mut files) = (Vec::from_iter(words.iter().rev().cloned()), Vec::new(), 0);
+    let mut room = MOST_MEBIBYTES << 20;
     while let Some(word) = pending.pop() {
-        match word.as_bytes().strip_prefix(b"@").and_then(|path| std::fs::read(OsStr::from_bytes(path)).ok()) {
-            Some(_) if files == MOST_RESPONSE_FILES => return Err(Error::ResponseFiles(files)),
-            Some(text) => {
+        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) else {
+            expanded.push(word);
+            continue;
+        };
+        let too_long = || Error::LongResponse { path: path.into(), mebibytes: MOST_MEBIBYTES };
+        match read_within(path, MOST_MEBIBYTES) {
+            Ok(_) if files == MOST_RESPONSE_FILES => return Err(Error::ResponseFiles { path: path.into(), files }),
+            Ok(text) => {
                 files += 1;
+                room = room.checked_sub(text.len() as u64).ok_or_else(too_long)?;
                 pending.extend(split(&text).into_iter().rev());
             }
-            None => expanded.push(word),
+            Err(cause) if cause.kind() == ErrorKind::FileTooLarge => return Err(too_long()),
+            Err(_) => expanded.push(word),
         }
     }
     Ok((expanded, files > 0))

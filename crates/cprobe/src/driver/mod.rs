@@ -28,8 +28,8 @@ pub struct Request {
     pub mcdc: bool,
     /// Add run-time checks.
     pub checks: bool,
-    /// Give each statement its own probe, even when optimising.
-    pub exact: bool,
+    /// When optimising, leave out the probes that only a crash needs.
+    pub fast: bool,
 }
 
 /// Does what the command would do, with probes, and gives the compiler's status. With `emit`, writes the instrumented
@@ -67,7 +67,8 @@ pub fn compile(
     let options = Options {
         mcdc: request.mcdc,
         checks: request.checks,
-        exact: request.exact || request.checks || !arguments.is_optimised(),
+        exact: request.checks || !arguments.is_optimised(),
+        fast: request.fast,
         optimised: arguments.is_optimised(),
         parallel: arguments.options().any(|word| word.starts_with(b"-fopenmp") || word == b"-fopenacc"),
         link_time_optimised: arguments.options().any(|word| word.starts_with(b"-flto")),
@@ -104,6 +105,9 @@ fn compile_and_link(job: &mut Job) -> Result<ExitStatus, Error> {
     let (mut words, mut statuses) = (Vec::new(), Vec::new());
     // A `.dwo` file would go with the temporary object, so its contents stay in the program.
     let splits_dwarf = job.arguments.options().any(|word| word.starts_with(b"-gsplit-dwarf"));
+    if splits_dwarf {
+        (job.warn)("-gsplit-dwarf needs -c here, so the debug information stays in the program");
+    }
     for argument in &job.arguments.all {
         if argument.role == Role::C {
             let object = job.compiler.temporary(source::renamed(argument, "o"))?.into_os_string();

@@ -390,6 +390,8 @@ impl<'a> Parser<'a, '_> {
                 self.expect(",")?;
             }
         }
+        // The object may be larger than the stack.
+        self.may_fault();
         Ok(())
     }
 }

@@ -22,7 +22,9 @@ pub struct Expression {
     pub is_member: bool,
     pub vector: bool,
     pub never_returns: bool,
-    /// Checks that `&` would cancel, since it accesses nothing.
+    /// Whether the last thing that may fault in it is its own access, which `&` would cancel.
+    pub is_access: bool,
+    /// Checks that `&` would cancel too.
     pub access_checks: Vec<Slot>,
 }
 
@@ -70,6 +72,7 @@ impl Parser<'_, '_> {
             is_member: false,
             vector: false,
             never_returns: false,
+            is_access: false,
             access_checks: Vec::new(),
         }
     }
@@ -117,7 +120,7 @@ impl Parser<'_, '_> {
             let can_repeat = parser.can_repeat(&target);
             parser.next += 1;
             let source = parser.argument()?;
-            if matches!(operator, b"/=" | b"%=") {
+            if matches!(operator, b"/=" | b"%=") && !source.value.is_safe_divisor() {
                 parser.may_fault();
             }
             parser.check_assignment(&operator[..operator.len() - 1], &target, can_repeat, &source);
@@ -204,7 +207,7 @@ impl Parser<'_, '_> {
                 left = self.finish(left);
                 let right = self.binary(strength + 1)?;
                 let right = self.finish(right);
-                if matches!(operator, b"/" | b"%") {
+                if matches!(operator, b"/" | b"%") && !right.value.is_safe_divisor() {
                     self.may_fault();
                 }
                 self.check_arithmetic(operator, &left, &right);

@@ -284,7 +284,7 @@ impl<'a, 'b> Parser<'a, 'b> {
             site,
             given: None,
             stops: false,
-            faults: false,
+            works: false,
             dead,
         });
         self.out.flow.nodes.len() as NodeId - 1
@@ -309,8 +309,16 @@ impl<'a, 'b> Parser<'a, 'b> {
         node
     }
 
+    fn work(&mut self) {
+        self.node_mut(self.function.current).works |= !self.options.fast;
+    }
+
+    /// Notes a memory access, a division or a call, once its operands have been parsed.
     fn may_fault(&mut self) {
-        self.node_mut(self.function.current).faults = true;
+        self.node_mut(self.function.current).works = true;
+        if !self.options.fast {
+            self.call(None);
+        }
     }
 
     fn call(&mut self, callee: Option<Callee<'a>>) {

@@ -35,9 +35,15 @@ impl Parser<'_, '_> {
         match operator {
             b"*" => {
                 self.may_fault();
+                result.is_access = true;
                 result.access_checks = self.check_pointer(&operand, result.tokens.clone());
             }
-            b"&" => operand.access_checks.iter().for_each(|&slot| self.out.edits.text(slot).clear()),
+            b"&" => {
+                operand.access_checks.iter().for_each(|&slot| self.out.edits.text(slot).clear());
+                if operand.is_access && !self.options.fast {
+                    self.out.flow.calls.pop();
+                }
+            }
             b"++" | b"--" => self.counters.side_effects += 1,
             _ => result.value = operand.value.blurred(),
         }
@@ -89,15 +95,14 @@ impl Parser<'_, '_> {
         while let operator @ (b"[" | b"(" | b"." | b"->" | b"++" | b"--") = self.text() {
             base = self.finish(base);
             let can_repeat = self.can_repeat(&base);
-            if matches!(operator, b"[" | b"(" | b"->") {
-                self.may_fault();
-            }
             self.next += 1;
             let mut result = self.grown(&base, Value::Variable);
             match operator {
                 b"[" => {
                     let index = self.full_expression()?;
                     self.expect("]")?;
+                    self.may_fault();
+                    result.is_access = true;
                     result.access_checks = std::mem::take(&mut base.access_checks);
                     result.access_checks.extend(self.check_subscript(&base, can_repeat, &index));
                 }
@@ -107,6 +112,7 @@ impl Parser<'_, '_> {
                     self.arguments()?;
                     let calls = self.out.flow.calls.len();
                     self.counters.compiler_queries = base.before.compiler_queries;
+                    self.may_fault();
                     result.never_returns = self.note_call(&base);
                     if self.out.flow.choices.len() > choices {
                         self.follow_choice(calls);
@@ -116,9 +122,13 @@ impl Parser<'_, '_> {
                     let Some(member) = self.word() else { return self.unexpected() };
                     (result.is_member, result.vector) = (true, self.names.vector_members.contains(member));
                     if operator == b"." {
-                        result.access_checks = base.access_checks;
-                    } else if base.value == Value::Variable {
-                        result.access_checks = self.check_pointer(&base, base.tokens.start..self.next);
+                        (result.is_access, result.access_checks) = (base.is_access, base.access_checks);
+                    } else {
+                        self.may_fault();
+                        result.is_access = true;
+                        if base.value == Value::Variable {
+                            result.access_checks = self.check_pointer(&base, base.tokens.start..self.next);
+                        }
                     }
                 }
                 _ => self.counters.side_effects += 1,
@@ -220,6 +230,7 @@ impl Parser<'_, '_> {
             // A built-in function, or one that C89 declares implicitly.
             _ => super::names::Traits { function: true, ..Default::default() },
         };
+        self.work();
         Ok(Expression { named: Some(traits), vector: traits.vector, ..self.grown(&start, Value::Variable) })
     }
 

@@ -39,6 +39,11 @@ impl Value {
         }
     }
 
+    /// Whether it is surely neither 0 nor -1.
+    pub fn is_safe_divisor(self) -> bool {
+        matches!(self, Self::Known(1..))
+    }
+
     /// Constant if both are, with nothing known of the value.
     pub fn with(self, other: Self) -> Self {
         if self == Self::Variable || other == Self::Variable { Self::Variable } else { Self::Constant }

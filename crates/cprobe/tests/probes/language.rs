@@ -83,7 +83,7 @@ fn damaged_and_deep_text_never_panics() {
     for (index, text) in texts.iter().enumerate() {
         let folder = Folder::with(&[("a.c", text)]);
         let command = vec!["gcc".into(), folder.path("a.c").into()];
-        let request = probity_cprobe::Request { command, mcdc: true, checks: true, exact: false };
+        let request = probity_cprobe::Request { command, mcdc: true, checks: true, fast: false };
         let mut warnings = String::new();
         probity_cprobe::compile(&request, Some(&mut Vec::new()), &mut |warning| warnings += warning).unwrap();
         assert_eq!(warnings.contains("nests more than"), index < 2);

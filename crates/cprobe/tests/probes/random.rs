@@ -16,6 +16,10 @@ const CHOICES: [&str; 5] = [
     "RAN, pass(coin() ? 1 : 2, pass(0, 0));\n",
 ];
 
+/// The last two may fault.
+const SIMPLE: [&str; 4] =
+    ["RAN;\n", "idle++;\n", "RAN, *cells[coin() & coin()] = 1;\n", "RAN, idle = *(int *)cells[state >> 22 & 1];\n"];
+
 /// One statement a line, each of which also notes in `ran` that it started.
 fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String {
     let mut inner =
@@ -29,7 +33,7 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String 
         3 if rng.bool() => CHOICES[rng.usize(..CHOICES.len())].into(),
         3 => "RAN, maybe_leave();\n".into(),
         4 if callee > 0 => format!("RAN, f{}();\n", rng.usize(..callee)),
-        ..7 => ["RAN;\n", "idle++;\n", "RAN, *cells[coin() & coin()] = 1;\n"][rng.usize(..3)].into(),
+        ..7 => SIMPLE[rng.usize(..SIMPLE.len())].into(),
         7 | 8 => format!("if (RAN, coin()) {{\n{first}}}\n"),
         9 => format!("if (coin() && coin() || coin()) {{\n{first}}} else {{\n{second}}}\n"),
         10 => format!("while (coin()) {{\n{body}}}\n"),
@@ -42,7 +46,7 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool, callee: usize) -> String 
 fn program(rng: &mut Rng, functions: usize) -> String {
     let mut text = String::from(
         "#include <setjmp.h>\n#include <signal.h>\n#include <stdio.h>\n#define RAN (ran[__LINE__] = 1)
-        static char ran[99999]; static unsigned state = 1; static jmp_buf back;
+        static char ran[99999]; static volatile unsigned state = 1; static jmp_buf back;
         static volatile int idle, *volatile cells[2] = {&idle, &idle};
         static void recover(int number) { longjmp(back, number); }
         static int coin(void) { state = state * 1103515245 + 12345; return state >> 20 & 1; }
@@ -69,7 +73,7 @@ fn implied_places_agree_with_the_program_with_exact_probes_and_with_gcov() {
     };
     let (ran, exact) = measure("gcc -O0");
     assert_eq!(measure("gcc -Og").1.parts, exact.parts);
-    assert_eq!(measure("--mcdc gcc -Og").1.parts, exact.parts);
+    assert_eq!(measure("--fast --mcdc gcc -Og").1.parts, exact.parts);
 
     let lines = exact.lines();
     let noting = source.lines().zip(1..).skip(4).filter(|(text, _)| text.contains("RAN"));
@@ -85,12 +89,14 @@ fn implied_places_agree_with_the_program_with_exact_probes_and_with_gcov() {
         (count.trim() != "-").then_some((number, !count.contains('#')))
     });
     let both: BTreeMap<_, _> = judged.filter(|(number, _)| lines.contains_key(number)).collect();
-    let differing = both.iter().filter(|&(number, ran)| lines[number] != *ran).count();
-    assert!(both.len() > 500 && differing * 50 <= both.len(), "{differing} of {}", both.len());
+    let differing =
+        source.lines().zip(1..).filter(|(_, number)| both.get(number).is_some_and(|ran| lines[number] != *ran));
+    assert!(both.len() > 500, "{}", both.len());
+    assert_eq!(Vec::from_iter(differing), []);
 }
 
 #[test]
-fn a_fault_never_makes_more_seem_to_have_run() {
+fn a_fault_changes_nothing_but_that_fast_probes_may_show_less() {
     let folder = Folder::with(&[("a.c", &program(&mut Rng::with_seed(4), 60))]);
     let reached = |options: &str| {
         folder.cc(&format!("{options} ./a.c -o ./a"));
@@ -98,7 +104,10 @@ fn a_fault_never_makes_more_seem_to_have_run() {
         BTreeSet::from_iter(folder.take_file("a.c").parts.into_iter().filter(|(_, reached)| *reached))
     };
     let exact = reached("gcc -O0");
-    for options in ["gcc -Og", "--mcdc gcc -Og"] {
+    for options in ["gcc -O2", "--mcdc gcc -Og"] {
+        assert_eq!(reached(options).symmetric_difference(&exact).next(), None, "{options}");
+    }
+    for options in ["--fast gcc -Og", "--fast --mcdc gcc -Og"] {
         let implied = reached(options);
         assert_eq!(implied.difference(&exact).next(), None, "{options}");
         assert!(implied.len() * 10 > exact.len() * 8, "{options}: {} of {}", implied.len(), exact.len());
@@ -175,7 +184,10 @@ fn decisions_of_any_size_are_recorded_as_an_evaluator_sees_them() {
     let folder = Folder::with(&[("a.c", &source)]);
     folder.cc("--mcdc gcc -O1 ./a.c -o ./a");
     let printed = folder.output(&format!("./a {}", arguments.join(" ")));
-    for (index, (tree, decision)) in trees.iter().zip(folder.take_file("a.c").decisions.values()).enumerate() {
+    let decisions = folder.take_file("a.c").decisions;
+    // The last is that of the loop in `main`.
+    assert_eq!(decisions.len(), trees.len() + 1);
+    for (index, (tree, decision)) in trees.iter().zip(decisions.values()).enumerate() {
         let (mut seen, mut shown) = (vec![[false; 2]; sizes[index]], vec![[false; 2]; sizes[index]]);
         for (values, printed) in vectors.iter().zip(printed.chars().skip(index).step_by(trees.len())) {
             let (value, causes) = tree.evaluate(values, &mut seen);

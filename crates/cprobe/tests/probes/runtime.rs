@@ -30,20 +30,55 @@ fn threads_children_libraries_and_sigkill_lose_nothing() {
     folder.cc("gcc -O2 -shared -fPIC ./lib.c -o ./lib.so");
     folder.cc("gcc -O2 -w -pthread ./a.c -o ./a -ldl");
     assert_eq!(folder.run("./a").status.code(), None);
-    for (path, file) in folder.take_coverage().files {
+    let files = folder.take_coverage().files;
+    assert_eq!(files.len(), 2);
+    for (path, file) in files {
         assert_lines(&file, if path.ends_with("lib.c") { library } else { source });
     }
 }
 
 #[test]
-fn exact_probes_place_a_crash() {
-    let source = "int main(int n, char **v) {\nn++; // yes\nn = *v[1]; // yes\nn++; // no\nreturn n; // no\n}";
-    let folder = Folder::with(&[("a.c", source)]);
-    for options in ["gcc", "--exact gcc -O2"] {
-        folder.cc(&format!("{options} ./a.c -o ./a"));
-        assert_eq!(folder.run("./a").status.code(), None);
-        assert_lines(&folder.take_file("a.c"), source);
+fn a_crash_is_placed_in_its_function_and_in_the_callers() {
+    for crash in ["*v[n]", "100 / (n - 1)", "strlen(v[n])", "(*&v[n])[1]", "n > 5 ? 1 : v[n][2]", "*v[n] ? 3 : idle"] {
+        let source = format!(
+            "#include <string.h>\nvolatile int idle;
+            static int work(int n, char **v) {{ // yes
+                idle = 1; // yes
+                idle = {crash}; // yes
+                idle = 2; // no
+                if (idle > 7) // no
+                    return 1; // no
+                return 2; // no
+            }}
+            int main(int n, char **v) {{ // yes
+                idle = 3; // yes
+                idle = work(n, v); // yes
+                return idle; // no
+            }}"
+        );
+        let folder = Folder::with(&[("a.c", &source)]);
+        for compiler in compilers() {
+            folder.cc(&format!("{compiler} -O2 -masm=intel ./a.c -o ./a"));
+            assert_eq!(folder.run("./a").status.code(), None, "{compiler}: {crash}");
+            assert_lines(&folder.take_file("a.c"), &source);
+        }
     }
+}
+
+#[test]
+fn a_trap_that_was_not_foreseen_makes_no_later_line_seem_to_have_run() {
+    let source = "#define _GNU_SOURCE\n#include <fenv.h>\nvolatile double zero, result;
+        int main(int n, char **v) {
+            feenableexcept(FE_DIVBYZERO | FE_OVERFLOW); // yes
+            zero = 1e300;
+            if (n) result = zero * zero;
+            result = 1; // no
+            return 0; // no
+        }";
+    let folder = Folder::with(&[("a.c", source)]);
+    folder.cc("gcc -O2 ./a.c -o ./a -lm");
+    assert_eq!(folder.run("./a").status.code(), None);
+    assert_lines(&folder.take_file("a.c"), source);
 }
 
 #[test]
@@ -54,8 +89,8 @@ fn no_probe_is_lost_wherever_it_lies_among_the_others() {
     let source =
         format!("void other(void);\n{}int main(void) {{\n{calls}}}", String::from_iter((0..256).map(function)));
     let folder = Folder::with(&[("a.c", &source), ("b.c", "void other(void) {}")]);
-    for dialect in ["att", "intel"] {
-        folder.cc(&format!("gcc -Og -masm={dialect} ./a.c ./b.c -o ./a"));
+    for (compiler, dialect) in [("gcc", "att"), (compilers().pop().unwrap(), "intel")] {
+        folder.cc(&format!("{compiler} -Og -masm={dialect} ./a.c ./b.c -o ./a"));
         folder.output("./a");
         assert_lines(&folder.take_file("a.c"), &source);
     }
@@ -144,5 +179,33 @@ fn the_users_function_may_exit_though_it_has_a_name_of_the_c_library() {
     let folder = Folder::with(&[("a.c", source), ("b.c", "void exit(int); void log(const char *text) { exit(0); }")]);
     folder.cc("gcc -O2 -w ./a.c ./b.c -o ./a");
     folder.output("./a");
+    assert_lines(&folder.take_file("a.c"), source);
+}
+
+#[test]
+fn a_program_with_borrowed_rights_writes_no_store() {
+    // Only root can give a file capabilities, so this stands in for the kernel's word.
+    let kernel = "#include <elf.h>\nunsigned long getauxval(unsigned long type) { return type == AT_SECURE; }";
+    let folder = Folder::with(&[("a.c", "int main(void) { return 0; }"), ("kernel.c", kernel)]);
+    folder.cc("gcc -O2 ./a.c ./kernel.c -o ./a");
+    folder.output("./a");
+    assert!(!folder.path("store").exists());
+}
+
+#[test]
+fn thread_sanitizer_sees_no_race_in_probes() {
+    let source = "#include <pthread.h>
+        static void *work(void *x) {
+            return x && x != &x ? 0 : x; // yes
+        }
+        int main(void) {
+            pthread_t threads[2];
+            for (int i = 0; i < 2; i++) pthread_create(threads + i, 0, work, 0);
+            for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+        }";
+    let folder = Folder::with(&[("a.c", source)]);
+    folder.cc("--mcdc gcc -fsanitize=thread ./a.c -o ./a");
+    // Its older runtimes cannot start where addresses are much randomised.
+    folder.output("setarch -R ./a");
     assert_lines(&folder.take_file("a.c"), source);
 }

@@ -32,7 +32,7 @@ impl Folder {
         let command = words.split(' ').skip_while(|word| word.starts_with("--"));
         let command = command.map(|word| word.strip_prefix("./").map_or(word.into(), |name| self.path(name).into()));
         let request =
-            Request { command: command.collect(), mcdc: has("--mcdc"), checks: has("--checks"), exact: has("--exact") };
+            Request { command: command.collect(), mcdc: has("--mcdc"), checks: has("--checks"), fast: has("--fast") };
         let mut warnings = Vec::new();
         assert!(compile(&request, None, &mut |warning| warnings.push(warning.into())).unwrap().success(), "{words}");
         warnings

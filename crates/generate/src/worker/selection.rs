@@ -53,7 +53,9 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
     let mut measure = |index: usize| {
         let probes = runner.machine.probes(Watch::Edges);
         let unique = hits[index].iter().flatten().filter(|&&hit| takers[hit as usize] == 1);
-        let unique = unique.map(|&hit| place(probes[hit as usize])).collect();
+        // A source probe lies in no function, so it cannot name a test.
+        let in_code = unique.map(|&hit| probes[hit as usize]).filter(|probe| !matches!(probe, Probe::Source { .. }));
+        let unique = in_code.map(place).collect();
         let outcome = runner.run_watching(&entrants[index].case, Watch::Blocks, runner.fuel).outcome;
         let status = if let Outcome::Exit(status) = outcome { Some(status) } else { None };
         if status.is_some() {

@@ -26,9 +26,9 @@ pub struct Args {
     /// Stop at a zero divisor, INT_MIN / -1, a null dereference, an index out of bounds or a shift out of range
     #[arg(long)]
     checks: bool,
-    /// Give every statement a probe even when optimising, so that a crash is placed exactly
-    #[arg(long)]
-    exact: bool,
+    /// When optimising, use fewer probes, which may miss the statements just before a crash
+    #[arg(long, conflicts_with = "checks")]
+    fast: bool,
     /// Print the instrumented source instead of compiling it
     #[arg(long)]
     emit: bool,
@@ -39,7 +39,7 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let request = Request { command: args.command, mcdc: args.mcdc, checks: args.checks, exact: args.exact };
+    let request = Request { command: args.command, mcdc: args.mcdc, checks: args.checks, fast: args.fast };
     let mut stdout = io::stdout();
     let emit = args.emit.then_some(&mut stdout as &mut dyn Write);
     let mut warn = |warning: &str| super::tell(format_args!("probity cc: warning: {}", printable(warning)));

@@ -118,13 +118,53 @@ fn a_probed_function_counts_once_however_it_was_built() {
         std::os::unix::fs::symlink(".", project.path("link")).unwrap();
         project.shell(&format!("{build} && probity cov ./prog")).exits(0);
         project.probity("report probity-cov").says("functions 1/1").says("lines 1/1");
+        fs::remove_file(project.path("link")).unwrap();
+        project.probity("report probity-cov").says("functions 1/1").says("lines 1/1");
+    }
+}
+
+#[test]
+fn a_function_without_probes_counts_though_another_program_has_a_probed_one_of_its_name() {
+    let project = Project::new(EMPTY, "");
+    project.write("help.c", "int help(void) { return 0; }");
+    project.write("other.c", "int main(void) { return 0; }");
+    let builds = "probity cc gcc prog.c -o first && gcc other.c -o second &&
+        probity cc gcc -c help.c && gcc other.c help.o -o third";
+    project.shell(&format!("{builds} && for it in first second third; do probity cov ./$it; done")).exits(0);
+    project.probity("report probity-cov").says("functions 3/4");
+}
+
+#[test]
+fn response_files_have_a_limit_together() {
+    let project = Project::new(EMPTY, "");
+    project.write("spaces", " ".repeat(9 << 20));
+    for (words, blamed) in [("@/dev/zero", "/dev/zero"), ("@spaces @spaces", "spaces")] {
+        project.probity(&format!("cc gcc {words} prog.c")).exits(125).says(blamed).says("limit of 16 MiB");
     }
 }
 
 #[test]
 fn compiling_and_linking_at_once_loses_no_split_dwarf() {
     let project = Project::new("int main(void) { int kept_name = 0; return kept_name; }", "");
-    project.probity("cc gcc -g -gsplit-dwarf prog.c -o prog").exits(0);
+    project.probity("cc gcc -g -gsplit-dwarf prog.c -o prog").exits(0).says("stays in the program");
     let dwarf = project.shell("readelf --debug-dump=info prog").exits(0).says("kept_name");
     assert!(!dwarf.text.contains(".dwo"), "{}", dwarf.text);
+}
+
+#[test]
+fn a_test_writes_no_store_but_a_run_in_another_folder_of_that_name_does() {
+    // The first process is in a test's scratch folder. The second finds it changed, as a user's folder would be.
+    let source = "#include <stdio.h>\n#include <sys/stat.h>\n#include <unistd.h>
+        int main(int n, char **v) {
+            printf(\"%s store\\n\", access(\"probity-cov\", F_OK) ? \"no\" : \"a\");
+            fflush(stdout);
+            if (n == 1 && getchar() && !mkdir(\"made\", 0777)) execl(\"/proc/self/exe\", \"prog\", \"again\", NULL);
+        }";
+    let project = Project::new(source, "");
+    project.probity("cc gcc prog.c -o prog").exits(0);
+    project.probity("gen --max-runs 10 --jobs 1 -- ./prog");
+    let expected =
+        String::from_utf8(project.files("probity-suite/expected").into_values().flatten().collect()).unwrap();
+    assert!(project.inputs().keys().all(|name| !name.contains("probity")));
+    assert!(expected.contains("| no store\n| a store"), "{expected}");
 }

@@ -105,6 +105,8 @@ impl Scratch {
             write_dated(&File::create(place(name))?, contents)?;
             entries.insert(name, Some(contents));
         }
+        // Source probes know the folder by this date.
+        sys::set_times(File::open(&self.path)?.as_raw_fd(), None, &FILE_TIMES)?;
         Ok(Start { entries, bytes: files.iter().map(|(_, contents)| contents.len() as u64).sum() })
     }
 
