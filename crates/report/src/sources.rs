@@ -16,6 +16,8 @@ pub struct Sources {
     root: PathBuf,
     /// The folder that `root` was when the program was compiled.
     old_root: Option<PathBuf>,
+    /// More folders whose files may be shown, with links resolved.
+    embedded: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -28,7 +30,7 @@ impl Sources {
         for file in files.into_iter().map(Path::new) {
             match restore_path(file).canonicalize() {
                 Ok(real) if real.starts_with(&root) && (file.is_absolute() || !is_named) => {
-                    return Self { root, old_root: None };
+                    return Self { root, ..Self::default() };
                 }
                 Ok(_) if !is_named => continue,
                 _ => {}
@@ -38,7 +40,12 @@ impl Sources {
             file.ancestors().skip(1).filter(leads_there).for_each(|old| *votes.entry(old).or_default() += 1);
         }
         let old_root = votes.into_iter().min_by_key(|&(_, votes)| Reverse(votes)).map(|(old, _)| old.into());
-        Self { root, old_root }
+        Self { root, old_root, ..Self::default() }
+    }
+
+    /// Lets the files below this folder be read too. Its links must be resolved.
+    pub fn embed(&mut self, folder: PathBuf) {
+        self.embedded.push(folder);
     }
 
     /// The project's folder.
@@ -61,9 +68,20 @@ impl Sources {
         inside.unwrap_or(&path).to_string_lossy().into()
     }
 
-    /// The file's contents. A `#line` can name anything, so only regular files are read.
+    /// Whether the file is there, but may not be shown. Someone else's suite can name any file, such as a key, or the
+    /// token in `.git/config`.
+    pub fn is_withheld(&self, file: &str) -> bool {
+        self.locate(file).canonicalize().is_ok_and(|real| !self.may_show(&real))
+    }
+
+    fn may_show(&self, real: &Path) -> bool {
+        let is_visible = |rest: &Path| !rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        self.embedded.iter().chain([&self.root]).any(|folder| real.strip_prefix(folder).is_ok_and(is_visible))
+    }
+
+    /// The file's contents, unless it is withheld. A `#line` can name anything, so only regular files are read.
     pub fn read(&self, file: &str) -> Option<Vec<u8>> {
-        let path = self.locate(file);
+        let path = self.locate(file).canonicalize().ok().filter(|real| self.may_show(real))?;
         fs::metadata(&path).ok().filter(|found| found.is_file() && (1..=LARGEST_FILE).contains(&found.len()))?;
         fs::read(path).ok()
     }

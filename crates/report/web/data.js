@@ -46,12 +46,20 @@ function shortPath(path) {
 }
 
 /**
+ * @param {At} at
+ * @param {boolean} [isAddress]
+ */
+function placeText([path, key], isAddress = REPORT.units[UNITS.get(path) ?? -1]?.isModule) {
+  return isAddress ? `${path}+0x${key.toString(16)}` : `${shortPath(path)}:${key}`;
+}
+
+/**
  * A link to the code, or plain text if the report does not hold it.
  * @param {At} at
- * @param {boolean} isAddress
+ * @param {boolean} [isAddress]
  */
-function codeLink([path, key], isAddress = REPORT.units[UNITS.get(path) ?? -1]?.isModule) {
-  const text = isAddress ? `${path}+0x${key.toString(16)}` : `${shortPath(path)}:${key}`;
+function codeLink([path, key], isAddress) {
+  const text = placeText([path, key], isAddress);
   return UNITS.has(path) ? el("a", { href: address("code", path, key) }, text) : el("span", "faint", text);
 }
 

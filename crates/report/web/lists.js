@@ -10,6 +10,7 @@ const NAME_AND_PLACE = [
     title: "Place",
     cell: ({ at }) => codeLink(at),
     key: ({ at }) => `${shortPath(at[0])}:${String(at[1]).padStart(16)}`,
+    text: ({ at }) => placeText(at),
   },
 ];
 

@@ -107,12 +107,14 @@ function overview() {
     return el("div", "card", el("h2", {}, title), el("b", {}, percent(count)), bar(count), figures);
   });
   if (REPORT.defects.length) {
-    const kinds = [...new Set(REPORT.defects.map(({ kind }) => kind))];
-    const count = el("b", {}, number(REPORT.defects.length));
+    const open = REPORT.defects.filter(({ accepted }) => accepted === null);
+    const kinds = [...new Set(open.map(({ kind }) => kind))];
+    if (open.length < REPORT.defects.length) kinds.push(`${number(REPORT.defects.length - open.length)} accepted`);
+    const count = el("b", {}, number(open.length));
     cards.push(
       el(
         "div",
-        "card alarm",
+        open.length ? "card alarm" : "card",
         el("h2", {}, el("a", { href: "#defects" }, "Defects")),
         count,
         el("span", "faint", kinds.join(", ")),

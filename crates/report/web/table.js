@@ -52,7 +52,7 @@ function tablePanel(title, rows, columns, sorting) {
   const filter = searchBox("Filter");
   const words = columns.filter(({ numeric }) => !numeric);
   const fits = (/** @type {Row} */ row, /** @type {string} */ text) =>
-    words.some(({ key }) => String(key(row)).toLowerCase().includes(text));
+    words.some((column) => (column.text?.(row) ?? String(column.key(row))).toLowerCase().includes(text));
   const table = sortedTable(
     columns,
     (order, text) => rows.filter((row) => fits(row, text)).sort(order),

@@ -117,6 +117,8 @@ interface Column<Row> {
   title: string;
   cell(row: Row): Child;
   key(row: Row): number | string;
+  /** What a filter searches, if that is not the key. */
+  text?(row: Row): string;
   numeric?: boolean;
 }
 

@@ -118,3 +118,32 @@ fn sarif_takes_the_defects_of_a_heap_check() {
     assert_eq!(result["locations"][0]["physicalLocation"], place);
     assert_eq!(result["stacks"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_page_holds_no_file_from_outside_the_source_root_unless_that_is_asked_for() {
+    let project = Project::new(BEFORE, "");
+    project.write("private/key", "the secret");
+    project.write("work/.git/config", "the secret");
+    std::os::unix::fs::symlink("../private/key", project.path("work/link.c")).unwrap();
+    for (file, folder) in [("private/key", "../private"), ("work/link.c", "../private"), ("work/.git/config", ".git")] {
+        let file = json!(project.path(file));
+        project.write(
+            "work/suite/coverage.txt",
+            format!("probity-coverage 1\nmodule \"a\"\nfile {file}\nlines +1\nend\n"),
+        );
+        let page =
+            |options| project.shell(&format!("cd work && probity report suite --format html {options}")).exits(0);
+        assert!(!page(String::new()).says("1 file outside the source root").text.contains("the secret"), "{file}");
+        page(format!("--embed {folder}")).says("the secret");
+    }
+}
+
+#[test]
+fn a_manifest_that_cannot_be_read_is_named_and_its_tests_are_not_just_left_out() {
+    let project = Project::new(BEFORE, "");
+    project.write("suite/coverage.txt", "probity-coverage 1\nend\n");
+    for (length, cause) in [(0, "EOF while parsing"), (2 << 30, "larger than 1 GiB")] {
+        fs::File::create(project.path("suite/suite.json")).unwrap().set_len(length).unwrap();
+        project.probity("report suite --format html").exits(2).says("suite.json").says(cause);
+    }
+}

@@ -84,10 +84,14 @@ pub fn all(report: &Report) -> Vec<(Unit, Listing<'_>)> {
         let listing = marked.remove(&*path).unwrap_or_default();
         let listing = match report.sources.read(&path) {
             Some(text) => with_text(listing, report, &path, text),
-            None => disassembler.file(&path).unwrap_or(Listing {
-                warning: Some("The source file was not found, so only its marks are shown. See --source-root."),
-                ..listing
-            }),
+            None => {
+                let warning = if report.sources.is_withheld(&path) {
+                    "The source file lies outside the source root or is hidden, so its text is left out. See --embed."
+                } else {
+                    "The source file was not found, so its text is left out. See --source-root."
+                };
+                Listing { warning: Some(warning), ..disassembler.file(&path).unwrap_or(listing) }
+            }
         };
         all.push((Unit { path: path.to_string(), is_module: false, totals }, listing));
     }

@@ -46,8 +46,7 @@ impl<'a> Disassembler<'a> {
             .values_mut()
             .filter(|module| module.binary.is_some())
             .for_each(|module| module.list(Some(path), &mut listing));
-        let warning = Some("The source file was not found, so its machine code is shown. See --source-root.");
-        (!listing.marks.is_empty()).then_some(Listing { warning, ..listing })
+        (!listing.marks.is_empty()).then_some(listing)
     }
 
     /// The functions of a module that have no source.

@@ -148,6 +148,20 @@ pageTest("the keyboard alone reaches a gap, and a defect with its stack and inpu
   assert.equal(await text("[aria-selected]"), "2✓    return total / ways; /* \\u{202e} */! division-by-zero");
 });
 
+pageTest("a list is filtered by a place as it is shown", async () => {
+  await open(plain, ["Functions"]);
+  await page.getByPlaceholder("Filter").fill(`shop.c:${lineOf("int main")}`);
+  assert.deepEqual(await texts("tbody td:first-child"), ["main"]);
+});
+
+pageTest("an accepted defect raises no alarm", async () => {
+  plain.probity("accept division-by-zero-share-1");
+  await open(plain);
+  plain.probity("accept division-by-zero-share-1 --undo");
+  assert.deepEqual(await texts(".card.alarm"), []);
+  assert.equal(await text(".card:last-child"), "Defects01 accepted");
+});
+
 pageTest("the theme follows the system until it is switched", async () => {
   const isDark = () => page.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128);
   await open(plain);

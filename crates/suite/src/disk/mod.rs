@@ -72,9 +72,17 @@ impl SuiteFolder {
         Manifest::is_in(&tree) || journal::is_unfinished(&tree)
     }
 
+    /// Whether the folder is a suite, or would be if its manifest could be read. [`Self::open`] says what is wrong.
+    pub fn seems_suite(path: &Path) -> bool {
+        Tree { root: path.into() }.has(MANIFEST) || Self::is_suite(path)
+    }
+
     fn existing(path: &Path, is_writable: bool) -> Result<Self> {
         let folder = Self::lock(path, is_writable)?;
         if !Self::is_suite(path) {
+            if folder.tree.has(MANIFEST) {
+                Manifest::read(&folder.tree)?;
+            }
             return Err(Error::invalid(path, format!("is not a probity suite: it has no valid {MANIFEST}")));
         }
         folder.finish_last_write()?;

@@ -33,11 +33,14 @@ pub fn gather(args: &Args, whole: bool) -> anyhow::Result<Report> {
     let coverage = &mut report.coverage;
     anyhow::ensure!(args.modules.is_empty() || !coverage.modules.is_empty(), "no module is named {:?}", args.modules);
 
-    let root = args.source_root.as_deref().unwrap_or(Path::new("."));
-    let root = root.canonicalize().with_context(|| format!("cannot find the folder {root:?}"))?;
+    let resolve = |folder: &Path| folder.canonicalize().with_context(|| format!("cannot find the folder {folder:?}"));
+    let root = resolve(args.source_root.as_deref().unwrap_or(Path::new(".")))?;
     let files = coverage.modules.values().flat_map(|module| module.lines.keys()).chain(coverage.source.files.keys());
     let blamed = report.defects.iter().filter_map(|shown| shown.defect.place.file.as_deref());
     report.sources = Sources::new(root, args.source_root.is_some(), files.map(|file| &**file).chain(blamed));
+    for folder in &args.embed {
+        report.sources.embed(resolve(folder)?);
+    }
 
     let matches = |patterns: &[PathPattern], file: Option<&str>| {
         file.is_some_and(|file| patterns.iter().any(|pattern| pattern.matches(file)))
@@ -63,7 +66,7 @@ fn load(path: &Path, report: &mut Report, whole: bool, is_wanted: impl Fn(&Path)
     let store = match Store::open(path) {
         Err(StoreError::Missing { .. }) => {
             let mut coverage = Coverage::load(path)?;
-            if whole && SuiteFolder::is_suite(path) {
+            if whole && SuiteFolder::seems_suite(path) {
                 add_suite(path, &coverage, report)?;
             }
             coverage.modules.retain(|name, _| is_wanted(Path::new(name)));

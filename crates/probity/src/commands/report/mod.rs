@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use probity_coverage::Skipped;
-use probity_report::{Changes, PathPattern, Threshold};
+use probity_report::{Changes, PathPattern, Report, Threshold};
 
 use super::output::write_whole;
 
@@ -48,6 +48,9 @@ pub struct Args {
     /// The project's folder, in which source files are looked for [default: the current folder]
     #[arg(long, value_name = "DIR")]
     source_root: Option<PathBuf>,
+    /// For html, also show the source files below this folder (may be repeated)
+    #[arg(long, value_name = "DIR")]
+    embed: Vec<PathBuf>,
     /// A program or library of a suite that has moved, for disassembly and drcov (may be repeated)
     #[arg(long = "program", value_name = "PATH")]
     programs: Vec<PathBuf>,
@@ -119,6 +122,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Sarif => probity_report::Format::Sarif,
         Format::Drcov => probity_report::Format::Drcov,
     })?;
+    if format == Format::Html {
+        tell_withheld(&report);
+    }
     match &args.out {
         Some(path) => write_file(path, format, &bytes)?,
         None => match io::stdout().write_all(&bytes) {
@@ -140,6 +146,17 @@ fn write_file(path: &Path, format: Format, bytes: &[u8]) -> anyhow::Result<()> {
     let is_ours = || std::fs::read_to_string(&page).is_ok_and(|text| text.contains(OUR_PAGE));
     anyhow::ensure!(!page.exists() || is_ours(), "{page:?} is not a report of probity's, so it is left alone");
     write_whole(&page, bytes)
+}
+
+fn tell_withheld(report: &Report) {
+    let withheld = Vec::from_iter(report.coverage.lines().into_keys().filter(|file| report.sources.is_withheld(file)));
+    if let Some(first) = withheld.first() {
+        super::tell(format_args!(
+            "probity: the page lacks the text of {} outside the source root or hidden in it, such as {first:?}; \
+             to show them, name their folder with --embed",
+            super::counted(withheld.len(), "file"),
+        ));
+    }
 }
 
 /// Names a file that ran without being measured.
