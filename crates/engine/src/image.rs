@@ -93,7 +93,7 @@ pub fn load(space: &mut impl Space, program: &Path) -> Result<Loaded, String> {
         [libc::AT_BASE, interpreter.map_or(0, |(_, bias)| bias)],
         [libc::AT_ENTRY, entry],
     ];
-    let low_heap = image.span.end + (1 << 20)..ENGINE_DATA.start;
+    let low_heap = image.span.end.saturating_add(1 << 20)..ENGINE_DATA.start;
     let heap = if image.is_position_independent() || low_heap.is_empty() { PIE_HEAP } else { low_heap };
     Ok(Loaded { start, entry, heap, auxiliary })
 }

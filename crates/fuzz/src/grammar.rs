@@ -1,18 +1,18 @@
 //! A grammar in any notation is read and examined, and what is made from it must be in its language.
-#![no_main]
 
-use probity_fuzz::scratch;
 use probity_grammar::model::Alphabet;
 use probity_grammar::{
     Brackets, Criterion, Generator, Language, Loaded, Mutator, Notation, Parser, ReadOptions, Spaces, cover, read_str,
 };
 
+use crate::scratch;
+
 /// Longer sentences are not recognised, as an ambiguous grammar takes cubic time.
 const LONGEST: usize = 200;
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+pub fn read(notation: Notation, data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let Some(loaded) = examine(&text, &options(data.len())) else { return };
+    let Some(loaded) = examine(&text, &options(notation, data.len())) else { return };
     let Ok(language) = Language::new(loaded.grammar) else { return };
     let (mut generator, mut parser) = (Generator::new(&language, 0), Parser::new(&language));
     for _ in 0..3 {
@@ -29,15 +29,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let _ = cover(&language, criteria[data.len() % criteria.len()], 0);
         let _ = Mutator::new(&language, 0).mutant(&mut Vec::new());
     }
-});
+}
 
-/// Half of all lengths override something that is otherwise told from the text.
-fn options(length: usize) -> ReadOptions {
-    let mut options = ReadOptions::default();
+/// Some lengths override something that is otherwise told from the text, and some leave the notation to be told.
+fn options(notation: Notation, length: usize) -> ReadOptions {
+    let mut options = ReadOptions { notation: Some(notation), ..ReadOptions::default() };
     match length % 20 {
-        choice @ 0..4 => {
-            options.notation = Some([Notation::Bnf, Notation::Iso, Notation::Abnf, Notation::Antlr][choice]);
-        }
+        0..4 => options.notation = None,
         choice @ 4..6 => options.brackets = Some([Brackets::Text, Brackets::Operators][choice % 2]),
         choice @ 6..8 => options.spaces = Some([Spaces::Keep, Spaces::Drop][choice % 2]),
         choice @ 8..10 => options.alphabet = Some([Alphabet::Bytes, Alphabet::Unicode][choice % 2]),

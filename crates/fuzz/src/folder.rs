@@ -1,34 +1,48 @@
-//! A suite or store is read and reported on, with one file replaced. The first line names that file in `samples/`.
-#![no_main]
+//! A suite or store is read and reported on, with one file replaced. The first line names that file in `fuzz/samples`.
 
 use std::fs;
 use std::path::{Component, Path};
-use std::process::Command;
 
 use probity_binary::{Binary, read_store};
 use probity_coverage::{Coverage, Store};
-use probity_fuzz::{heading, render, save, scratch};
 use probity_report::{Reach, Report, ShownDefect, ShownSuite, Timeline};
 use probity_suite::SuiteFolder;
+use walkdir::WalkDir;
 
-libfuzzer_sys::fuzz_target!(init: copy_samples(), |data: &[u8]| {
-    let Some((name, contents)) = heading(data) else { return };
+use crate::{render, save, scratch};
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fuzz/samples");
+
+pub fn copy_sample(name: &str) {
+    for entry in WalkDir::new(Path::new(SAMPLES).join(name)) {
+        let entry = entry.expect("fuzz/seed has been run");
+        let copy = scratch().join(entry.path().strip_prefix(SAMPLES).unwrap());
+        let is_folder = entry.file_type().is_dir();
+        if is_folder { fs::create_dir(copy) } else { fs::write(copy, fs::read(entry.path()).unwrap()) }.unwrap();
+    }
+}
+
+pub fn suite(data: &[u8]) {
+    with_replaced(data, || read_suite(&scratch().join("suite")));
+}
+
+pub fn store(data: &[u8]) {
+    with_replaced(data, || read_store_folder(&scratch().join("store")));
+}
+
+fn with_replaced(data: &[u8], read: impl Fn() -> Option<Report>) {
+    let mut parts = data.splitn(2, |&byte| byte == b'\n');
+    let (Some(Ok(name)), Some(contents)) = (parts.next().map(str::from_utf8), parts.next()) else { return };
     if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
         return;
     }
     let Ok(original) = fs::read(scratch().join(name)) else { return };
     save(name, contents);
-    let report = if name.starts_with("suite") { suite(&scratch().join("suite")) } else { store(&scratch().join("store")) };
-    report.inspect(|report| render(report, data.len()));
+    read().inspect(|report| render(report, data.len()));
     save(name, &original);
-});
-
-fn copy_samples() {
-    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/samples/.");
-    assert!(Command::new("cp").args(["-R", samples]).arg(scratch()).status().unwrap().success(), "run fuzz/seed first");
 }
 
-fn suite(path: &Path) -> Option<Report> {
+fn read_suite(path: &Path) -> Option<Report> {
     let folder = SuiteFolder::edit(path).ok()?;
     folder.corpus().ok()?;
     let suite = folder.read().ok()??;
@@ -44,7 +58,7 @@ fn suite(path: &Path) -> Option<Report> {
     })
 }
 
-fn store(path: &Path) -> Option<Report> {
+fn read_store_folder(path: &Path) -> Option<Report> {
     let store = Store::open(path).ok()?;
     store.skipped().ok()?;
     Some(Report {

@@ -1,11 +1,19 @@
-//! All that is read from an ELF file: headers, symbols, control flow, DWARF and unwind tables.
-#![no_main]
+//! All that is read from an ELF file: headers, segments, symbols, control flow, DWARF and unwind tables.
 
 use probity_binary::{Backtrace, Binary, Cfg, Dictionary, Listing, SourceLines, Survey, Symbolizer, Walker};
-use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe};
+use probity_engine::{Trial, Variation};
+use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, Probe, Target};
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let path = probity_fuzz::save("program", data);
+use crate::save;
+
+/// The engine maps the program and its interpreter, and builds the stack. Nothing of it is run.
+pub fn load(data: &[u8]) {
+    let target = Target { program: save("program", data), ..Target::default() };
+    let _ = Trial::new(&target, Box::new(|_| Vec::new()), None, Variation::default());
+}
+
+pub fn read(data: &[u8]) {
+    let path = save("program", data);
     let _ = probity_binary::check_program(&path);
     let Ok(binary) = Binary::open(&path) else { return };
     let _ = (binary.module_file(), binary.linkage(), binary.image_extent(), binary.has_function_bounds());
@@ -25,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let under_test = under_test.into_iter().map(|span| guest(span.start)..guest(span.end)).collect();
     let module = LoadedModule { path, bias: 0, range: GuestAddress(0)..GuestAddress(u64::MAX), under_test };
     follow(&[module], places.into_iter().map(guest).collect());
-});
+}
 
 /// Unwinds from each place through a stack that holds only its address, then names and covers them all.
 fn follow(modules: &[LoadedModule], addresses: Vec<GuestAddress>) {
