@@ -42,6 +42,9 @@ enum Mark {
     Branch(ModuleAddress, bool),
 }
 
+/// A block's module index, end and start.
+type Place = (usize, ModuleAddress, ModuleAddress);
+
 pub struct Coverage {
     store: Store,
     selection: Selection,
@@ -53,15 +56,16 @@ pub struct Coverage {
     marks: Vec<(&'static Recorder, Mark)>,
     /// The marks that were partly taken back. A program that handles the fault may finish their blocks yet.
     cut_short: Vec<usize>,
-    /// The blocks' counters, by module index, end and start.
-    counters: BTreeMap<(usize, ModuleAddress, ModuleAddress), &'static AtomicU64>,
+    /// The blocks' counters. They are sorted only when a fault needs them.
+    counters: BTreeMap<Place, &'static AtomicU64>,
+    unsorted: Vec<(Place, &'static AtomicU64)>,
 }
 
 impl CoverageJob {
     pub(crate) fn tool(self) -> Result<Coverage, StoreError> {
         let (store, selection) = (Store::create(self.store.as_ref())?, Selection { modules: self.modules });
-        let (recorders, marks, cut_short, counters) = Default::default();
-        Ok(Coverage { store, selection, counting: self.counting, recorders, marks, cut_short, counters })
+        let (recorders, marks, cut_short, counters, unsorted) = Default::default();
+        Ok(Coverage { store, selection, counting: self.counting, recorders, marks, cut_short, counters, unsorted })
     }
 }
 
@@ -125,7 +129,8 @@ impl Coverage {
     }
 
     /// Moves one run from a block to its start. Of blocks that overlap any will do, as their counts are added up.
-    fn take_back_count(&self, index: usize, recorder: &Recorder, fault: ModuleAddress) {
+    fn take_back_count(&mut self, index: usize, recorder: &Recorder, fault: ModuleAddress) {
+        self.counters.extend(self.unsorted.drain(..));
         let ends = (index, fault + 1, ModuleAddress(0))..(index, fault + LONGEST_BLOCK, ModuleAddress(0));
         for (&(.., start), whole) in self.counters.range(ends).filter(|((.., start), _)| *start <= fault) {
             if let Some(part) = recorder.block_counter(start..fault + 1)
@@ -144,7 +149,7 @@ impl Tool for Coverage {
         let Some(recorder) = self.recorder(index, module) else { return };
         let range = module.to_module(block.range().start)..module.to_module(block.range().end);
         if let Some(counter) = self.watch(block, Point::Before(0), recorder, Mark::Block(range.clone())) {
-            self.counters.insert((index, range.end, range.start), counter);
+            self.unsorted.push(((index, range.end, range.start), counter));
         }
         if block.last().flow_control() == FlowControl::ConditionalBranch {
             let site = module.to_module(GuestAddress(block.last().ip()));

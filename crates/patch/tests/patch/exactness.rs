@@ -103,3 +103,11 @@ fn exceptions_and_long_jumps_pass_through_probes() {
         assert!(flags != "-O0" || shop.ran("store") == names("Noisy::~Noisy jumper main thrower"));
     }
 }
+
+#[test]
+fn a_crash_in_moved_code_is_placed_in_its_block() {
+    let shop = Workshop::new("gcc -g moved_fault.c -o p");
+    assert_eq!(shop.probed("store", &["p"], "exec ./p").status.code(), None);
+    let lines = shop.coverage("store").lines().into_values().flatten();
+    assert_eq!(Vec::from_iter(lines.filter_map(|(line, ran)| ran.then_some(line))), [3, 5, 7]);
+}

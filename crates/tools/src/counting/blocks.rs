@@ -108,7 +108,7 @@ impl Blocks {
         let (draft, known) = self.draft.as_mut()?;
         let instructions = self.instructions[first..].iter().map(|it| (it.length, it.mnemonic as u16)).collect();
         let note: Note = (self.names.modules_from(*known), site, instructions);
-        let counter = draft.add(&postcard::to_stdvec(&note).ok()?)?;
+        let counter = draft.add(&postcard::to_extend(&note, Vec::with_capacity(256)).ok()?)?;
         *known += note.0.len();
         Some(counter)
     }
