@@ -7,6 +7,7 @@ use libc::*;
 use probity_model::Outcome;
 
 use super::polling::Patience;
+use super::signals::Sender;
 use super::{Answer, Sealed, Stop, errno};
 use crate::emulate::enter_kernel;
 
@@ -195,8 +196,8 @@ impl Sealed {
             SYS_pause => self.wait(None, -EINTR),
             SYS_sigaltstack => self.set_alternate_stack(a, b),
             SYS_kill => self.signal_process(a as i32, b as i32),
-            SYS_tkill => self.signal_thread(a, b as i32),
-            SYS_tgkill => self.signal_thread(b, c as i32),
+            SYS_tkill => self.signal_thread(a, b as i32, Sender::ThreadKill),
+            SYS_tgkill => self.signal_thread(b, c as i32, Sender::ThreadKill),
 
             SYS_socket | SYS_socketpair => {
                 // The C library looks for local daemons on its own, and does without them.

@@ -2,6 +2,7 @@
 
 use libc::*;
 
+use super::signals::Sender;
 use super::{Answer, Sealed, errno};
 
 /// 2001-09-09 01:46:40 UTC. Output that depends on the date then differs from any native run's, and is found out.
@@ -91,7 +92,7 @@ impl Sealed {
             && due <= self.state.now
         {
             self.set_alarm(interval, interval);
-            self.raise_for_process(SIGALRM);
+            self.raise_for_process(SIGALRM, Sender::Kernel);
         }
     }
 }

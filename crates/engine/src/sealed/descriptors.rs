@@ -7,6 +7,7 @@ use std::rc::Rc;
 use libc::*;
 use probity_model::Target;
 
+use super::polling::Interest;
 use super::tree::{Device, INPUT, Node};
 use super::{Answer, Sealed, errno};
 
@@ -47,8 +48,8 @@ pub struct Descriptors {
     table: Vec<Option<Descriptor>>,
     open: Vec<Option<OpenFile>>,
     pub pipes: Vec<VecDeque<u8>>,
-    /// For an `epoll` descriptor and one that it watches: the events wanted, and the program's own word.
-    pub watched: BTreeMap<[u32; 2], (u32, u64)>,
+    /// By an `epoll` descriptor and one that it watches.
+    pub watched: BTreeMap<[u32; 2], Interest>,
 }
 
 impl Descriptors {
@@ -79,9 +80,12 @@ impl Descriptors {
 
     fn set(&mut self, number: usize, descriptor: Option<Descriptor>) -> u64 {
         if let Some(old) = put(&mut self.table, number, descriptor)
-            && self.table.iter().flatten().all(|other| other.open != old.open)
+            && descriptor.is_none_or(|new| new.open != old.open)
         {
-            self.open[old.open] = None;
+            self.watched.retain(|pair, _| !pair.contains(&(number as u32)));
+            if self.table.iter().flatten().all(|other| other.open != old.open) {
+                self.open[old.open] = None;
+            }
         }
         number as u64
     }

@@ -6,6 +6,7 @@ use libc::*;
 use probity_model::{GuestAddress, Outcome};
 
 use super::descriptors::OpenFile;
+use super::signals::Sender;
 use super::tree::{Device, Node};
 use super::{Answer, Effect, Sealed, Stop, errno};
 
@@ -110,6 +111,9 @@ impl Sealed {
                 if self.would_block(open) && wanted > 0 {
                     return if open.flags & O_NONBLOCK != 0 { errno(EAGAIN) } else { Err(Stop::Retry) };
                 }
+                if open.can_write() {
+                    self.note_edge(*pipe, false);
+                }
                 let pipe = &mut self.state.descriptors.pipes[*pipe];
                 let bytes: Vec<u8> = pipe.drain(..wanted.min(pipe.len())).collect();
                 self.put(address, &bytes)?;
@@ -148,12 +152,13 @@ impl Sealed {
                 self.streams[stream].extend_from_slice(bytes);
             }
             Node::Pipe(pipe) if !self.state.descriptors.has_end(pipe, OpenFile::can_read) => {
-                self.signal_thread(self.state.threads.current().id, SIGPIPE)?;
+                self.signal_thread(self.state.threads.current().id, SIGPIPE, Sender::Kill)?;
                 return errno(EPIPE);
             }
             Node::Pipe(pipe) => {
                 self.charge_output(bytes.len() as u64)?;
                 self.state.descriptors.pipes[pipe].extend(bytes);
+                self.note_edge(pipe, true);
             }
             Node::File(file) if !bytes.is_empty() => {
                 let end = open.offset.saturating_add(bytes.len() as u64);

@@ -13,6 +13,33 @@ const UNASKED: i16 = POLLERR | POLLHUP;
 /// What counts as ready in each of the three sets of `select`.
 const SELECTED: [i16; 3] = [READABLE | UNASKED, WRITABLE | POLLERR, POLLPRI];
 
+/// What an `epoll` descriptor wants to know of another.
+#[derive(Clone, Copy)]
+pub struct Interest {
+    /// Events and flags. None is left once a one-shot watch has fired.
+    wanted: u32,
+    /// The program's own word.
+    data: u64,
+    pipe: Option<usize>,
+    /// The events that an edge-triggered watch has told of, and that have not happened anew.
+    told: u32,
+}
+
+impl Interest {
+    /// Which of the descriptor's present events to report now.
+    fn fire(&mut self, present: i16) -> Option<u32> {
+        let events = self.wanted & present as u32;
+        if events & !self.told == 0 {
+            return None;
+        } else if self.wanted & EPOLLONESHOT as u32 != 0 {
+            self.wanted = 0;
+        } else if self.wanted & EPOLLET as u32 != 0 {
+            self.told = events;
+        }
+        Some(events)
+    }
+}
+
 /// How a call waits.
 #[derive(Clone, Copy)]
 pub struct Patience {
@@ -131,26 +158,42 @@ impl Sealed {
 
     /// `epoll_ctl`. As on Linux, a regular file cannot be watched.
     pub(super) fn watch(&mut self, poller: u64, operation: i32, number: u64, event: u64) -> Answer {
-        if !matches!(self.open_file(number)?.node, Node::Pipe(_) | Node::Stream(_)) {
-            return errno(EPERM);
-        }
-        let key = [poller as u32, number as u32];
-        if operation == EPOLL_CTL_DEL {
-            self.state.descriptors.watched.remove(&key);
-        } else {
-            let (events, [data]) = (self.memory.int(event)?, self.memory.words(event.wrapping_add(4))?);
-            self.state.descriptors.watched.insert(key, (events, data));
+        let pipe = match self.open_file(number)?.node {
+            Node::Pipe(pipe) => Some(pipe),
+            Node::Stream(_) => None,
+            _ => return errno(EPERM),
+        };
+        let (key, watched) = ([poller as u32, number as u32], &mut self.state.descriptors.watched);
+        match (operation, watched.contains_key(&key)) {
+            (EPOLL_CTL_ADD, false) | (EPOLL_CTL_MOD, true) => {
+                let (events, [data]) = (self.memory.int(event)?, self.memory.words(event.wrapping_add(4))?);
+                watched.insert(key, Interest { wanted: events | UNASKED as u32, data, pipe, told: 0 });
+            }
+            (EPOLL_CTL_DEL, true) => _ = watched.remove(&key),
+            (EPOLL_CTL_ADD, true) => return errno(EEXIST),
+            (EPOLL_CTL_MOD | EPOLL_CTL_DEL, false) => return errno(ENOENT),
+            _ => return errno(EINVAL),
         }
         Ok(0)
     }
 
-    /// `epoll_wait`. Every watch acts as level-triggered.
+    /// A transfer through a pipe is an edge: each write for its readers and, in an `eventfd`, each read for its writers.
+    pub(super) fn note_edge(&mut self, pipe: usize, was_written: bool) {
+        let renewed = if was_written { READABLE } else { WRITABLE };
+        let watches = self.state.descriptors.watched.values_mut().filter(|interest| interest.pipe == Some(pipe));
+        watches.for_each(|interest| interest.told &= !(renewed as u32));
+    }
+
+    /// `epoll_wait`.
     pub(super) fn await_events(&mut self, poller: u64, result: u64, most: u32, patience: Patience) -> Answer {
+        let keys = [poller as u32, 0]..=[poller as u32, u32::MAX];
         self.await_descriptors(patience, |this, _| {
-            let watched = this.state.descriptors.watched.range([poller as u32, 0]..=[poller as u32, u32::MAX]);
-            let ready = watched.filter_map(|(&[_, number], &(wanted, data))| {
-                let events = (wanted | UNASKED as u32) & this.events(this.open_file(number.into()).ok()?) as u32;
-                (events != 0).then(|| [&events.to_le_bytes()[..], &data.to_le_bytes()].concat())
+            let events = |number: u32| this.open_file(number.into()).map_or(0, |open| this.events(open));
+            let watched = this.state.descriptors.watched.range(keys.clone());
+            let present: Vec<_> = watched.map(|(&[_, number], _)| events(number)).collect();
+            let watched = this.state.descriptors.watched.range_mut(keys).zip(present);
+            let ready = watched.filter_map(|((_, interest), present)| {
+                Some([&interest.fire(present)?.to_le_bytes()[..], &interest.data.to_le_bytes()].concat())
             });
             let records: Vec<_> = ready.take(most as usize).collect();
             this.put(result, &records.concat())?;

@@ -5,26 +5,61 @@ use std::rc::Rc;
 use libc::*;
 use probity_model::{Crash, Outcome};
 
-use super::identity::USER_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::Fault;
 use crate::crash::{self, Handlers, Scene};
 use crate::layout::STACK;
 use crate::signals::{Action, Delivery, UNBLOCKABLE, bit};
 
+/// Where a signal comes from, which its `si_code` tells.
+#[derive(Clone, Copy)]
+pub enum Sender {
+    /// Linux reports `SIGPIPE` in this way too.
+    Kill,
+    ThreadKill,
+    Kernel,
+}
+
+/// Signals that wait to be taken: a set for each [`Sender`].
+#[derive(Clone, Copy, Default)]
+pub struct Pending([u64; 3]);
+
+impl Pending {
+    fn all(self) -> u64 {
+        self.0.into_iter().fold(0, |all, set| all | set)
+    }
+
+    /// One that is already waiting keeps its first sender.
+    fn add(&mut self, signal: i32, sender: Sender) {
+        self.0[sender as usize] |= bit(signal) & !self.all();
+    }
+
+    fn take(&mut self, signal: i32) -> Option<Sender> {
+        let senders = [Sender::Kill, Sender::ThreadKill, Sender::Kernel];
+        let sender = senders.into_iter().find(|&sender| self.0[sender as usize] & bit(signal) != 0)?;
+        self.0[sender as usize] &= !bit(signal);
+        Some(sender)
+    }
+}
+
 #[derive(Clone)]
 pub struct Signals {
     actions: Rc<[Action; 64]>,
     handlers: Handlers,
     /// Sent to the process while every thread blocked them. Any thread may take them.
-    pending: u64,
+    pending: Pending,
     /// When it is due, and its interval.
     pub alarm: Option<(u64, u64)>,
 }
 
 impl Default for Signals {
     fn default() -> Self {
-        Self { actions: Rc::new([Action::default(); 64]), handlers: Handlers::default(), pending: 0, alarm: None }
+        Self {
+            actions: Rc::new([Action::default(); 64]),
+            handlers: Handlers::default(),
+            pending: Pending::default(),
+            alarm: None,
+        }
     }
 }
 
@@ -95,12 +130,8 @@ impl Sealed {
             self.retry_within(timeout)?;
             return self.wait(Some(0), -EAGAIN);
         };
-        self.take_pending(signal);
-        self.offer(info, &self.delivery(signal).info).map(|_| signal as u64)
-    }
-
-    fn delivery(&self, signal: i32) -> Delivery {
-        Delivery::new(signal, SI_TKILL, self.surroundings.process_id | USER_ID << 32)
+        let delivery = self.take_pending(signal);
+        self.offer(info, &delivery.info).map(|_| signal as u64)
     }
 
     pub(super) fn set_alternate_stack(&mut self, new: u64, old: u64) -> Answer {
@@ -118,30 +149,30 @@ impl Sealed {
             return errno(ESRCH);
         } else if signal != 0 {
             checked(signal)?;
-            self.raise_for_process(signal);
+            self.raise_for_process(signal, Sender::Kill);
         }
         Ok(0)
     }
 
-    pub(super) fn raise_for_process(&mut self, signal: i32) {
+    pub(super) fn raise_for_process(&mut self, signal: i32, sender: Sender) {
         let threads = &self.state.threads;
         let willing = threads.all.iter().find(|thread| thread.signals.blocked & bit(signal) == 0);
         let waiting = threads.all.iter().find(|thread| thread.awaits(signal));
         match waiting.or(willing) {
-            Some(thread) => _ = self.signal_thread(thread.id, signal),
-            None => self.state.signals.pending |= bit(signal),
+            Some(thread) => _ = self.signal_thread(thread.id, signal, sender),
+            None => self.state.signals.pending.add(signal, sender),
         }
     }
 
-    pub(super) fn signal_thread(&mut self, id: u64, signal: i32) -> Answer {
+    pub(super) fn signal_thread(&mut self, id: u64, signal: i32, sender: Sender) -> Answer {
         let heeded = signal != 0 && checked(signal).map(|_| self.heeds(signal))?;
         let thread = self.state.threads.all.iter_mut().find(|thread| thread.id == id as u32 as u64);
         let Some(thread) = thread else { return errno(ESRCH) };
         if signal != 0 && thread.signals.blocked & bit(signal) != 0 {
-            thread.pending |= bit(signal);
+            thread.pending.add(signal, sender);
             thread.nudge();
         } else if heeded {
-            thread.pending |= bit(signal);
+            thread.pending.add(signal, sender);
             let remainder = thread.remainder();
             thread.wake(-EINTR);
             if let Some((address, deadline)) = remainder {
@@ -157,12 +188,17 @@ impl Sealed {
 
     /// Those for this thread, and those for any.
     pub(super) fn pending_signals(&self) -> u64 {
-        self.state.threads.current().pending | self.state.signals.pending
+        self.state.threads.current().pending.all() | self.state.signals.pending.all()
     }
 
-    fn take_pending(&mut self, signal: i32) {
-        let own = &mut self.state.threads.current_mut().pending;
-        *(if *own & bit(signal) != 0 { own } else { &mut self.state.signals.pending }) &= !bit(signal);
+    fn take_pending(&mut self, signal: i32) -> Delivery {
+        let own = self.state.threads.current_mut().pending.take(signal);
+        let ids = self.surroundings.process_id | self.surroundings.user_id << 32;
+        match own.or_else(|| self.state.signals.pending.take(signal)) {
+            Some(Sender::Kill) => Delivery::new(signal, SI_USER, ids),
+            Some(Sender::ThreadKill) => Delivery::new(signal, SI_TKILL, ids),
+            Some(Sender::Kernel) | None => Delivery::new(signal, SI_KERNEL, 0),
+        }
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
@@ -181,8 +217,8 @@ impl Sealed {
             return Ok(());
         }
         while let Some(signal) = self.next_signal() {
-            self.take_pending(signal);
-            if self.heeds(signal) && !self.start_handler(&self.delivery(signal), None) {
+            let delivery = self.take_pending(signal);
+            if self.heeds(signal) && !self.start_handler(&delivery, None) {
                 let crash = crash::of_raised(signal, self.context.cpu.rip);
                 return Err(crash.map_or(Outcome::Signalled(signal), |crash| self.die(crash)));
             }

@@ -5,6 +5,7 @@ use libc::*;
 use probity_model::Outcome;
 use probity_model::gpr::{RAX, RSP};
 
+use super::signals::Pending;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::Registers;
 use crate::signals::{ThreadSignals, bit};
@@ -40,7 +41,7 @@ pub struct BlockedCall {
 pub struct Thread {
     pub id: u64,
     pub signals: ThreadSignals,
-    pub pending: u64,
+    pub pending: Pending,
     /// The mask to go back to after a call that waits under another, or after the handler that ends that call.
     pub suspended_mask: Option<u64>,
     /// `None` while it runs.

@@ -131,6 +131,16 @@ fn a_blocked_signal_goes_to_whichever_thread_lets_it_in() {
 }
 
 #[test]
+fn epoll_keeps_to_edges_and_single_shots() {
+    check_waiting(&[b"o"]);
+}
+
+#[test]
+fn a_handler_is_told_how_its_signal_was_sent() {
+    check_waiting(&[b"k"]);
+}
+
+#[test]
 fn a_folder_can_be_emptied_while_it_is_listed() {
     check(&Program::compile("listing.c", &[]), &[b""]);
 }

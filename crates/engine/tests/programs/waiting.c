@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/select.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -201,6 +202,60 @@ static void blocked_signals(void) {
     printf("%d\n", handled);
 }
 
+static int poller;
+
+static void control(int operation, int descriptor, unsigned events) {
+    printf("(%d) ", epoll_ctl(poller, operation, descriptor, &(struct epoll_event){events}) ? errno : 0);
+}
+
+static void look_twice(void) {
+    for (int look = 0; look < 2; look++) {
+        struct epoll_event event = {0};
+        epoll_wait(poller, &event, 1, 0);
+        printf("%x%c", event.events, " \n"[look]);
+    }
+}
+
+static void triggers(void) {
+    unsigned modes[] = {0, EPOLLET, EPOLLONESHOT, EPOLLET | EPOLLONESHOT};
+    poller = epoll_create1(0);
+    for (int index = 0; index < 4; index++) {
+        unsigned mode = modes[index];
+        pipe(ends);
+        control(EPOLL_CTL_MOD, ends[0], EPOLLIN), control(EPOLL_CTL_ADD, ends[0], EPOLLIN | mode), look_twice();
+        feed(0), look_twice();
+        feed(0), look_twice();
+        read(ends[0], &byte, 1), look_twice();
+        control(EPOLL_CTL_ADD, ends[0], EPOLLIN), control(EPOLL_CTL_MOD, ends[0], EPOLLIN | mode), look_twice();
+        close(ends[1]), look_twice();
+        close(ends[0]), look_twice();
+
+        eventfd_t count;
+        int counter = eventfd(0, 0);
+        control(EPOLL_CTL_ADD, counter, EPOLLIN | EPOLLOUT | mode), look_twice();
+        eventfd_write(counter, 1), look_twice();
+        eventfd_read(counter, &count), look_twice();
+        control(EPOLL_CTL_DEL, counter, 0), control(EPOLL_CTL_DEL, counter, 0), close(counter);
+    }
+}
+
+static void describe(int signal, siginfo_t *info, void *context) {
+    printf("%d %d %d\n", signal, info->si_code, info->si_pid == getpid());
+}
+
+static void senders(void) {
+    int all[] = {SIGUSR1, SIGUSR2, SIGPIPE, SIGALRM};
+    for (int index = 0; index < 4; index++)
+        sigaction(all[index], &(struct sigaction){.sa_sigaction = describe, .sa_flags = SA_SIGINFO}, 0);
+    kill(getpid(), SIGUSR1), raise(SIGUSR2);
+    close(ends[0]), feed(0);
+    sigaddset(&user_signal, SIGUSR1), sigaddset(&user_signal, SIGALRM);
+    sigprocmask(SIG_BLOCK, &user_signal, 0);
+    ualarm(1000, 0), sigsuspend(&no_signal);
+    raise(SIGUSR1), kill(getpid(), SIGUSR1);
+    sigprocmask(SIG_UNBLOCK, &user_signal, 0);
+}
+
 int main(void) {
     pipe(ends);
     switch (kind = getchar()) {
@@ -210,6 +265,8 @@ int main(void) {
     case 't': time_left(); break;
     case 'h': hang_ups(); break;
     case 'b': blocked_signals(); break;
+    case 'o': triggers(); break;
+    case 'k': senders(); break;
     default: descriptors();
     }
 }
