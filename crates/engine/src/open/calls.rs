@@ -43,6 +43,8 @@ impl Thread {
             SYS_munmap => self.unmap(arguments),
             SYS_mprotect | SYS_pkey_mprotect => self.protect(number, arguments),
             SYS_mremap => self.remap(arguments),
+            SYS_shmat => self.attach_segment(arguments),
+            SYS_shmdt => self.detach_segment(arguments),
             SYS_brk => Ok(lock(&self.process.engine).mappings.set_break(a)),
             // The kernel would restart a sequence by its address, which is not where it runs.
             SYS_rseq => Err(Stop::Errno(ENOSYS)),

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use libc::*;
+use rustc_hash::FxHashMap;
 
 use super::process::{Engine, lock};
 use super::thread::Thread;
@@ -26,11 +27,14 @@ pub struct Mappings {
     pub heap: Range<u64>,
     /// Of the main thread.
     pub stack_top: u64,
+    /// The sizes of the attached System V segments, by address.
+    segments: FxHashMap<u64, u64>,
 }
 
 impl Mappings {
     pub fn new() -> Self {
-        Self { regions: Regions::default(), modules: Modules::new(Box::new(|_| Vec::new())), heap: 0..0, stack_top: 0 }
+        let modules = Modules::new(Box::new(|_| Vec::new()));
+        Self { regions: Regions::default(), modules, heap: 0..0, stack_top: 0, segments: FxHashMap::default() }
     }
 
     pub fn add(&mut self, range: &Range<u64>, protection: i32, from_file: bool) {
@@ -146,6 +150,30 @@ impl Thread {
         pass(SYS_munmap, arguments)?;
         self.forget_code(engine, &pages(start, length));
         engine.mappings.regions.remove(&pages(start, length));
+        Ok(0)
+    }
+
+    pub(super) fn attach_segment(&mut self, arguments @ [id, _, flags, ..]: [u64; 6]) -> Answer {
+        let engine = &mut *lock(&self.process.engine);
+        // SAFETY: the structure is all integers.
+        let mut status: shmid_ds = unsafe { std::mem::zeroed() };
+        // Whoever may attach a segment may also ask for its size.
+        pass(SYS_shmctl, [id, IPC_STAT as u64, &raw mut status as u64, 0, 0, 0])?;
+        let (start, size) = (pass(SYS_shmat, arguments)?, status.shm_segsz as u64);
+        let writing = if flags as i32 & SHM_RDONLY == 0 { PROT_WRITE } else { 0 };
+        let running = if flags as i32 & SHM_EXEC != 0 { PROT_EXEC } else { 0 };
+        self.forget_code(engine, &pages(start, size));
+        engine.mappings.record(&pages(start, size), PROT_READ | writing | running, Backing::Shared, false);
+        engine.mappings.segments.insert(start, size);
+        Ok(start)
+    }
+
+    pub(super) fn detach_segment(&mut self, arguments @ [start, ..]: [u64; 6]) -> Answer {
+        let mappings = &mut lock(&self.process.engine).mappings;
+        pass(SYS_shmdt, arguments)?;
+        if let Some(size) = mappings.segments.remove(&start) {
+            mappings.regions.remove(&pages(start, size));
+        }
         Ok(0)
     }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,7 +25,17 @@ static void *hold_in_register(void *unused) {
                      : "+m"(spins) : "m"(disguised) : "rbx");
 }
 
+static void **attach(void) {
+    int id = shmget(IPC_PRIVATE, 10000, 0600);
+    void **segment = shmat(id, 0, 0);
+    shmctl(id, IPC_RMID, 0);
+    return segment;
+}
+
 static void keep(void) {
+    void **attached = attach(), **detached = attach();
+    attached[1200] = malloc(7);
+    detached[0] = malloc(8); /* leak */
     char *vast = map(8ul << 30, MAP_PRIVATE | MAP_NORESERVE);
     *(void **)(vast + (5ul << 30)) = malloc(1);
     void *across_pages = malloc(2);
@@ -35,6 +46,7 @@ static void keep(void) {
     kept = malloc(4ul << 30);
     ((void **)kept)[1 << 28] = malloc(4);
     disguised = ~(long)malloc(5);
+    shmdt(detached);
 }
 
 int main(void) {
