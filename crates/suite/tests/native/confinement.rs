@@ -85,6 +85,39 @@ fn fifos_and_terminals_get_nothing() {
 }
 
 #[test]
+fn fifos_get_nothing_when_something_is_mounted_below_tmp() {
+    let Some(folder) = std::env::var_os("FOLDER_WITH_MOUNT").map(std::path::PathBuf::from) else {
+        // The test runs itself again, with mounts of its own.
+        let unshared = || {
+            let mut command = Command::new("unshare");
+            command.args(["--map-root-user", "--mount"]);
+            command
+        };
+        if !unshared().args(["mount", "-t", "tmpfs", "tmpfs", "/tmp"]).status().unwrap().success() {
+            return eprintln!("not tested here: no mount can be made");
+        }
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        let script = r#"cd "$FOLDER_WITH_MOUNT" && mkdir a:b mounted && mount -t tmpfs tmpfs mounted && exec "$@""#;
+        let mut again = unshared();
+        again.args(["sh", "-c", script, "sh"]).arg(std::env::current_exe().unwrap()).arg("mounted_below_tmp");
+        let output = again.env("FOLDER_WITH_MOUNT", folder.path()).output().unwrap();
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    };
+    let built = build(REACH);
+    let fifos = ["fifo", "a:b/fifo", "mounted/fifo"].map(|name| folder.join(name));
+    fifos.iter().for_each(|fifo| rustix::fs::mknodat(CWD, fifo, FileType::Fifo, Mode::RWXU, 0).unwrap());
+    let mut all = sandboxes(&built.target);
+    for fifo in fifos {
+        let reader = fs::File::options().read(true).write(true).open(&fifo).unwrap();
+        let line = format!("write {}", fifo.display());
+        all.iter_mut().for_each(|sandbox| _ = sandbox.run(&words(&line)).unwrap());
+        assert_eq!(rustix::io::ioctl_fionread(&reader), Ok(0), "{line}");
+        unconfined(&built, &line);
+        assert_eq!(rustix::io::ioctl_fionread(&reader), Ok(1), "{line}");
+    }
+}
+
+#[test]
 fn other_processes_are_out_of_reach() {
     let built = build(REACH);
     let mut all = sandboxes(&built.target);

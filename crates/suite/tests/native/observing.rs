@@ -5,14 +5,18 @@ use probity_suite::{Behaviour, End, Entry, Expectation, NativeRun, Observations,
 use crate::{build, sandboxes, words};
 
 const VARYING: &str = r#"
+    #include <pthread.h>
+    #include <signal.h>
     #include <stdio.h>
     #include <stdlib.h>
     #include <string.h>
     #include <sys/random.h>
     #include <sys/time.h>
+    #include <sys/wait.h>
     #include <time.h>
     #include <unistd.h>
     #define ON(name) if (!strcmp(argv[1], name))
+    void *run(void *command) { fflush(stdout), system(command); }
     int main(int argc, char **argv) {
         long random; struct timeval old; struct timespec new;
         getrandom(&random, sizeof random, 0), gettimeofday(&old, 0), clock_gettime(CLOCK_REALTIME, &new);
@@ -26,6 +30,17 @@ const VARYING: &str = r#"
         ON("clock_gettime") printf("%ld\n", new.tv_sec / year);
         ON("dated-file") fprintf(fopen("log", "w"), "steady\n%ld\n", time(0) / year);
         ON("random-name") fopen("kept", "w"), mkstemp(strdup("tempXXXXXX"));
+        pthread_t thread; int status;
+        ON("exec") fflush(stdout), execl("/bin/date", "date", "+%Y", NULL);
+        ON("grandchild") run("(/bin/date +%Y); true");
+        ON("child-of-thread") pthread_create(&thread, 0, run, "/bin/date +%Y"), pthread_join(thread, 0);
+        ON("signals") run("trap 'echo caught' USR1; kill -USR1 $$; /bin/sh -c 'kill -TRAP $$' 2>&-; echo $?");
+        ON("job-control") {
+            int child = fork();
+            if (!child) raise(SIGSTOP), _exit(7);
+            waitpid(child, &status, WUNTRACED), printf("%x\n", status), kill(child, SIGCONT);
+            waitpid(child, &status, 0), printf("%x\n%ld\n", status, time(0) / year);
+        }
         ON("crash") abort();
         return 0;
     }"#;
@@ -53,6 +68,20 @@ fn only_what_varies_is_unchecked() {
         assert!(expected.matches(&sandbox.run(&words("random-name")).unwrap()));
         assert!(!expected.matches(&sandbox.run(&words("nothing")).unwrap()));
         assert_eq!(sandbox.observe(&words("crash")).unwrap().behaviour(), Behaviour::Crash(libc::SIGABRT));
+    }
+}
+
+#[test]
+fn the_shifted_clock_reaches_other_programs_and_changes_nothing_else() {
+    let built = build(VARYING);
+    let lines = |text: &str| text.split_inclusive('\n').map(|line| Some(line.into())).chain([None]).collect();
+    for mut sandbox in sandboxes(&built.target) {
+        assert_eq!(expectation(&mut sandbox, "signals").stdout, Pattern::Exact(b"steady\ncaught\n133\n".to_vec()));
+        for what in ["exec", "grandchild", "child-of-thread"] {
+            let stdout = expectation(&mut sandbox, what).stdout;
+            assert_eq!(stdout, Pattern::Lines(lines("steady\n")), "{what} in {:?}", sandbox.backend());
+        }
+        assert_eq!(expectation(&mut sandbox, "job-control").stdout, Pattern::Lines(lines("steady\n137f\n700\n")));
     }
 }
 

@@ -1,13 +1,16 @@
 //! Shows one run another date and time of day, so that output which depends on them is seen to vary.
 //!
-//! No namespace covers the real-time clock. Programs read it through the vDSO, so the new process is stopped before
-//! its first instruction, and the vDSO's symbols are pointed at functions that subtract from the true time.
+//! No namespace covers the real-time clock. Programs read it through the vDSO, so each program of the run is
+//! stopped before its first instruction, and the vDSO's symbols are pointed at functions that subtract from the true
+//! time. Otherwise a run stops only for a new thread or process, or a signal.
+
+use std::io;
 
 use object::elf::Sym64;
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
-use super::sys;
+use super::tracing::{Tracer, ask, trace};
 
 /// Seconds that change the year, month, day, weekday, hour, minute and second alike.
 const SHIFT: u32 = ((530 * 24 + 12) * 60 + 31) * 60 + 29;
@@ -74,26 +77,50 @@ impl ShiftedClock {
         (free <= size as u64).then_some(Self(words))
     }
 
-    /// Changes a child that asked to be traced and has called `execve`, and lets it go. If it `runs_probity`, that
-    /// calls `execve` once more to become the program, and gets a new vDSO.
-    pub fn apply(&self, pid: i32, runs_probity: bool) {
-        sys::await_stop(pid);
-        let trace = |request: u32, address, word| {
-            // SAFETY: none of the requests touches this process's memory.
-            unsafe { sys::keyed(libc::SYS_ptrace, [request.into(), pid as u64, address, word]) }
-        };
-        if runs_probity && trace(libc::PTRACE_CONT, 0, 0).is_ok() {
-            sys::await_stop(pid);
-        }
+    /// Changes the vDSO of a process that has just called `execve`.
+    fn apply(&self, pid: i32) {
         let vector = std::fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
         let base = vector.chunks_exact(16).find(|pair| pair[..8] == libc::AT_SYSINFO_EHDR.to_ne_bytes());
         if let Some(Ok(base)) = base.map(|pair| pair[8..].try_into().map(u64::from_ne_bytes)) {
-            // A kernel that refuses the first word refuses all, and the run keeps the true clock.
-            let _ = self
-                .0
-                .iter()
-                .try_for_each(|&(offset, word)| trace(libc::PTRACE_POKETEXT, base + offset, word).map(drop));
+            // A kernel that refuses the first word refuses all, and the program keeps the true clock.
+            let _ =
+                self.0.iter().try_for_each(|&(offset, word)| trace(libc::PTRACE_POKETEXT, pid, base + offset, word));
         }
-        let _ = trace(libc::PTRACE_DETACH, 0, 0);
     }
+}
+
+impl Tracer for ShiftedClock {
+    fn begin(&self, pid: i32) -> io::Result<()> {
+        self.apply(pid);
+        trace(libc::PTRACE_CONT, pid, 0, 0)
+    }
+
+    fn resume(&self, pid: i32, status: i32) -> Option<String> {
+        let event = status >> 16;
+        if event == libc::PTRACE_EVENT_EXEC {
+            self.apply(pid);
+        }
+        let (request, signal) = match libc::WSTOPSIG(status) {
+            _ if event != 0 => (libc::PTRACE_CONT, 0),
+            libc::SIGSTOP if is_first_stop(pid) => (libc::PTRACE_CONT, 0),
+            // Job control has stopped it, and `SIGCONT` would not wake a thread that is traced.
+            _ if signal_of(pid).is_err() => (libc::PTRACE_DETACH, 0),
+            signal => (libc::PTRACE_CONT, signal),
+        };
+        // It fails only if the thread has been killed.
+        let _ = trace(request, pid, 0, signal as u64);
+        None
+    }
+}
+
+/// The signal for which a thread has stopped. There is none if job control has stopped its process.
+fn signal_of(pid: i32) -> io::Result<libc::siginfo_t> {
+    // SAFETY: the request answers with this structure, which is all integers.
+    unsafe { ask(libc::PTRACE_GETSIGINFO, pid) }
+}
+
+/// The `SIGSTOP` with which a new thread starts has no sender.
+fn is_first_stop(pid: i32) -> bool {
+    // SAFETY: the field is an integer, whatever the signal.
+    signal_of(pid).is_ok_and(|info| unsafe { info.si_pid() } == 0)
 }

@@ -11,6 +11,7 @@ mod referee;
 mod scratch;
 mod spawn;
 mod sys;
+mod tracing;
 mod watch;
 mod witness;
 
@@ -26,11 +27,13 @@ use rustix::fs::Mode;
 use super::Backend;
 use super::protocol::{self, Order, Purpose, Reply, Request, Setup};
 use crate::{End, Limit, NativeRun};
+use clock::ShiftedClock;
 pub use landlock::forbid_changes;
 use referee::Referee;
 use scratch::{Scratch, Start};
 use spawn::Spawner;
 use sys::Doing;
+use tracing::{Stops, Tracer};
 use watch::Outcome;
 use witness::Witness;
 
@@ -75,6 +78,8 @@ struct Server {
     spawner: Spawner,
     referee: Option<Referee>,
     witness: Option<Witness>,
+    clock: Option<ShiftedClock>,
+    stops: Stops,
 }
 
 impl Server {
@@ -82,11 +87,11 @@ impl Server {
         sys::forget_inheritance()?;
         let (scratch, rules) = confine(&setup, &std::env::temp_dir())?;
         processes::check_support()?;
-        let witness = (setup.purpose == Purpose::Witnessing).then(|| Witness::new(scratch.path())).transpose()?;
+        let witness = (setup.purpose == Purpose::Witnessing).then(|| Witness::new(scratch.path()));
         let spawner = Spawner::new(&setup, rules)?;
         let referee = filter::install(&setup).doing("seccomp")?;
         let referee = referee.map(|listener| Referee::new(listener, scratch.path()));
-        Ok(Self { setup, scratch, spawner, referee, witness })
+        Ok(Self { setup, scratch, spawner, referee, witness, clock: ShiftedClock::prepare(), stops: Stops::new()? })
     }
 
     fn run(&mut self, order: &Order, client: &UnixStream) -> io::Result<Reply> {
@@ -95,12 +100,15 @@ impl Server {
         let argv = order.argv.iter().map(|arg| CString::new(&arg[..])).collect::<Result<Vec<_>, _>>()?;
         let streams = [stdin, stdout.1.into(), stderr.1.into()];
         let limits = probity_model::Limits { timeout: order.timeout, ..self.setup.limits };
-        let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order)? {
+        let clock = self.clock.as_ref().filter(|_| order.shift_clock).map(|clock| clock as &dyn Tracer);
+        let tracer = self.witness.as_ref().map(|witness| witness as &dyn Tracer).or(clock);
+        let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order, tracer)? {
             Ok(child) => child,
             Err(errno) => return Ok(Reply::CannotStart(errno)),
         };
-        let (referee, witness) = (self.referee.as_ref(), self.witness.as_ref());
-        let around = watch::Surroundings { client, referee, witness, scratch: &self.scratch, start: &start };
+        let (referee, tracer) = (self.referee.as_ref(), tracer.filter(|_| child.is_traced));
+        let around =
+            watch::Surroundings { client, referee, tracer, stops: &self.stops, scratch: &self.scratch, start: &start };
         let (mut end, [stdout, stderr]) = match watch::watch(child, [stdout.0, stderr.0], &limits, &around)? {
             (Outcome::Ended(end), output) => (end, output),
             (Outcome::Cancelled, _) => return Ok(Reply::Cancelled),

@@ -4,6 +4,7 @@ use std::ffi::{CString, OsStr};
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
@@ -126,14 +127,32 @@ fn mentions(texts: &[&[u8]], path: &Path) -> bool {
     texts.iter().any(|text| memmem::find_iter(text, path).any(|at| ends_name(text.get(at + path.len()))))
 }
 
+/// Landlock cannot guard the FIFOs below a writable folder, but seen through an overlay they lead nowhere.
+fn cut_off_fifos(folder: &Path) {
+    // The layer is named from within, as the option gives `:` and `,` a meaning.
+    let overlay = || mount("overlay", folder, "overlay", INERT | MountFlags::RDONLY, c"lowerdir=.:/proc");
+    if std::env::set_current_dir(folder).is_err() || overlay().is_ok() {
+        return;
+    }
+    // Mounts below a folder rule out an overlay, and this too. If the cause is another, no part of it will fare better.
+    if mount_bind(folder, folder).is_ok() {
+        return;
+    }
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => cut_off_fifos(&entry.path()),
+            Ok(kind) if kind.is_fifo() => _ = mount_bind("/dev/null", entry.path()),
+            _ => {}
+        }
+    }
+}
+
 /// Puts a private, writable folder over a temporary one. Programs are often built there, so its folders, links,
 /// libraries and wanted files show through, read-only.
 fn cover(folder: &Path, setup: &Setup, is_wanted: impl Fn(&Path) -> bool) -> io::Result<()> {
-    // Landlock cannot guard FIFOs below a writable folder, but seen through an overlay they lead nowhere.
-    // An overlay needs a second layer; it is refused where there are mounts below the folder.
+    // An overlay needs a second layer, which this is.
     mount("tmpfs", "/proc", "tmpfs", INERT, None)?;
-    let layers = CString::new([b"lowerdir=", folder.as_os_str().as_bytes(), b":/proc"].concat())?;
-    let _ = mount("overlay", folder, "overlay", INERT | MountFlags::RDONLY, layers.as_c_str());
+    cut_off_fifos(folder);
     unmount("/proc", UnmountFlags::DETACH)?;
 
     // The working directory keeps the covered folder within reach.

@@ -7,10 +7,9 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use probity_model::Limits;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit, setsid};
 
-use super::clock::ShiftedClock;
 use super::processes::{self, MAX_TASKS};
 use super::sys::{self, Doing, check};
-use super::witness::Witness;
+use super::tracing::{self, Tracer};
 use crate::Backend;
 use crate::sandbox::protocol::{Order, Purpose, Setup};
 
@@ -21,7 +20,6 @@ pub struct Spawner {
     env: Vec<CString>,
     landlock: Option<OwnedFd>,
     most_tasks: u64,
-    clock: Option<ShiftedClock>,
     is_witnessed: bool,
     stack: Vec<u128>,
 }
@@ -31,6 +29,8 @@ pub struct Child {
     pub pid: i32,
     /// Becomes readable when it ends.
     pub handle: OwnedFd,
+    /// False if no tracer was given, or `ptrace` is not allowed.
+    pub is_traced: bool,
 }
 
 /// What the child needs, and where it leaves its failure.
@@ -57,7 +57,6 @@ impl Spawner {
             env: setup.env.iter().map(|entry| CString::new(&entry[..])).collect::<Result<_, _>>()?,
             landlock,
             most_tasks: others + 2 * MAX_TASKS as u64,
-            clock: ShiftedClock::prepare(),
             is_witnessed: setup.purpose == Purpose::Witnessing,
             stack: vec![0; CHILD_STACK_BYTES / 16],
         })
@@ -71,9 +70,9 @@ impl Spawner {
         limits: &Limits,
         file_bytes: u64,
         order: &Order,
+        tracer: Option<&dyn Tracer>,
     ) -> io::Result<Result<Child, i32>> {
         let pointers = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
-        let clock = self.clock.as_ref().filter(|_| order.shift_clock && !self.is_witnessed);
         let (program, env) =
             if order.runs_probity { (c"/proc/self/exe", &[][..]) } else { (self.program.as_c_str(), &self.env[..]) };
         let mut launch = Launch {
@@ -92,7 +91,7 @@ impl Spawner {
                 (Resource::Cpu, limits.timeout.as_secs().min(1 << 30) * 2 + 10),
             ],
             landlock: self.landlock.as_ref(),
-            stop_at_start: clock.is_some() || self.is_witnessed,
+            stop_at_start: tracer.is_some(),
             failure: None,
         };
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
@@ -108,14 +107,13 @@ impl Spawner {
             processes::reap(0)?;
             return failure.doing("confining the program").map(Err);
         }
-        if let Some(clock) = clock.filter(|_| launch.stop_at_start) {
-            clock.apply(pid, order.runs_probity);
-        } else if self.is_witnessed {
-            let refused = || Err(io::Error::other("ptrace is not allowed here; see `probity doctor`"));
-            if launch.stop_at_start { Witness::follow(pid) } else { refused() }
-                .inspect_err(|_| processes::kill_all())?;
+        match tracer.filter(|_| launch.stop_at_start) {
+            Some(tracer) => tracing::follow(pid, tracer),
+            None if self.is_witnessed => Err(io::Error::other("ptrace is not allowed here; see `probity doctor`")),
+            None => Ok(()),
         }
-        Ok(Ok(Child { pid, handle }))
+        .inspect_err(|_| processes::kill_all())?;
+        Ok(Ok(Child { pid, handle, is_traced: launch.stop_at_start }))
     }
 }
 
@@ -157,9 +155,7 @@ impl Launch<'_> {
             setrlimit(resource, Rlimit { current, maximum })?;
         }
         if self.stop_at_start {
-            // SAFETY: this request takes no pointers.
-            self.stop_at_start =
-                unsafe { sys::keyed(libc::SYS_ptrace, [libc::PTRACE_TRACEME.into(), 0, 0, 0]) }.is_ok();
+            self.stop_at_start = tracing::trace(libc::PTRACE_TRACEME, 0, 0, 0).is_ok();
         }
         give_up_rights(self.landlock)?;
         set_parent_process_death_signal(Some(Signal::KILL))?;

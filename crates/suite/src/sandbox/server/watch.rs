@@ -12,7 +12,7 @@ use super::processes::{self, Ended, MAX_TASKS};
 use super::referee::Referee;
 use super::scratch::{Scratch, Start};
 use super::spawn::Child;
-use super::witness::Witness;
+use super::tracing::{Stops, Tracer};
 use crate::{End, Limit};
 
 /// The time between two looks at a run. Most runs end before the first.
@@ -27,7 +27,8 @@ const CODE_ALLOWANCE: u64 = 64 << 20;
 pub struct Surroundings<'a> {
     pub client: &'a UnixStream,
     pub referee: Option<&'a Referee>,
-    pub witness: Option<&'a Witness>,
+    pub tracer: Option<&'a dyn Tracer>,
+    pub stops: &'a Stops,
     pub scratch: &'a Scratch,
     pub start: &'a Start<'a>,
 }
@@ -84,7 +85,7 @@ impl Watch<'_> {
         let mut next_look = self.started + TICK;
         let mut pause = TICK;
         loop {
-            let [client, ended, stdout, stderr, referee, witness] = self.wait(next_look)?;
+            let [client, ended, stdout, stderr, referee, stopped] = self.wait(next_look)?;
             if client {
                 return Ok(Outcome::Cancelled);
             }
@@ -97,8 +98,8 @@ impl Watch<'_> {
             if let Some(referee) = self.around.referee.filter(|_| referee) {
                 referee.answer();
             }
-            if let Some(witness) = self.around.witness.filter(|_| witness) {
-                witness.take_notice();
+            if stopped {
+                self.around.stops.take_notice();
                 if let Some(outcome) = self.reap()? {
                     return Ok(outcome);
                 }
@@ -115,12 +116,13 @@ impl Watch<'_> {
         }
     }
 
-    /// Which of the client, the child, its two streams, the referee and the witness need attention.
+    /// Which of the client, the child, its two streams, the referee and the tracer need attention.
     fn wait(&self, until: Instant) -> io::Result<[bool; 6]> {
         let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
         let (client, child) = (self.around.client.as_fd(), self.child.handle.as_fd());
-        let (referee, witness) = (self.around.referee.map(AsFd::as_fd), self.around.witness.map(AsFd::as_fd));
-        let sources = [Some(client), Some(child), stdout, stderr, referee, witness];
+        let (referee, stops) =
+            (self.around.referee.map(AsFd::as_fd), self.around.tracer.map(|_| self.around.stops.as_fd()));
+        let sources = [Some(client), Some(child), stdout, stderr, referee, stops];
         // The client stands in for those that are absent.
         let mut fds = sources.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(client), PollFlags::IN));
         let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).map_err(io::Error::other)?;
@@ -143,13 +145,14 @@ impl Watch<'_> {
 
     fn reap(&mut self) -> io::Result<Option<Outcome>> {
         while let Some(ended) = processes::reap(libc::WNOHANG)? {
-            if let Some(witness) = self.around.witness.filter(|_| libc::WIFSTOPPED(ended.status)) {
-                if let Some(deed) = witness.resume(ended.pid, ended.status) {
+            if let Some(tracer) = self.around.tracer.filter(|_| libc::WIFSTOPPED(ended.status)) {
+                if let Some(deed) = tracer.resume(ended.pid, ended.status) {
                     return Ok(Some(Outcome::Trespassed(deed)));
                 }
             } else if ended.pid == self.child.pid {
                 return Ok(Some(Outcome::Ended(self.judge(&ended))));
-            } else {
+            } else if self.around.tracer.is_none() {
+                // A tracer also hears of threads and of others' children, whose time is counted elsewhere.
                 self.charged += ended.cpu;
             }
         }

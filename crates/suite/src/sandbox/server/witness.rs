@@ -6,7 +6,6 @@
 use std::ffi::{OsStr, c_long};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
@@ -14,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use libc::*;
 
 use super::namespaces::DEVICES;
-use super::sys::{self, Doing, check};
+use super::tracing::{Tracer, ask, trace};
 use super::{filter, processes, referee};
 use crate::text::show_path;
 
@@ -26,8 +25,6 @@ const ALSO_HARMLESS: [c_long; 4] = [SYS_clone3, SYS_fallocate, SYS_sync, SYS_syn
 const TERMINAL_QUESTIONS: [u32; 4] = [TCGETS as u32, TCGETS2 as u32, TIOCGWINSZ as u32, TIOCGPGRP as u32];
 
 pub struct Witness {
-    /// Readable when a traced thread has stopped.
-    stops: OwnedFd,
     scratch: PathBuf,
 }
 
@@ -35,46 +32,12 @@ pub struct Witness {
 /// whether a link at the end is followed.
 type Place = (u64, u64, bool);
 
-impl AsFd for Witness {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.stops.as_fd()
-    }
-}
-
-fn trace(request: u32, pid: i32, address: u64, data: u64) -> io::Result<c_long> {
-    // SAFETY: the one request here that writes to this process is given a buffer of the size that it is told.
-    unsafe { sys::keyed(SYS_ptrace, [request.into(), pid as u64, address, data]) }
-}
-
-impl Witness {
-    pub fn new(scratch: &Path) -> io::Result<Self> {
-        let signals = 1u64 << (SIGCHLD - 1);
-        // SAFETY: the kernel's signal set is eight bytes, and the call returns a new descriptor.
-        let stops = unsafe {
-            let fd = check(syscall(SYS_signalfd4, -1, &raw const signals, 8usize, SFD_CLOEXEC | SFD_NONBLOCK))?;
-            OwnedFd::from_raw_fd(fd as c_int)
-        };
-        Ok(Self { stops, scratch: scratch.to_owned() })
+impl Tracer for Witness {
+    fn begin(&self, pid: i32) -> io::Result<()> {
+        trace(PTRACE_SYSCALL, pid, 0, 0)
     }
 
-    /// Takes over a child that asked to be traced and has called `execve`.
-    pub fn follow(pid: i32) -> io::Result<()> {
-        sys::await_stop(pid);
-        let children = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
-        let options = children | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
-        trace(PTRACE_SETOPTIONS, pid, 0, options as u64)
-            .and_then(|_| trace(PTRACE_SYSCALL, pid, 0, 0))
-            .doing("ptrace")?;
-        Ok(())
-    }
-
-    /// Call this before waiting for the threads that have stopped.
-    pub fn take_notice(&self) {
-        let _ = rustix::io::read(&self.stops, &mut [0; size_of::<signalfd_siginfo>()]);
-    }
-
-    /// Lets a stopped thread go on, or says what it was about to do outside.
-    pub fn resume(&self, pid: i32, status: i32) -> Option<String> {
+    fn resume(&self, pid: i32, status: i32) -> Option<String> {
         let signal = match WSTOPSIG(status) {
             stop if stop == SIGTRAP | 0x80 => match self.judge_call(pid) {
                 None => 0,
@@ -89,12 +52,17 @@ impl Witness {
         let _ = trace(PTRACE_SYSCALL, pid, 0, signal as u64);
         None
     }
+}
+
+impl Witness {
+    pub fn new(scratch: &Path) -> Self {
+        Self { scratch: scratch.to_owned() }
+    }
 
     #[expect(non_upper_case_globals, reason = "libc names the calls so")]
     fn judge_call(&self, pid: i32) -> Option<String> {
-        // SAFETY: the structure is all integers.
-        let mut info: ptrace_syscall_info = unsafe { std::mem::zeroed() };
-        trace(PTRACE_GET_SYSCALL_INFO, pid, size_of_val(&info) as u64, &raw mut info as u64).ok()?;
+        // SAFETY: the request answers with this structure, which is all integers.
+        let info: ptrace_syscall_info = unsafe { ask(PTRACE_GET_SYSCALL_INFO, pid) }.ok()?;
         if info.op != PTRACE_SYSCALL_INFO_ENTRY {
             return None;
         }
