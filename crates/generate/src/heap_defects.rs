@@ -1,5 +1,6 @@
 //! The supervisor's questions about heap defects. These seldom show natively, so the heap check is their judge.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use probity_binary::Symbolizer;
@@ -10,6 +11,7 @@ use probity_suite::{DefectState, KnownDefect};
 use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::error::Result;
+use crate::faults;
 use crate::protocol::{Order, Reply, Setup, Sighting, Started};
 use crate::session::Session;
 use crate::suspects::Suspect;
@@ -57,10 +59,51 @@ fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> O
     alike.min_by_key(|suspect| suspect.defect.identity() != old.identity())
 }
 
-pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {
-    let sightings = check(&mut session.crew, &session.clock, &known.case)?;
+/// The heap defects of a case, from the program's start.
+pub fn examine(session: &mut Session, case: &Case) -> Result<Vec<Suspect>> {
+    let sightings = check(&mut session.crew, &session.clock, case)?;
     let later = sightings.into_iter().map(|sighting| Suspect::new(sighting, &mut session.symbolizer));
-    Ok(find_again(known, session.errors_at_start.iter().cloned().chain(later)))
+    Ok(session.errors_at_start.iter().cloned().chain(later).collect())
+}
+
+pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {
+    Ok(find_again(known, examine(session, &known.case)?.into_iter()))
+}
+
+/// What the heap check says of a known defect with a fault.
+pub enum Rechecked {
+    Unchecked,
+    Gone,
+    Found(Box<Defect>),
+}
+
+/// Checks each known heap defect with its fault, in a [`faults::crew`].
+pub fn recheck_under_faults(
+    crew: &mut Crew,
+    clock: &Clock,
+    symbolizer: &mut Symbolizer,
+    known: &[&KnownDefect],
+) -> Result<Vec<Rechecked>> {
+    if known.is_empty() {
+        return Ok(Vec::new());
+    }
+    let runs = known.iter().flat_map(|known| [known.defect.fault, None].map(|fault| (known.case.clone(), fault)));
+    let answer = |reply| if let Reply::CheckedUnder(checked) = reply { Some(checked) } else { None };
+    let checked = crew.call(clock, Duration::ZERO, |_| Order::CheckUnder(runs.clone().collect()), answer)?;
+    let mut checked = checked.into_iter().map(|sightings| {
+        sightings.map(|all| Vec::from_iter(all.into_iter().map(|sighting| Suspect::new(sighting, symbolizer))))
+    });
+    let judge = |known: &&KnownDefect| {
+        let (Some(faulted), Some(plain)) = (checked.next().flatten(), checked.next().flatten()) else {
+            return Rechecked::Unchecked;
+        };
+        // Another defect of the same function, which needs no fault, does not stand for this one.
+        let mut others: BTreeSet<_> = plain.iter().map(|suspect| suspect.defect.identity()).collect();
+        others.remove(&known.defect.identity());
+        let found = find_again(known, faulted.into_iter().filter(|it| !others.contains(&it.defect.identity())));
+        found.map_or(Rechecked::Gone, |suspect| Rechecked::Found(suspect.defect.into()))
+    };
+    Ok(known.iter().map(judge).collect())
 }
 
 /// The first heap error of a case.
@@ -71,12 +114,24 @@ pub fn first_error(session: &mut Session, case: &Case) -> Result<Option<Defect>>
 
 /// Runs the heap defects that a native replay could not judge under the heap check, and sets their states.
 pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, DefectState)]) -> Result<()> {
-    let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), ..Setup::default() }, 1);
     let (clock, mut symbolizer) = (Clock::unlimited(), Symbolizer::new());
-    let mut unchecked = defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked).peekable();
-    if unchecked.peek().is_none() {
+    let unchecked = defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked);
+    let (faulted, unchecked): (Vec<_>, Vec<_>) = unchecked.partition(|(known, _)| known.defect.fault.is_some());
+
+    let known: Vec<_> = faulted.iter().map(|(known, _)| *known).collect();
+    let rechecked = recheck_under_faults(&mut faults::crew(target, &target.modules), &clock, &mut symbolizer, &known)?;
+    for ((_, state), rechecked) in faulted.into_iter().zip(rechecked) {
+        *state = match rechecked {
+            Rechecked::Unchecked => DefectState::Unchecked,
+            Rechecked::Gone => DefectState::Fixed,
+            Rechecked::Found(_) => DefectState::StillFound,
+        };
+    }
+
+    if unchecked.is_empty() {
         return Ok(());
     }
+    let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), ..Setup::default() }, 1);
     let started = crew.start(&clock)?;
     let at_start = check_start(crew.setup(), &started, &clock)?;
     for (known, state) in unchecked {

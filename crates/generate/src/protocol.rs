@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
+use probity_coverage::Fault;
 use probity_model::{Case, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Target};
 use probity_search::Settings;
 use serde::de::DeserializeOwned;
@@ -49,6 +50,8 @@ pub enum Order {
     Examine { case: Case, fuel: u64, effort: u64 },
     /// Find a case's heap defects. Answered by [`Reply::Checked`].
     Check(Case),
+    /// The same for each of these, with its call failing. Answered by [`Reply::CheckedUnder`].
+    CheckUnder(Vec<(Case, Option<Fault>)>),
     /// Spend up to `effort` fuel on shrinking a case with this heap defect. Answered by [`Reply::Examined`].
     ShrinkChecked { case: Case, failure: Failure, effort: u64 },
     /// Choose the fewest candidates that reach what `kept` does not, and spend up to `effort` fuel on shrinking them.
@@ -98,6 +101,8 @@ pub enum Reply {
     },
     Examined(Option<Sighting>),
     Checked(Vec<Sighting>),
+    /// `None` where the check could not be made.
+    CheckedUnder(Vec<Option<Vec<Sighting>>>),
     /// The heap check found this in a case that may still make a test.
     Flawed(Sighting),
     Selected {

@@ -1,4 +1,5 @@
-//! Crashes and hangs under a fault. Each is a defect only if a replay with that fault fails in the same way.
+//! Defects under a fault. A crash or a hang is one only if a replay with that fault fails in the same way. A heap defect
+//! has the heap check as its only judge.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,8 +8,10 @@ use probity_model::Case;
 use probity_suite::{Behaviour, End, KnownDefect, Sandbox};
 
 use super::time_left;
+use crate::crew::Crew;
 use crate::defects::native_defect;
 use crate::error::Result;
+use crate::heap_defects::{self, Rechecked};
 use crate::names::Names;
 use crate::protocol::{Failure, Sighting};
 use crate::session::Session;
@@ -23,35 +26,57 @@ struct Candidate {
     end: End,
 }
 
+#[derive(Default)]
 pub struct Suspects {
+    /// Those that a replay must judge.
     known: Vec<KnownDefect>,
+    /// Known heap defects that stay.
+    kept: Vec<KnownDefect>,
     new: BTreeMap<DefectIdentity, Vec<Candidate>>,
+    /// New heap defects, which may turn out to need no fault.
+    flaws: Vec<(Fault, Suspect)>,
 }
 
 impl Suspects {
     /// `tried` has the sealed runs of the `known` defects, in order.
-    pub fn new(
-        session: &mut Session,
-        mut known: Vec<KnownDefect>,
-        tried: Vec<Tried>,
-        failures: Vec<(Fault, Sighting)>,
-    ) -> Self {
-        for (known, tried) in known.iter_mut().zip(tried) {
-            if let Tried::Failed(sighting) = tried {
-                // An edit may have moved its line.
-                let placed = Suspect::new(sighting, &mut session.symbolizer).defect;
-                known.defect = Defect { fault: known.defect.fault, accepted: known.defect.accepted.take(), ..placed };
+    pub fn new(session: &mut Session, crew: &mut Crew, known: Vec<KnownDefect>, tried: Vec<Tried>) -> Self {
+        let of_heap: Vec<_> = known.iter().filter(|known| known.defect.kind.is_of_heap()).collect();
+        let rechecked = heap_defects::recheck_under_faults(crew, &session.clock, &mut session.symbolizer, &of_heap);
+        let rechecked = rechecked.unwrap_or_else(|error| {
+            session.notes.push(format!("the known heap defects with a fault were not checked: {error}"));
+            Vec::new()
+        });
+        let (mut suspects, mut rechecked, mut tried) = (Self::default(), rechecked.into_iter(), tried.into_iter());
+        for known in known {
+            let of_heap = known.defect.kind.is_of_heap().then(|| rechecked.next().unwrap_or(Rechecked::Unchecked));
+            match (of_heap, tried.next()) {
+                (Some(Rechecked::Unchecked), _) => suspects.kept.push(known),
+                (Some(Rechecked::Found(defect)), _) => suspects.kept.push(as_seen_now(known, *defect)),
+                (_, Some(Tried::Failed(sighting))) => {
+                    suspects.known.push(as_seen_now(known, Suspect::new(sighting, &mut session.symbolizer).defect));
+                }
+                _ => suspects.known.push(known),
             }
-        }
-        let mut suspects = Self { known, new: BTreeMap::new() };
-        for (fault, sighting) in failures {
-            let Suspect { case, failure, defect, .. } = Suspect::new(sighting, &mut session.symbolizer);
-            let end = if let Failure::Crash { signal, .. } = failure { End::Signal(signal) } else { End::Hang };
-            suspects.add(case, fault, defect, end);
         }
         suspects
     }
 
+    /// Takes note of the crashes and hangs of sealed runs, and of their heap defects.
+    pub fn add_sealed(
+        &mut self,
+        session: &mut Session,
+        failures: Vec<(Fault, Sighting)>,
+        flaws: Vec<(Fault, Sighting)>,
+    ) {
+        let mut suspect = |(fault, sighting)| (fault, Suspect::new(sighting, &mut session.symbolizer));
+        self.flaws.extend(flaws.into_iter().map(&mut suspect));
+        for (fault, Suspect { case, failure, defect, .. }) in failures.into_iter().map(suspect) {
+            let end = if let Failure::Crash { signal, .. } = failure { End::Signal(signal) } else { End::Hang };
+            self.add(case, fault, defect, end);
+        }
+    }
+
+    /// Whether nothing needs a replay.
     pub fn is_empty(&self) -> bool {
         self.known.is_empty() && self.new.is_empty()
     }
@@ -70,9 +95,11 @@ impl Suspects {
 
     /// Adds the confirmed ones to `all`, except where that has the same defect without a fault.
     pub fn confirm(self, session: &mut Session, all: &mut Vec<KnownDefect>) -> Result<()> {
-        let mut names = Names::avoiding(all.iter().chain(&self.known).map(|known| known.name.as_str()));
+        let mut names =
+            Names::avoiding(all.iter().chain(&self.known).chain(&self.kept).map(|known| known.name.as_str()));
         let mut reported: BTreeSet<_> = all.iter().map(|known| known.defect.identity()).collect();
 
+        all.extend(self.kept.into_iter().filter(|known| reported.insert(known.defect.identity())));
         let stop = session.clock.stop_after(time_left(session) / 2);
         let ends =
             session.pool.map(&self.known, &stop, |sandbox, known| end_of(sandbox, &known.case, &known.defect))?;
@@ -81,6 +108,15 @@ impl Suspects {
                 session.notes.push(format!("the known defect {} no longer shows", known.name));
             } else if reported.insert(known.defect.identity()) {
                 all.push(known);
+            }
+        }
+
+        for (fault, Suspect { case, defect, .. }) in self.flaws {
+            if reported.insert(defect.identity()) {
+                let mut plain = heap_defects::examine(session, &case)?.into_iter().map(|suspect| suspect.defect);
+                let plain = plain.find(|plain| plain.identity() == defect.identity());
+                let defect = plain.unwrap_or(Defect { fault: Some(fault), ..defect });
+                all.push(KnownDefect { name: names.next(&crate::defects::stem(&defect)), case, defect });
             }
         }
 
@@ -102,6 +138,11 @@ impl Suspects {
         }
         Ok(())
     }
+}
+
+/// An edit may have moved a known defect's line.
+fn as_seen_now(known: KnownDefect, seen: Defect) -> KnownDefect {
+    KnownDefect { defect: Defect { fault: known.defect.fault, accepted: known.defect.accepted, ..seen }, ..known }
 }
 
 fn end_of(sandbox: &mut Sandbox, case: &Case, defect: &Defect) -> probity_suite::Result<End> {

@@ -77,20 +77,26 @@ pub fn add(
         return Ok(faulted);
     }
     session.report(Phase::Minimising);
-    let mut findings = explore(session, &known, choice).unwrap_or_else(|error| {
+    let mut crew = crew(&session.target, &session.request.modules);
+    let mut findings = explore(session, &mut crew, &known, choice).unwrap_or_else(|error| {
         session.notes.push(format!("no fault was tried or measured: {error}"));
         FaultFindings::default()
     });
     if findings.is_cut_short {
         session.notes.push("there was no time to make a call fail at every place; raise the budget".into());
+    } else if findings.has_unchecked {
+        session.notes.push("there was no time to check the heap on every error path; raise the budget".into());
     }
     faulted.modules.extend(findings.modules.into_iter().filter(|module| !choice.modules.contains(module)));
 
-    session.report(Phase::Recording);
     let of_defects = findings.known.split_off(known.tests.len().min(findings.known.len()));
+    let mut suspects = defects::Suspects::new(session, &mut crew, known.defects, of_defects);
+    drop(crew);
+    suspects.add_sealed(session, findings.failures, findings.flaws);
+
+    session.report(Phase::Recording);
     faulted.old_tests = choice::replay(session, known.tests)?;
     faulted.keep_old(findings.known);
-    let mut suspects = defects::Suspects::new(session, known.defects, of_defects, findings.failures);
     faulted.record_new(session, findings.gains, &choice.tests, &mut suspects)?;
     suspects.confirm(session, all_defects)?;
     if !faulted.tests.is_empty() {
@@ -99,7 +105,14 @@ pub fn add(
     Ok(faulted)
 }
 
-fn explore(session: &mut Session, known: &Known, choice: &Choice) -> Result<FaultFindings> {
+/// A worker whose snapshot is at the entry point, from which calls are counted.
+pub fn crew(target: &Target, modules: &[String]) -> Crew {
+    // That is where it lies if arguments are generated.
+    let target = Target { generated_args: target.generated_args.max(1), ..target.clone() };
+    Crew::new(Setup { target, modules: modules.to_vec(), ..Setup::default() }, 1)
+}
+
+fn explore(session: &mut Session, crew: &mut Crew, known: &Known, choice: &Choice) -> Result<FaultFindings> {
     let of_tests = known.tests.iter().map(|test| (&test.case, test.fault));
     let of_defects = known.defects.iter().map(|known| (&known.case, known.defect.fault));
     let plan = FaultPlan {
@@ -108,12 +121,9 @@ fn explore(session: &mut Session, known: &Known, choice: &Choice) -> Result<Faul
         reached: choice.reached.clone(),
         effort: EFFORT.max(session.counts.cost / 5),
     };
-    // Where arguments are generated, the snapshot is at the entry point.
-    let target = Target { generated_args: session.target.generated_args.max(1), ..session.target.clone() };
-    let mut crew = Crew::new(Setup { target, modules: session.request.modules.clone(), ..Setup::default() }, 1);
     let answer = |reply| if let Reply::Faulted(findings) = reply { Some(findings) } else { None };
     // A replay costs far more than a sealed run.
-    crew.call(&session.clock, time_left(session) / 4, |_| Order::Fault(plan.clone()), answer)
+    crew.call(&session.clock, time_left(session) / 3, |_| Order::Fault(plan.clone()), answer)
 }
 
 fn time_left(session: &Session) -> Duration {

@@ -68,7 +68,7 @@ impl HeapRuns {
 pub fn check_waiting(runner: &mut Runner, fuel: u64) -> Vec<Sighting> {
     let mut news = Vec::new();
     for case in runner.heap.waiting.take() {
-        for (failure, finding) in failures(runner, &case, fuel) {
+        for (failure, finding) in failures(runner, &case, fuel).unwrap_or_default() {
             let smallest = runner.heap.told.entry(failure).or_insert(usize::MAX);
             if case.size() < *smallest {
                 *smallest = case.size();
@@ -81,10 +81,13 @@ pub fn check_waiting(runner: &mut Runner, fuel: u64) -> Vec<Sighting> {
 
 /// All the heap defects of a case, in order.
 pub fn examine(runner: &mut Runner, case: &Case) -> Vec<Sighting> {
-    failures(runner, case, runner.fuel)
-        .into_iter()
-        .map(|found| sighting(runner.machine.modules(), case, found))
-        .collect()
+    examine_within(runner, case, runner.fuel).unwrap_or_default()
+}
+
+/// The same with so much fuel. `None` if the check cannot be made.
+pub fn examine_within(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Vec<Sighting>> {
+    let found = failures(runner, case, fuel)?.into_iter();
+    Some(found.map(|found| sighting(runner.machine.modules(), case, found)).collect())
 }
 
 /// The heap error that comes before a case's crash, if one does.
@@ -95,18 +98,18 @@ pub fn cause_of_crash(runner: &mut Runner, case: &Case) -> Option<Sighting> {
 /// A smaller case with the same defect, if there is one.
 pub fn shrink(runner: &mut Runner, case: Case, failure: Failure, effort: u64) -> Option<Sighting> {
     let (mut stop, fuel) = (runner.stop_after(effort), effort.min(runner.fuel));
-    let mut holds = |case: &Case| failures(runner, case, fuel).iter().any(|(found, _)| *found == failure);
+    let mut holds = |case: &Case| failures(runner, case, fuel).iter().flatten().any(|(found, _)| *found == failure);
     let case = probity_search::shrink(case, &mut holds, &mut stop);
     examine(runner, &case).into_iter().find(|sighting| sighting.failure == failure)
 }
 
-fn failures(runner: &mut Runner, case: &Case, fuel: u64) -> Vec<(Failure, Finding)> {
-    let Some((outcome, mut findings)) = runner.run_checked(case, fuel) else { return Vec::new() };
+fn failures(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Vec<(Failure, Finding)>> {
+    let (outcome, mut findings) = runner.run_checked(case, fuel)?;
     if !matches!(outcome, Outcome::Exit(_)) {
         // All that follows the first may be its consequence.
         findings.truncate(1);
     }
-    causes(findings, runner.machine.modules())
+    Some(causes(findings, runner.machine.modules()))
 }
 
 /// What may be a mere consequence of an error is left out: later errors on the same block, and leaks.

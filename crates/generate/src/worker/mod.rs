@@ -3,6 +3,7 @@
 
 mod code;
 mod comparing;
+mod error_paths;
 mod fallible;
 mod faults;
 mod footprints;
@@ -163,6 +164,7 @@ impl Worker<'_> {
                 Some(Reply::Examined(sighting.map(|sighting| sighting::shrink(&mut self.runner, sighting, effort))))
             }
             Order::Check(case) => Some(Reply::Checked(heap::examine(&mut self.runner, &case))),
+            Order::CheckUnder(runs) => Some(Reply::CheckedUnder(error_paths::examine_all(&mut self.runner, &runs))),
             Order::ShrinkChecked { case, failure, effort } => {
                 Some(Reply::Examined(heap::shrink(&mut self.runner, case, failure, effort)))
             }

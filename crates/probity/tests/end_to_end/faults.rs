@@ -1,6 +1,6 @@
 //! `gen --faults`, and the replay of its tests and defects.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::project::{COUNTED, Ended, Project};
 
@@ -89,10 +89,13 @@ fn a_crash_or_hang_under_a_fault_is_a_defect_until_it_is_mended() {
 
 #[test]
 fn allocators_of_pages_fail_too() {
-    let project = Project::new(include_str!("programs/pages.c"), FLAGS);
-    project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(0);
-    let text = expected(&project);
-    assert!(text.contains("no valloc") && text.contains("no pvalloc"), "{text}");
+    // A static C library allocates while it starts, more often in a replay than sealed, and crashes if that fails.
+    for flags in [FLAGS, "-fno-builtin -static"] {
+        let project = Project::new(include_str!("programs/pages.c"), flags);
+        project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(0);
+        let text = expected(&project);
+        assert!(text.contains("no valloc") && text.contains("no pvalloc"), "{text}");
+    }
 }
 
 #[test]
@@ -112,4 +115,75 @@ fn a_date_written_under_a_fault_is_not_taken_for_stable() {
     project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(0);
     let text = expected(&project);
     assert!(text.contains("no memory") && !text.contains("| on day"), "{text}");
+}
+
+/// Each defect by its line, as `KIND` or `KIND if CALL NUMBER`.
+fn described(project: &Project) -> Vec<(u64, String)> {
+    let describe = |defect: &Value| {
+        let (kind, fault) = (defect["kind"].as_str().unwrap(), &defect["fault"]);
+        let cause = fault["call"].as_str().map(|call| format!(" if {call} {}", fault["number"]));
+        (defect["line"].as_u64().unwrap_or(0), format!("{kind}{}", cause.unwrap_or_default()))
+    };
+    let mut all: Vec<_> = project.defects().iter().map(describe).collect();
+    all.sort();
+    all
+}
+
+/// The same, as the comments in a program have it.
+fn foretold(source: &str) -> Vec<(u64, String)> {
+    crate::heap::marked(source).map(|((what, line), _)| (line, what)).collect()
+}
+
+#[test]
+fn a_heap_defect_on_an_error_path_is_a_defect_until_it_is_mended() {
+    let source = include_str!("programs/untidy.c");
+    let marks = foretold(source);
+    let generate =
+        |project: &Project, option| project.probity(&format!("gen --max-runs 200 --jobs 1 {option} -- ./prog"));
+    let project = Project::new(source, FLAGS);
+    generate(&project, "--faults").exits(1).says("malloc-fails-leak-pair-1");
+    assert_eq!(described(&project), marks);
+    let defects = project.defects();
+    project.probity("test").exits(0).says("killed by SIGABRT").says("known defects fixed: 0 of 4");
+    for option in ["", "--faults"] {
+        generate(&project, option).exits(1);
+        assert_eq!(project.defects(), defects);
+    }
+
+    project.build(source, "-fno-builtin -DTIDY");
+    project.probity("test").exits(0).says("known defects fixed: 3 of 4");
+    generate(&project, "").says("malloc-fails-leak-pair-1 no longer shows");
+    assert_eq!(described(&project), marks[..1]);
+    generate(&project, "--faults");
+    assert_eq!(described(&project), marks[..1]);
+}
+
+#[test]
+fn a_failing_new_has_the_same_number_under_the_heap_check() {
+    let source = r#"#include <new>
+        #include <stdio.h>
+        #include <unistd.h>
+        struct alignas(64) Wide { char bytes[64]; };
+        static void pair() {
+            int *first = new int; /* leak if malloc 5 */
+            int *second = new int[2];
+            delete first, delete[] second;
+        }
+        int main() {
+            char byte;
+            read(0, &byte, 1);
+            std::set_new_handler([] {});
+            delete[] new char[0], delete new Wide, delete new (std::nothrow) int;
+            std::set_new_handler(nullptr);
+            try { pair(); } catch (std::bad_alloc &) { fputs("no memory", stderr); }
+        }"#;
+    let project = Project::new("int main() {}", "");
+    project.write("prog.cpp", source);
+    project.shell("g++ -w -g prog.cpp -o prog").exits(0);
+    project.probity("gen --max-runs 200 --jobs 1 --faults -- ./prog").exits(1);
+    assert_eq!(described(&project), foretold(source));
+    project.probity("test").exits(0).says("the heap check finds it");
+    let replay =
+        |number| project.probity(&format!(r#"with-fault -- {{"call":"malloc","number":{number}}} ./prog prog"#)).text;
+    assert_eq!([3, 4, 5, 6].map(replay), ["", "no memory", "no memory", ""]);
 }

@@ -11,7 +11,7 @@ const DEFECTS: &str = include_str!("programs/defects.c");
 const STOCK: &str = include_str!("programs/stock.c");
 
 /// The kind that each comment at the end of a line names, with the line's number and text.
-fn marked(source: &str) -> impl Iterator<Item = ((String, u64), &str)> {
+pub fn marked(source: &str) -> impl Iterator<Item = ((String, u64), &str)> {
     source.lines().zip(1..).filter_map(|(line, number)| {
         let (code, kind) = line.strip_suffix(" */")?.split_once(" /* ")?;
         Some(((kind.into(), number), code))

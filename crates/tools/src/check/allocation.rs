@@ -142,7 +142,7 @@ impl HeapCheck {
         Some(new)
     }
 
-    fn live_block(&mut self, start: u64) -> Option<BlockId> {
+    pub(super) fn live_block(&mut self, start: u64) -> Option<BlockId> {
         let id = self.heap.find(start)?;
         let block = self.heap.block(id);
         (block.start == start && block.freed.is_none()).then_some(id)

@@ -5,6 +5,7 @@
 //! function, a system call or an error.
 
 mod allocation;
+mod failing;
 mod finding;
 mod heap;
 mod job;
@@ -25,6 +26,7 @@ use rustc_hash::FxHashSet;
 
 use crate::counted;
 pub(crate) use allocation::IMPOSSIBLE_SIZE;
+use failing::Failing;
 pub use finding::Finding;
 use finding::{Action, position};
 use heap::{Heap, PAGE, addresses};
@@ -68,6 +70,7 @@ pub struct HeapCheck {
     reported: FxHashSet<(DefectKind, StackId)>,
     finds_leaks: bool,
     has_allocated: bool,
+    failing: Option<Box<Failing>>,
     /// For copying and scanning the program's memory.
     buffer: Vec<u8>,
 }
@@ -84,6 +87,7 @@ impl HeapCheck {
             reported: FxHashSet::default(),
             finds_leaks,
             has_allocated: false,
+            failing: None,
             buffer: vec![0; 4 * PAGE as usize],
         }
     }
@@ -147,46 +151,7 @@ impl HeapCheck {
         });
     }
 
-    fn call_at(&mut self, block: &mut Block, index: usize, site: Site) {
-        block.call(index, self.sites.len() as u64);
-        self.sites.push(site);
-    }
-}
-
-fn special_site(instruction: &Instruction) -> Option<Site> {
-    use Mnemonic::*;
-    let (reads, writes) = match instruction.mnemonic() {
-        Xgetbv => return Some(Site::StateQuery(instruction.next_ip())),
-        _ if !instruction.is_string_instruction() || !instruction.has_rep_prefix() => return None,
-        Movsb | Movsw | Movsd | Movsq => (true, true),
-        Stosb | Stosw | Stosd | Stosq => (false, true),
-        _ => return None,
-    };
-    Some(Site::Repeat { bytes: instruction.memory_size().size() as u64, reads, writes })
-}
-
-impl Tool for HeapCheck {
-    fn instrument(&mut self, block: &mut Block) {
-        for (index, instruction) in block.instructions().iter().enumerate() {
-            let module = block.module().map(|(index, loaded)| self.library.module(index, loaded));
-            let hook = module.and_then(|module| module.hooks.get(&instruction.ip())).copied();
-            let body = module.and_then(|module| module.body_at(GuestAddress(instruction.ip())));
-            let is_checked = !module.is_some_and(|module| module.is_linker) && !body.is_some_and(|it| it.reads_ahead);
-            // Code that scans a word at a time may read the rest of the last aligned word. Outside the C library, only
-            // vector code gets that leeway.
-            let least_scanned = if module.is_some_and(|module| module.has_libc) { 8 } else { 16 };
-            if let Some(hook) = hook {
-                self.call_at(block, index, Site::Function(hook));
-            }
-            match special_site(instruction) {
-                Some(site) if is_checked || matches!(site, Site::StateQuery(_)) => self.call_at(block, index, site),
-                None if is_checked => block.check_accesses(index, &self.heap.shadow, least_scanned),
-                _ => {}
-            }
-        }
-    }
-
-    fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
+    fn serve(&mut self, tag: u64, guest: &mut dyn Guest) {
         match self.sites[tag as usize] {
             Site::Function(Hook::Allocator(allocator, way_out)) => self.replace(allocator, way_out, guest),
             Site::Function(Hook::String(function)) => self.check_string(function, guest),
@@ -209,6 +174,53 @@ impl Tool for HeapCheck {
             }
             Site::StateQuery(_) => {}
         }
+    }
+
+    fn call_at(&mut self, block: &mut Block, index: usize, site: Site) {
+        block.call(index, self.sites.len() as u64);
+        self.sites.push(site);
+    }
+}
+
+fn special_site(instruction: &Instruction) -> Option<Site> {
+    use Mnemonic::*;
+    let (reads, writes) = match instruction.mnemonic() {
+        Xgetbv => return Some(Site::StateQuery(instruction.next_ip())),
+        _ if !instruction.is_string_instruction() || !instruction.has_rep_prefix() => return None,
+        Movsb | Movsw | Movsd | Movsq => (true, true),
+        Stosb | Stosw | Stosd | Stosq => (false, true),
+        _ => return None,
+    };
+    Some(Site::Repeat { bytes: instruction.memory_size().size() as u64, reads, writes })
+}
+
+impl Tool for HeapCheck {
+    fn instrument(&mut self, block: &mut Block) {
+        // It goes first, as it spoils the request that the check then carries out.
+        self.failing.iter_mut().for_each(|failing| failing.injector.instrument(block));
+        for (index, instruction) in block.instructions().iter().enumerate() {
+            let module = block.module().map(|(index, loaded)| self.library.module(index, loaded));
+            let hook = module.and_then(|module| module.hooks.get(&instruction.ip())).copied();
+            let body = module.and_then(|module| module.body_at(GuestAddress(instruction.ip())));
+            let is_checked = !module.is_some_and(|module| module.is_linker) && !body.is_some_and(|it| it.reads_ahead);
+            // Code that scans a word at a time may read the rest of the last aligned word. Outside the C library, only
+            // vector code gets that leeway.
+            let least_scanned = if module.is_some_and(|module| module.has_libc) { 8 } else { 16 };
+            if let Some(hook) = hook {
+                self.call_at(block, index, Site::Function(hook));
+            }
+            match special_site(instruction) {
+                Some(site) if is_checked || matches!(site, Site::StateQuery(_)) => self.call_at(block, index, site),
+                None if is_checked => block.check_accesses(index, &self.heap.shadow, least_scanned),
+                _ => {}
+            }
+        }
+    }
+
+    fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
+        let Some(mut failing) = self.failing.take() else { return self.serve(tag, guest) };
+        self.serve_failing(&mut failing, tag, guest);
+        self.failing = Some(failing);
     }
 
     fn forbidden(

@@ -1,4 +1,5 @@
-//! Makes one call fail. The same tool serves the search for faults and their replay, so both count calls alike.
+//! Makes one call fail. The same tool serves the search for faults, the heap check and the replay, so all count calls
+//! alike.
 
 mod job;
 mod survey;
@@ -9,7 +10,7 @@ use probity_binary::{Binary, SymbolKind};
 use probity_coverage::{Call, Fault};
 use probity_engine::iced_x86::Mnemonic;
 use probity_engine::tool::{Block, Guest, HeapFunction, Tool};
-use probity_model::gpr::{RAX, RDI};
+use probity_model::gpr::{RAX, RDI, RSP};
 use probity_model::{Cpu, GuestAddress, LoadedModule};
 use rustc_hash::FxHashMap;
 
@@ -17,43 +18,102 @@ use crate::check::IMPOSSIBLE_SIZE;
 pub use job::{FaultJob, exec_with_fault};
 pub use survey::{CallSite, FaultSurvey};
 
-// Any other tag is an index in `HeapFunction::ALL`.
+// Tags are high, so that another tool can have the low ones. Those of `HeapFunction::ALL` come first.
+const FIRST_TAG: u64 = 1 << 63;
 const ENTRY: u64 = u64::MAX;
 const SYSTEM_CALL: u64 = u64::MAX - 1;
+const START_COUNTING: u64 = u64::MAX - 2;
 const SYSTEM_CALL_BYTES: u64 = 2;
+/// The most stack that lies between an allocator's caller and another allocator to which it passes the request.
+const ALLOCATOR_FRAMES: u64 = 256;
+
+/// A call of an allocator.
+#[derive(Clone, Copy)]
+struct Allocation {
+    function: HeapFunction,
+    size: u64,
+    rsp: u64,
+    return_address: Option<u64>,
+}
+
+impl Allocation {
+    /// Whether this call is still under way, and has handed its request on, as `realloc` of null does to `malloc`.
+    fn makes(&self, later: &Self, guest: &dyn Guest) -> bool {
+        ![HeapFunction::Malloc, later.function].contains(&self.function)
+            && [self.size, IMPOSSIBLE_SIZE].contains(&later.size)
+            && self.rsp.wrapping_sub(later.rsp) <= ALLOCATOR_FRAMES
+            && guest.word(self.rsp) == self.return_address
+    }
+}
 
 /// The tool. Without a fault it only counts.
 #[derive(Default)]
 pub struct Injector {
     fault: Option<Fault>,
-    /// By kind. There are none before the entry point, as the dynamic linker's calls depend on the machine.
+    /// By kind. There are none while the dynamic linker or the C library starts, as their calls depend on the machine.
     counts: Option<[u64; 4]>,
     /// The tags of each module's hooked addresses.
     hooks: FxHashMap<usize, FxHashMap<GuestAddress, u64>>,
+    /// Each thread's last one that counted.
+    allocations: FxHashMap<u64, Allocation>,
 }
 
 impl Injector {
+    /// Sets the fault for the next run from the entry point.
+    pub(crate) fn aim(&mut self, fault: Option<Fault>) {
+        self.fault = fault;
+    }
+
+    pub(crate) fn owns(tag: u64) -> bool {
+        tag >= FIRST_TAG
+    }
+
+    pub(crate) fn fails_next(&self, call: Call) -> bool {
+        self.fault.is_some() && self.next(call) == self.fault
+    }
+
+    fn next(&self, call: Call) -> Option<Fault> {
+        Some(Fault { call, number: NonZeroU64::new(self.counts?[call as usize] + 1)? })
+    }
+
+    /// Counts a call, and tells which it is.
+    pub(crate) fn count(&mut self, call: Call) -> Option<Fault> {
+        let this = self.next(call)?;
+        self.counts.as_mut()?[call as usize] = this.number.get();
+        Some(this)
+    }
+
     /// Counts the call that is about to be made and tells which it is. If it is the fault, it fails.
-    fn meet(&mut self, tag: u64, cpu: &mut Cpu) -> Option<Fault> {
-        if tag == ENTRY {
-            self.counts = Some([0; 4]);
+    fn meet(&mut self, tag: u64, guest: &mut dyn Guest) -> Option<Fault> {
+        if tag == ENTRY || tag == START_COUNTING {
+            self.counts = (tag == START_COUNTING).then_some([0; 4]);
+            self.allocations.clear();
             return None;
         }
-        let size = HeapFunction::ALL.get(tag as usize).map(|(_, function)| function.size_register());
-        let (call, register, failing) = match size {
-            // A null result is no failure here, and `realloc` frees.
-            Some(size) if cpu.gpr[size] == 0 => return None,
-            Some(size) => (Call::Malloc, size, IMPOSSIBLE_SIZE),
-            None => system_call(cpu).map(|(call, error)| (call, RAX, -i64::from(error) as u64))?,
+        let (call, register, failing) = match HeapFunction::ALL.get((tag - FIRST_TAG) as usize) {
+            Some(&(_, function)) if !self.is_request(function, guest) => return None,
+            Some((_, function)) => (Call::Malloc, function.size_register(), IMPOSSIBLE_SIZE),
+            None => system_call(guest.cpu()).map(|(call, error)| (call, RAX, -i64::from(error) as u64))?,
         };
-        let count = &mut self.counts.as_mut()?[call as usize];
-        *count += 1;
-        let this = Fault { call, number: NonZeroU64::new(*count)? };
+        let this = self.count(call)?;
         if self.fault == Some(this) {
+            let cpu = guest.cpu_mut();
             cpu.gpr[register] = failing;
             cpu.rip += if tag == SYSTEM_CALL { SYSTEM_CALL_BYTES } else { 0 };
         }
         Some(this)
+    }
+
+    /// Whether the call asks for memory anew. Which allocators call others depends on the C library, and under the heap
+    /// check none does.
+    fn is_request(&mut self, function: HeapFunction, guest: &dyn Guest) -> bool {
+        let (gpr, thread) = (&guest.cpu().gpr, guest.thread());
+        let (size, _) = function.request(gpr);
+        let this = Allocation { function, size, rsp: gpr[RSP], return_address: guest.word(gpr[RSP]) };
+        // For no bytes, a null result is no failure, and `realloc` frees.
+        let is_new = size != 0 && !self.allocations.get(&thread).is_some_and(|last| last.makes(&this, guest));
+        self.allocations.extend(is_new.then_some((thread, this)));
+        is_new
     }
 }
 
@@ -71,8 +131,16 @@ fn system_call(cpu: &Cpu) -> Option<(Call, i32)> {
 
 fn find_hooks(index: usize, module: &LoadedModule) -> FxHashMap<GuestAddress, u64> {
     let Ok(binary) = Binary::open(&module.path) else { return FxHashMap::default() };
-    let mut hooks = FxHashMap::from_iter((index == 0).then(|| (module.to_guest(binary.entry()), ENTRY)));
-    for (tag, (name, _)) in (0..).zip(HeapFunction::ALL).filter(|(_, (_, it))| *it != HeapFunction::UsableSize) {
+    let mut hooks = FxHashMap::default();
+    if index == 0 {
+        // A C library that is linked in starts after the entry point, and calls `_init` when it is ready.
+        let function = |name| binary.symbols_named(name).find(|symbol| symbol.kind == SymbolKind::Function);
+        let ready = function("__libc_start_main").and(function("_init")).map_or(binary.entry(), |init| init.address);
+        hooks.insert(module.to_guest(binary.entry()), ENTRY);
+        hooks.insert(module.to_guest(ready), START_COUNTING);
+    }
+    for (tag, (name, _)) in (FIRST_TAG..).zip(HeapFunction::ALL).filter(|(_, (_, it))| *it != HeapFunction::UsableSize)
+    {
         let functions = binary.symbols_named(name).filter(|symbol| symbol.kind == SymbolKind::Function);
         hooks.extend(functions.map(|symbol| (module.to_guest(symbol.address), tag)));
     }
@@ -93,7 +161,7 @@ impl Tool for Injector {
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
-        self.meet(tag, guest.cpu_mut());
+        self.meet(tag, guest);
     }
 
     fn forked(&mut self) {

@@ -37,7 +37,7 @@ pub struct FaultSurvey {
 impl FaultSurvey {
     /// Gets ready for a run.
     pub fn begin(&mut self, fault: Option<Fault>) {
-        self.injector.fault = fault;
+        self.injector.aim(fault);
         self.counters.values().for_each(|counter| counter.store(0, Ordering::Relaxed));
         self.visits.clear();
         self.calls.clear();
@@ -85,7 +85,7 @@ impl Tool for FaultSurvey {
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
-        let Some(this) = self.injector.meet(tag, guest.cpu_mut()) else { return };
+        let Some(this) = self.injector.meet(tag, guest) else { return };
         if self.injector.fault.is_none() {
             let site = self.site(this.call, guest);
             let visits = self.visits.entry(site).or_default();

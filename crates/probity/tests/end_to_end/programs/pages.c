@@ -6,7 +6,7 @@ int main(int argc, char **argv) {
     getchar();
     char *aligned = valloc(10), *rounded = pvalloc(10);
     if (!aligned)
-        return puts("no valloc"), 3;
+        return free(rounded), puts("no valloc"), 3;
     if (!rounded)
         return free(aligned), puts("no pvalloc"), 4;
     if (argc > 1)
