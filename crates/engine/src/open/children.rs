@@ -1,11 +1,12 @@
 //! New threads and processes. Each thread of the program runs on a host thread of its own.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 
 use libc::*;
 use probity_model::gpr::{RAX, RSP};
 
-use super::halting::{Activity, Member};
+use super::halting::{Activity, Member, NOBODY};
 use super::process::lock;
 use super::signals::{install, set_real_mask};
 use super::thread::Thread;
@@ -134,7 +135,7 @@ impl Thread {
             self.become_child(&request, &self.context.save());
             self.is_borrower = false;
             engine.threads = [(self.id, Member::this_thread())].into_iter().collect();
-            engine.ender = None;
+            self.process.ender.store(NOBODY, Relaxed);
             engine.tool.forked();
         }
         Ok(id)
@@ -161,6 +162,7 @@ impl Thread {
         self.context = Context::new();
         self.context.load(&registers);
         self.records = Records::new(&mut self.context);
+        self.announce(&mut lock(&self.process.engine), Activity::Still);
         result(id)
     }
 

@@ -3,13 +3,24 @@
 //! The kernel would kill them wherever they are, with records that the tool has not seen and registers that it cannot.
 //! So each that runs is sent a signal, hands its records over, and waits. One in a system call has done that already
 //! and is left alone, so the program notices nothing if the `exec` fails.
+//!
+//! The child of a `vfork` shares the engine and may outlive the process. So that it does not find the engine held by a
+//! dead thread, the halted threads wait without it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, PoisonError};
+use std::time::Duration;
 
-use super::process::{Engine, lock};
+use super::process::{Engine, Process, lock};
 use super::thread::Thread;
 use crate::catch;
 use crate::context::{Shared, shared_pointer};
+
+/// The [`Process::ender`] of a process that goes on.
+pub const NOBODY: u64 = 0;
+/// The time that the child of a `vfork` gets to leave the memory. One that needs more is blocked, perhaps for good.
+const PATIENCE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// A live thread, as the others see it.
 pub struct Member {
@@ -23,7 +34,7 @@ pub enum Activity {
     Running,
     /// The tool has all its records, and it runs nothing before it has looked whether the process is ending.
     Still,
-    /// It waits in `vfork`. Its child outlives the process, and must not find the engine held by a dead thread.
+    /// It waits in `vfork`.
     Lending,
 }
 
@@ -33,42 +44,71 @@ impl Member {
     }
 }
 
+impl Engine {
+    pub(super) fn has_thread(&self, activity: Activity) -> bool {
+        self.threads.values().any(|member| member.activity == activity)
+    }
+}
+
+impl Process {
+    fn is_ending(&self) -> bool {
+        self.ender.load(Relaxed) != NOBODY
+    }
+}
+
 impl Thread {
     pub(super) fn announce(&self, engine: &mut Engine, activity: Activity) {
         if let Some(member) = engine.threads.get_mut(&self.id) {
             member.activity = activity;
+            if self.process.is_ending() {
+                self.process.halting.notify_all();
+            }
         }
-        if engine.ender.is_some() {
-            self.process.halting.notify_all();
+    }
+
+    fn is_halted(&self) -> bool {
+        !self.is_borrower && ![NOBODY, self.id].contains(&self.process.ender.load(Relaxed))
+    }
+
+    /// Keeps a thread that comes back from a system call away from the engine while the process is ending.
+    pub(super) fn stay_still(&self) {
+        while self.is_halted() {
+            std::thread::sleep(PAUSE);
         }
     }
 
     /// Takes up an activity, once no other thread is ending the process.
     pub(super) fn take_up(&mut self, activity: Activity) -> MutexGuard<'static, Engine> {
         let mut engine = lock(&self.process.engine);
-        if !self.is_borrower && engine.ender.is_some_and(|ender| ender != self.id) {
+        if self.is_halted() {
             self.records.drain(&mut self.context, self.id, &mut *engine.tool);
             self.announce(&mut engine, Activity::Still);
-            engine = self.wait_until(engine, |engine| engine.ender.is_none());
+            engine = self.wait_until(engine, |_| !self.process.is_ending());
         }
         self.announce(&mut engine, activity);
         engine
     }
 
-    /// Returns when all other threads are still. They stay so until [`Self::go_on`].
+    /// Returns when all other threads are still, or wait for a blocked child. They stay so until [`Self::go_on`].
     pub(super) fn halt_others(&mut self) -> MutexGuard<'static, Engine> {
-        let mut engine = self.take_up(Activity::Still);
-        engine.ender = Some(self.id);
+        let engine = self.take_up(Activity::Still);
+        if self.process.ender.swap(self.id, Relaxed) == self.id {
+            return engine;
+        }
         for (&id, member) in engine.threads.iter().filter(|(_, member)| member.activity == Activity::Running) {
             // SAFETY: a thread leaves the list before its data goes.
             unsafe { catch::interrupt(id, member.shared as *const Shared) };
         }
-        self.wait_until(engine, |engine| engine.threads.values().all(|member| member.activity == Activity::Still))
+        let engine = self.wait_until(engine, |engine| !engine.has_thread(Activity::Running));
+        let waited = self.process.halting.wait_timeout_while(engine, PATIENCE, |it| it.has_thread(Activity::Lending));
+        waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
     /// Runs again, and so do the others if this thread halted them and the process did not end after all.
     pub(super) fn go_on(&mut self) {
-        if self.take_up(Activity::Running).ender.take_if(|ender| *ender == self.id).is_some() {
+        let _engine = self.take_up(Activity::Running);
+        if self.process.ender.load(Relaxed) == self.id {
+            self.process.ender.store(NOBODY, Relaxed);
             self.process.halting.notify_all();
         }
     }
@@ -86,7 +126,7 @@ impl Thread {
         is_last && !self.is_borrower
     }
 
-    fn wait_until<'a>(&self, engine: MutexGuard<'a, Engine>, done: fn(&Engine) -> bool) -> MutexGuard<'a, Engine> {
+    fn wait_until<'a>(&self, engine: MutexGuard<'a, Engine>, done: impl Fn(&Engine) -> bool) -> MutexGuard<'a, Engine> {
         self.process.halting.wait_while(engine, |engine| !done(engine)).unwrap_or_else(PoisonError::into_inner)
     }
 }

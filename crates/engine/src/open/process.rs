@@ -26,7 +26,10 @@ pub struct Process {
     pub code_version: AtomicU64,
     /// Held for short times only, and never across a system call that can block.
     pub engine: Mutex<Engine>,
-    /// Tells of changes to [`Engine::ender`] and, while there is one, to the threads.
+    /// The thread that halts the others, to end the process or to execute another program. It changes only while the
+    /// engine is held.
+    pub ender: AtomicU64,
+    /// Tells of changes to [`Self::ender`] and, while there is one, to the threads.
     pub halting: Condvar,
 }
 
@@ -36,8 +39,6 @@ pub struct Engine {
     pub tool: Box<dyn Tool>,
     /// By id.
     pub threads: FxHashMap<u64, Member>,
-    /// The thread that halts the others, to end the process or to execute another program.
-    pub ender: Option<u64>,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

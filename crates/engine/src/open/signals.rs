@@ -6,6 +6,7 @@
 use libc::*;
 use probity_model::Crash;
 
+use super::halting::Activity;
 use super::process::lock;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
@@ -96,7 +97,7 @@ impl Thread {
         let (signal, is_fault) = (delivery.signal(), fault.is_some());
         let action = self.take_action(signal);
         if action.has_handler() && !(is_fault && self.signals.blocked & bit(signal) != 0) {
-            self.tell(&mut lock(&self.process.engine), |tool, guest| tool.signalled(signal, guest));
+            self.tell_of_handler(signal);
             let frame = self.signals.frame(&self.context, delivery, action, self.signals.blocked);
             match Unchecked.put_words(frame.address, &frame.words) {
                 Ok(()) => {
@@ -112,6 +113,15 @@ impl Thread {
             self.die(delivery, fault);
         }
         self.apply_mask();
+    }
+
+    fn tell_of_handler(&mut self, signal: i32) {
+        let engine = &mut *lock(&self.process.engine);
+        self.tell(engine, |tool, guest| tool.signalled(signal, guest));
+        if let Some((_, module)) = engine.tool.outdated_code().and_then(|code| engine.mappings.modules.find(code.0)) {
+            engine.cache.forget(&(module.range.start.0..module.range.end.0));
+            self.process.code_version.fetch_add(1, std::sync::atomic::Ordering::Release);
+        }
     }
 
     /// A signal from another process is no crash of this one.
@@ -153,11 +163,12 @@ impl Thread {
     }
 
     pub(super) fn end_process(&mut self, ending: Ending) -> ! {
-        // No thread may come to the tool after its end, so the engine stays held.
         let mut engine = (!self.is_borrower).then(|| self.halt_others());
         if let Some(engine) = &mut engine {
             self.tell(engine, |tool, guest| tool.end(ending, guest));
         }
+        // The engine stays held, unless the child of a `vfork` will go on with it.
+        let _engine = engine.filter(|engine| !engine.has_thread(Activity::Lending));
         let status = match ending {
             Ending::Signal(signal) => {
                 host::raise_by_default(signal);

@@ -15,7 +15,7 @@ use probity_model::gpr::RSP;
 
 use super::children::HOST_STACK;
 use super::exec::{FLAGS, HIDDEN, INVOKED, Job, OWN, PROGRAM, SETTINGS};
-use super::halting::Member;
+use super::halting::{Member, NOBODY};
 use super::mappings::Mappings;
 use super::process::{Engine, Process};
 use super::signals::install;
@@ -111,7 +111,8 @@ impl Host {
             program: self.program.canonicalize()?,
             job: self.job,
             code_version: AtomicU64::new(0),
-            engine: Mutex::new(Engine { cache, mappings, tool, threads, ender: None }),
+            engine: Mutex::new(Engine { cache, mappings, tool, threads }),
+            ender: AtomicU64::new(NOBODY),
             halting: Condvar::new(),
         }));
         let mut thread = Thread::new(process, signals, Arc::new(Mutex::new(actions)));

@@ -127,7 +127,7 @@ impl Thread {
 
     fn emulate(&mut self, instruction: &Instruction) -> Result<(), Stop> {
         if instruction.mnemonic() == Mnemonic::Syscall {
-            return self.system_call(instruction.next_ip());
+            return self.system_call(instruction.next_ip()).map(|()| self.stay_still());
         }
         if let Err(fault) = emulate::carry_out(&mut self.context.cpu, instruction) {
             self.fault(fault);

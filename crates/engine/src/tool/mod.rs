@@ -54,6 +54,12 @@ pub trait Tool: Send {
     /// A signal's handler is about to start. The registers are still those of the interrupted code.
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {}
 
+    /// Asked after [`Tool::signalled`]. The blocks of the module at this address are shown again before they next run,
+    /// which costs as much as their first translation.
+    fn outdated_code(&mut self) -> Option<GuestAddress> {
+        None
+    }
+
     /// A fault, or a signal such as `abort` raises, is about to kill the process. If that came in the handler of a
     /// fault, the crash and the registers are that fault's. A sealed run tells of its crash in its outcome instead.
     fn crashed(&mut self, crash: Crash, guest: &mut dyn Guest) {}
@@ -64,7 +70,8 @@ pub trait Tool: Send {
     /// The program is about to `exec` a file that cannot be watched, and why: it is a 32-bit or a setuid program.
     fn not_followed(&mut self, program: &Path, reason: &str) {}
 
-    /// The time to write results. No other thread runs. Only after [`Ending::Exec`] can more follow, if the `exec` fails.
+    /// The time to write results. No other thread runs. More follows only if an `exec` fails, or if another thread's
+    /// `vfork` child is blocked, and so outlives the process in its memory.
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {}
 }
 

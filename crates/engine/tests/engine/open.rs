@@ -112,6 +112,13 @@ fn threads_go_on_after_a_failed_exec_and_children_after_an_exit() {
 }
 
 #[test]
+fn a_blocked_vfork_child_outlives_an_exit_an_exec_and_a_signal() {
+    let said = check("ending.c", &[], &[b"v", b"x", b"k"]);
+    let endings: Vec<_> = said.lines().map(|line| line.split_once(' ').unwrap().0).collect();
+    assert_eq!(endings, ["Exit(0)", "Exec", "Exit(7)", "Signal(15)"]);
+}
+
+#[test]
 fn a_tool_sees_exactly_what_runs() {
     let program = Program::compile("counted.S", &["-nostdlib", "-static", "-Wl,-Tdata=0x500000"]);
     let log = program.folder.path().join("log");

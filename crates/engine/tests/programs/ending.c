@@ -1,5 +1,7 @@
 /* The process ends, or fails to `exec`, while its threads run, wait and spawn. The input's first byte says how. */
+#define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <spawn.h>
@@ -29,6 +31,19 @@ static void *spawn(void *unused) {
 
 static void *await_byte(void *unused) { return (void *)(long)poll(&(struct pollfd){ends[0], POLLIN}, 1, -1); }
 
+/* The child goes on only once the process is gone, or is another program. */
+static void *lend(void *unused) {
+    if (!vfork()) {
+        char byte;
+        close(ends[1]);
+        spawns++;
+        alarm(20);
+        dprintf(1, "the child read %zd\n", read(ends[0], &byte, 1));
+        _exit(0);
+    }
+    return 0;
+}
+
 static void await_change(volatile long *count) {
     for (long before = *count; *count == before;)
         usleep(100);
@@ -41,7 +56,15 @@ int main(int argc, char **argv) {
     void *polled;
     int kind = getchar();
     program = argv[0];
-    pipe(ends);
+    pipe2(ends, O_CLOEXEC);
+    if (strchr("vxk", kind)) {
+        pthread_create(&other, 0, lend, 0);
+        while (!spawns)
+            usleep(100);
+        if (kind == 'x')
+            execl(program, program, "again", NULL);
+        return kind == 'k' && raise(SIGTERM);
+    }
     pthread_create(&waiter, 0, await_byte, 0);
     pthread_create(&other, 0, kind == 's' ? spawn : spin, 0);
     await_change(kind == 's' ? &spawns : &spins);

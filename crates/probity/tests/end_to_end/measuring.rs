@@ -230,3 +230,17 @@ fn a_thread_that_still_runs_at_the_end_loses_no_record() {
         assert!(instructions(&shown).len() == 5 && !shown.contains("cpuid"), "{shown}");
     }
 }
+
+#[test]
+fn a_vfork_child_that_outlives_its_parent_leaves_the_trace_whole() {
+    let source = "#include <pthread.h>\n#include <unistd.h>\n\
+        static int ends[2]; static volatile int has_started;\n\
+        static void *lend(void *it) {\n\
+        if (!vfork()) close(ends[1]), has_started = 1, alarm(20),\n\
+        read(ends[0], &it, 1), write(1, \"alive\", 5), _exit(0); }\n\
+        int main(void) { pthread_t other; pipe(ends); pthread_create(&other, 0, lend, 0);\n\
+        while (!has_started) usleep(1000); }\n";
+    let project = Project::new(source, "-pthread");
+    project.shell("probity trace -o t -- ./prog | cat").says("alive");
+    project.probity("trace --show t --detail syscalls").exits(0).says("exit with status 0");
+}

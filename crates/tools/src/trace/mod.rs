@@ -137,6 +137,8 @@ pub struct Tracer {
     tail: Option<Tail>,
     /// The thread and block of the last run, until an event follows it.
     last_run: Option<(u64, usize)>,
+    /// The process, if its stream has ended.
+    ended: Option<u32>,
 }
 
 impl TraceJob {
@@ -147,6 +149,7 @@ impl TraceJob {
             writer: Writer::new(self.file.into(), Names::new(Lines::None)),
             tail: self.last.map(|wanted| Tail { pieces: VecDeque::new(), instructions: 0, wanted }),
             last_run: None,
+            ended: None,
         };
         tracer.start(0);
         tracer
@@ -158,7 +161,16 @@ impl Tracer {
         self.writer.start(hidden, !self.sieve.allows_all());
     }
 
+    /// Whether this is a `vfork` child that has outlived the stream. The process itself goes on if an `exec` fails.
+    fn is_left_behind(&mut self) -> bool {
+        self.ended.take_if(|process| *process == std::process::id());
+        self.ended.is_some()
+    }
+
     fn event(&mut self, thread: u64, event: Entry) {
+        if self.is_left_behind() {
+            return;
+        }
         self.last_run = None;
         match &mut self.tail {
             Some(tail) => tail.push(thread, Piece::Event(event)),
@@ -220,6 +232,9 @@ impl Tool for Tracer {
     }
 
     fn recorded(&mut self, thread: u64, records: &[u64]) {
+        if self.is_left_behind() {
+            return;
+        }
         let last = match &mut self.tail {
             Some(tail) => {
                 let (instructions, last) = self.writer.survey(records);
@@ -251,7 +266,7 @@ impl Tool for Tracer {
 
     fn forked(&mut self) {
         self.slot.forked();
-        self.writer.written = Written::default();
+        (self.writer.written, self.ended) = Default::default();
         self.start(0);
         if let Some(tail) = &mut self.tail {
             (tail.pieces, tail.instructions) = Default::default();
@@ -271,5 +286,6 @@ impl Tool for Tracer {
         self.write_tail();
         self.writer.flush();
         self.slot.leave(&self.writer.written);
+        self.ended = Some(std::process::id());
     }
 }
