@@ -1,9 +1,10 @@
 //! Coverage: each block and branch outcome is marked in the store when it is first reached, or else counted there.
 //!
-//! A fault takes back what was recorded for the rest of its block, so runs without one pay nothing for that.
+//! A fault takes back what was recorded for the rest of its block, so runs without one pay nothing for that. If the
+//! program handles it, the block is translated again with a notice of its own for that rest.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::Path;
@@ -20,6 +21,8 @@ use crate::counting::is_fault;
 
 /// No block that the engine shows has more bytes.
 const LONGEST_BLOCK: u64 = 4096;
+/// Each costs a module's translations. After so many, a handled fault takes no marks back.
+const MOST_CUTS: usize = 64;
 
 thread_local! {
     /// The thread's latest notice, and what the latest for a block added to the store.
@@ -54,8 +57,10 @@ pub struct Coverage {
     recorders: Vec<Option<Option<&'static Recorder>>>,
     /// A notice's tag is its index here.
     marks: Vec<(&'static Recorder, Mark)>,
-    /// The marks that were partly taken back. A program that handles the fault may finish their blocks yet.
-    cut_short: Vec<usize>,
+    /// The instructions at which handled faults took marks back. The program may finish their blocks yet.
+    cuts: BTreeSet<GuestAddress>,
+    /// The latest of them, until the engine has heard of it.
+    new_cut: Option<GuestAddress>,
     /// The blocks' counters. They are sorted only when a fault needs them.
     counters: BTreeMap<Place, &'static AtomicU64>,
     unsorted: Vec<(Place, &'static AtomicU64)>,
@@ -64,8 +69,8 @@ pub struct Coverage {
 impl CoverageJob {
     pub(crate) fn tool(self) -> Result<Coverage, StoreError> {
         let (store, selection) = (Store::create(self.store.as_ref())?, Selection { modules: self.modules });
-        let (recorders, marks, cut_short, counters, unsorted) = Default::default();
-        Ok(Coverage { store, selection, counting: self.counting, recorders, marks, cut_short, counters, unsorted })
+        let (counting, (recorders, marks, cuts, new_cut, counters, unsorted)) = (self.counting, Default::default());
+        Ok(Coverage { store, selection, counting, recorders, marks, cuts, new_cut, counters, unsorted })
     }
 }
 
@@ -114,8 +119,21 @@ impl Coverage {
         counter
     }
 
+    /// Takes back what was recorded after the instruction, if the signal is its fault. True if marks went.
+    fn take_back(&mut self, signal: i32, guest: &dyn Guest, may_unmark: bool) -> bool {
+        let address = GuestAddress(guest.cpu().rip);
+        if is_fault(signal, guest.cpu())
+            && let Some((index, module)) = LoadedModule::at(guest.modules(), address)
+            && let Some(&Some(Some(recorder))) = self.recorders.get(index)
+        {
+            self.take_back_count(index, recorder, module.to_module(address));
+            return may_unmark && self.take_back_mark(recorder, module.to_module(address));
+        }
+        false
+    }
+
     /// If the thread has met nothing new since it first entered the block, this is taken to be that same pass.
-    fn take_back_mark(&mut self, recorder: &Recorder, fault: ModuleAddress) {
+    fn take_back_mark(&self, recorder: &Recorder, fault: ModuleAddress) -> bool {
         LATEST.with_borrow_mut(|(latest, new)| {
             if let Some(tag) = latest.take()
                 && let (owner, Mark::Block(range)) = &self.marks[tag]
@@ -123,9 +141,10 @@ impl Coverage {
                 && range.contains(&fault)
             {
                 recorder.take_back(new, fault + 1);
-                self.cut_short.push(tag);
+                return true;
             }
-        });
+            false
+        })
     }
 
     /// Moves one run from a block to its start. Of blocks that overlap any will do, as their counts are added up.
@@ -147,9 +166,16 @@ impl Tool for Coverage {
     fn instrument(&mut self, block: &mut Block) {
         let Some((index, module)) = block.module() else { return };
         let Some(recorder) = self.recorder(index, module) else { return };
-        let range = module.to_module(block.range().start)..module.to_module(block.range().end);
-        if let Some(counter) = self.watch(block, Point::Before(0), recorder, Mark::Block(range.clone())) {
-            self.unsorted.push(((index, range.end, range.start), counter));
+        let (instructions, mut first) = (block.instructions(), 0);
+        for (number, last) in instructions.iter().enumerate() {
+            if number + 1 == instructions.len() || self.cuts.contains(&GuestAddress(last.ip())) {
+                let [start, end] =
+                    [instructions[first].ip(), last.next_ip()].map(|it| module.to_module(GuestAddress(it)));
+                if let Some(counter) = self.watch(block, Point::Before(first), recorder, Mark::Block(start..end)) {
+                    self.unsorted.push(((index, end, start), counter));
+                }
+                first = number + 1;
+            }
         }
         if block.last().flow_control() == FlowControl::ConditionalBranch {
             let site = module.to_module(GuestAddress(block.last().ip()));
@@ -163,35 +189,25 @@ impl Tool for Coverage {
             *latest = Some(tag as usize);
             match &self.marks[tag as usize] {
                 (recorder, Mark::Block(range)) => recorder.mark_ahead(range.clone(), new),
-                (recorder, Mark::Branch(site, taken)) => {
-                    recorder.mark_branch(*site, *taken);
-                    for &earlier in &self.cut_short {
-                        if let (owner, Mark::Block(range)) = &self.marks[earlier]
-                            && std::ptr::eq(*owner, *recorder)
-                            && range.contains(site)
-                        {
-                            recorder.mark_block(range.clone());
-                        }
-                    }
-                }
+                (recorder, Mark::Branch(site, taken)) => recorder.mark_branch(*site, *taken),
             }
         });
     }
 
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {
         let address = GuestAddress(guest.cpu().rip);
-        if is_fault(signal, guest.cpu())
-            && let Some((index, module)) = LoadedModule::at(guest.modules(), address)
-            && let Some(&Some(Some(recorder))) = self.recorders.get(index)
-        {
-            self.take_back_mark(recorder, module.to_module(address));
-            self.take_back_count(index, recorder, module.to_module(address));
+        if self.take_back(signal, guest, self.cuts.len() < MOST_CUTS) && self.cuts.insert(address) {
+            self.new_cut = Some(address);
         }
+    }
+
+    fn outdated_code(&mut self) -> Option<GuestAddress> {
+        self.new_cut.take()
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
         if let Ending::Signal(signal) = ending {
-            self.signalled(signal, guest);
+            self.take_back(signal, guest, true);
         }
     }
 

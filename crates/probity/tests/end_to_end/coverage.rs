@@ -68,8 +68,7 @@ fn cov_ends_as_its_command_does_and_stores_merge() {
 #[test]
 fn lines_after_a_crash_are_covered_only_if_some_run_got_to_them() {
     let project = Project::new(include_str!("programs/stops.c"), "-pthread");
-    let cases: [(&str, &[u64]); 9] = [
-        ("1", &[11]),
+    let cases: [(&str, &[u64]); 11] = [
         ("1 2 1", &[11, 12]),
         ("1 fine 1", &[11, 12, 13, 14]),
         ("fine 1", &[11, 12, 13, 14]),
@@ -78,9 +77,16 @@ fn lines_after_a_crash_are_covered_only_if_some_run_got_to_them() {
         ("handled", &[11]),
         ("condition", &[18, 20]),
         ("killed", &[29]),
+        ("1", &[11]),
+        // A probe that has fired is gone from its process, so only the engine sees these.
+        ("retried", &[11, 12, 13, 14]),
+        ("stubborn", &[11, 12]),
     ];
-    for (mode, options) in [("probe", ""), ("jit", ""), ("jit", "--counts"), ("interp", "")] {
-        for (runs, expected) in &cases[..if mode == "interp" { 1 } else { cases.len() }] {
+    let all = cases.len();
+    for (mode, options, range) in
+        [("probe", "", 0..all - 2), ("jit", "", 0..all), ("jit", "--counts", 0..all), ("interp", "", all - 3..all)]
+    {
+        for (runs, expected) in &cases[range] {
             let cov = format!("probity cov --mode {mode} {options} -- ./prog $way");
             project.shell(&format!("ulimit -c 0; rm -rf probity-cov; for way in {runs}; do {cov}; done"));
             let lcov = project.probity("report --format lcov").exits(0).text;

@@ -38,6 +38,10 @@ int main(int count, char **words) {
     case 'a': store(); first = 0; return store();
     case 't': second = 0; pthread_create(&thread, 0, run, 0); pause();
     case 'h': first = 0; signal(SIGSEGV, leave); return sigsetjmp(back, 1) || store();
+    case 'r': first = 0; signal(SIGSEGV, leave); if (sigsetjmp(back, 1)) first = &cell; return store();
+    case 's': first = second = 0; signal(SIGSEGV, leave); sigsetjmp(back, 1);
+        if (++count == 6) first = &cell;
+        return count == 9 || store();
     case 'c': return test(0);
     case 'k': kill_self(getpid());
     }
