@@ -83,3 +83,15 @@ fn an_error_that_quotes_a_file_cannot_steer_the_terminal() {
     let ended = project.probity("report defects.json").exits(2).says("[31m");
     assert!(!ended.text.contains('\u{1b}'), "{:?}", ended.text);
 }
+
+#[test]
+fn check_fails_for_a_setuid_program_only_in_the_commands_own_process() {
+    let source = "#include <spawn.h>\n#include <sys/wait.h>\n#include <unistd.h>\n\
+        int main(int count, char **words) {\n\
+        if (count == 2) execv(words[1], words + 1);\n\
+        if (count == 3) posix_spawn(0, words[1], 0, 0, words + 2, 0), wait(0); }\n";
+    let project = Project::new(source, "");
+    project.shell("cp prog suid && chmod u+s suid").exits(0);
+    project.probity("check -- ./prog ./suid spawned").exits(0).says("was not checked").says("incomplete");
+    project.probity("check -- ./prog ./suid").exits(125).says("only for crashes");
+}

@@ -40,6 +40,14 @@ pub(super) struct ProcessResult {
     pub process: u32,
     /// Whether its heap could not be checked.
     pub is_blind: bool,
+    /// The same for a program that a `vfork` child of it started. Such a child has no result of its own.
+    pub has_blind_child: bool,
+}
+
+impl ProcessResult {
+    fn new() -> Self {
+        Self { process: std::process::id(), ..Self::default() }
+    }
 }
 
 pub struct CheckedProcess {
@@ -53,7 +61,7 @@ impl CheckJob {
         let cannot = |error: io::Error| format!("cannot reserve the heap check's 16 TiB of address space: {error}");
         let heap = Heap::new(Shadow::new().map_err(cannot)?, Vec::new(), LARGEST_BLOCK);
         let check = HeapCheck::new(heap, Library::default(), Stacks::new(self.frames), self.leaks);
-        Ok(CheckedProcess { check, result: ProcessResult::default(), slot: self.results.slot() })
+        Ok(CheckedProcess { check, result: ProcessResult::new(), slot: self.results.slot() })
     }
 }
 
@@ -69,7 +77,7 @@ impl CheckedProcess {
     #[cold]
     fn leave(&mut self, guest: &dyn Guest) {
         self.result.findings.append(&mut self.check.findings);
-        (self.result.modules, self.result.process) = (guest.modules().to_vec(), std::process::id());
+        self.result.modules = guest.modules().to_vec();
         self.slot.leave(&self.result);
     }
 }
@@ -101,13 +109,15 @@ impl Tool for CheckedProcess {
 
     fn forked(&mut self) {
         self.check.findings.clear();
-        self.result = ProcessResult::default();
+        self.result = ProcessResult::new();
         self.slot.forked();
     }
 
     fn not_followed(&mut self, program: &Path, reason: &str) {
         self.result.notes.push(format!("{program:?} was not checked: {reason}"));
-        (self.result.is_blind, self.result.process) = (true, std::process::id());
+        let is_child = std::process::id() != self.result.process;
+        self.result.is_blind |= !is_child;
+        self.result.has_blind_child |= is_child;
         self.slot.leave(&self.result);
     }
 

@@ -42,9 +42,9 @@ impl Verdict {
     /// Names, suppresses and merges the findings that the processes left.
     pub fn collect(results: &Results, suppressions: &Suppressions) -> io::Result<Self> {
         let collected = results.collect::<ProcessResult>()?;
-        let blind = || collected.results.iter().filter(|result| result.is_blind);
-        let complete = collected.missing == 0 && blind().next().is_none();
-        let missed_command = blind().any(|result| result.process == collected.results[0].process);
+        let all = &collected.results;
+        let complete = collected.missing == 0 && !all.iter().any(|result| result.is_blind || result.has_blind_child);
+        let missed_command = all.iter().any(|result| result.is_blind && result.process == all[0].process);
         let (mut namer, mut notes, mut hidden) = (Namer::default(), BTreeSet::new(), BTreeSet::new());
         let (mut defects, mut places) = (Vec::<(Defect, Loss)>::new(), BTreeMap::new());
         for (process, mut result) in collected.results.into_iter().enumerate() {
