@@ -2,7 +2,7 @@
 
 #include "runtime.h"
 
-enum { LONGEST_PATH = 4096, PIECES = 4 };
+enum { LONGEST_PATH = 4096, PIECES = 4, FIRST_ADDRESS = 4096 };
 
 /* These are described in src/rewrite/manifest.rs. Every offset counts from the manifest. */
 enum kind { FOLDER, MUST_MATCH, IF_MISSING };
@@ -37,8 +37,9 @@ static long write_quietly(long file, const char *bytes, size_t size)
 
 static void say(const char *text) { write_quietly(2, text, length_of(text)); }
 
-/* Copies the value of `NAME=` from the environment that the kernel kept. musl shows a library no other. */
-static void read_variable(const char *name, char *value)
+/* Copies the value of `NAME=` from the environment that the kernel kept. musl shows a library no other.
+ * Gives whether that could be read. */
+static int read_variable(const char *name, char *value)
 {
     long file = SYS(open, "/proc/self/environ", O_RDONLY | O_CLOEXEC), wanted = length_of(name), at = 0, got;
     char chunk[256];
@@ -51,6 +52,7 @@ static void read_variable(const char *name, char *value)
             at = chunk[i] ? at + 1 : (is_other = 0);
         }
     SYS(close, file);
+    return file >= 0;
 }
 
 static const char *find_variable(const char *name, char **environment)
@@ -126,6 +128,27 @@ static long provide(long folder, const char *base, const struct entry *entry)
     return result;
 }
 
+/* Where the kernel put the count of the arguments, if it says. A process that has dropped root, or made itself
+ * undumpable, can still read this, though not its `auxv` or `environ`. */
+static const uint64_t *first_stack(void)
+{
+    enum { FIELD = 28 };
+    char text[1024];
+    long file = SYS(open, "/proc/self/stat", O_RDONLY | O_CLOEXEC), size = SYS(read, file, text, sizeof text);
+    long field = 0;
+    uintptr_t address = 0;
+    SYS(close, file);
+    for (long i = 0; i < size; i++)
+        /* The second field is the name, which may hold anything. */
+        if (text[i] == ')')
+            field = 2, address = 0;
+        else if (text[i] == ' ')
+            field++;
+        else if (field == FIELD)
+            address = 10 * address + (text[i] - '0');
+    return field > FIELD ? (const uint64_t *)address : 0;
+}
+
 /* Whether the process started with rights that its caller lacks: by setuid, setgid, capabilities or a security module. */
 static int has_borrowed_rights(void)
 {
@@ -135,6 +158,16 @@ static int has_borrowed_rights(void)
     for (long i = 0; i < size / (long)sizeof pairs[0]; i++)
         if (pairs[i][0] == AT_SECURE)
             return pairs[i][1] != 0;
+    const uint64_t *word = first_stack();
+    if (word) {
+        /* The program may have cleared pointers to its arguments and variables. The first small number is a key. */
+        do
+            word++;
+        while (*word == 0 || *word >= FIRST_ADDRESS);
+        for (; *word != AT_NULL; word += 2)
+            if (*word == AT_SECURE)
+                return word[1] != 0;
+    }
     /* A gain of rights also makes a process undumpable. */
     return SYS(getuid) != SYS(geteuid) || SYS(getgid) != SYS(getegid) || SYS(prctl, PR_GET_DUMPABLE) != 1;
 }
@@ -147,8 +180,11 @@ static void record(const struct manifest *manifest, int has_environment, char **
     const char *base = (const char *)manifest, *variable = base + manifest->variable;
     char path[LONGEST_PATH + 1];
     path[0] = path[LONGEST_PATH] = 0;
-    if (!has_environment)
-        read_variable(variable, path);
+    if (!has_environment && !read_variable(variable, path)) {
+        const uint64_t *stack = first_stack();
+        has_environment = 1;
+        environment = stack ? (char **)(stack + 1 + *stack + 1) : 0;
+    }
     const char *named = has_environment ? find_variable(variable, environment) : path;
     named = *named ? named : base + manifest->default_store;
     size_t size = length_of(named) + 1;

@@ -103,4 +103,17 @@ fn a_process_with_borrowed_rights_records_nothing_even_if_its_ids_agree() {
     // It takes a second group, and a file system that heeds the bit.
     let text = shop.must("for group in $(id -G) 1; do chgrp $group p 2>&-; done; chmod g+s p; PROBITY_COV=secure ./p");
     assert_eq!(shop.path("secure").exists(), text == "secure: 0\n", "{text}");
+    shop.must("chmod 777 . && PROBITY_COV=daemon ./p daemon");
+    assert_eq!(shop.path("daemon").exists(), text == "secure: 0\n", "{text}");
+}
+
+#[test]
+fn a_library_records_in_a_daemon_that_cannot_read_its_own_auxv() {
+    for compiler in ["gcc", "musl-gcc"].into_iter().filter(|it| is_installed(it)) {
+        let library = format!("{compiler} -shared -fPIC library.c -o plain.so");
+        let shop = Workshop::new(&format!("{library} && {compiler} settled.c -o 'p) 1 2' -ldl"));
+        shop.rewrite("plain.so", "libplug.so");
+        assert_eq!(shop.must("chmod 777 . && PROBITY_COV=store './p) 1 2' daemon"), "secure: 0\n");
+        assert_eq!(shop.ran("store"), names("constructed"), "{compiler}");
+    }
 }
