@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use iced_x86::Mnemonic;
 use object::read::elf::ElfFile64;
@@ -26,6 +27,9 @@ use crate::runtime::{HOOK_MAGIC, RUNTIME};
 use crate::{Error, Unsupported};
 
 const FOLLOW: i32 = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
+/// The time that descendants get to end after the command, such as those that it has just killed.
+const GRACE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// Runs a command with probes until it ends. `started` is told its process id.
 ///
@@ -55,7 +59,9 @@ pub fn run(
     started(child.thread.0);
     child.release()?;
     let status = follower.follow()?;
-    follower.note_survivors();
+    if follower.await_the_rest()? {
+        follower.note_survivors();
+    }
     match child.failure() {
         Some(cause) => Err(Error::Exec { program: command[0].clone().into(), cause }),
         None => Ok(status),
@@ -83,17 +89,29 @@ enum Next {
 
 impl Follower<'_> {
     fn follow(&mut self) -> io::Result<ExitStatus> {
-        let mut ended = None;
         loop {
-            if let Some(status) = ended.filter(|_| self.events.held.is_empty()) {
-                return Ok(status);
-            }
             match self.events.next()? {
-                (thread, Event::Ended(status)) if thread == self.root => ended = Some(status),
+                (thread, Event::Ended(status)) if thread == self.root => return Ok(status),
                 // A request fails only if the thread was killed meanwhile, which is the next event.
                 (thread, event) => drop(self.handle(thread, event)),
             }
         }
+    }
+
+    /// Follows the descendants a little longer. True if some outlive that.
+    fn await_the_rest(&mut self) -> io::Result<bool> {
+        let deadline = Instant::now() + GRACE;
+        while let Some(is_ready) = self.events.is_ready() {
+            if self.events.held.is_empty() && Instant::now() > deadline {
+                return Ok(true);
+            } else if is_ready {
+                let (thread, event) = self.events.next()?;
+                drop(self.handle(thread, event));
+            } else {
+                std::thread::sleep(PAUSE);
+            }
+        }
+        Ok(false)
     }
 
     fn handle(&mut self, thread: Thread, event: Event) -> io::Result<()> {
@@ -139,15 +157,14 @@ impl Follower<'_> {
         }
     }
 
-    /// Names the programs that are about to run on with nobody to follow them.
+    /// Names the selected programs that are about to run on with nobody to follow them.
     fn note_survivors(&self) {
-        let Some(processes) = self.events.has_threads().then(|| std::fs::read_dir("/proc").ok()).flatten() else {
-            return;
-        };
+        let Ok(processes) = std::fs::read_dir("/proc") else { return };
         let tracer = super::memory::status("thread-self", "Pid");
         for process in processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok()) {
             if super::memory::status(process, "TracerPid") == tracer
                 && let Ok(program) = std::fs::read_link(format!("/proc/{process}/exe"))
+                && self.selection.includes(&program)
             {
                 note_skipped(self.store, &program, &Unsupported::Outlived.at(&program));
             }

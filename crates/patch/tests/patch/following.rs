@@ -17,6 +17,20 @@ fn children_signals_and_opened_libraries_are_followed() {
 }
 
 #[test]
+fn only_a_selected_program_that_runs_on_is_named_as_a_survivor() {
+    let shop = Workshop::new("true");
+    assert!(shop.probed("ending", &[], "sleep 20 & kill $!").status.success());
+    assert_eq!(shop.skipped("ending"), [""; 0]);
+    for (module, survivors) in [("other", 0), ("sleep", 1)] {
+        let start = "sleep 20 & until [ $(cat /proc/$!/comm) = sleep ]; do :; done; echo $!";
+        // The tracer lets go when its thread ends.
+        let started = std::thread::scope(|scope| scope.spawn(|| shop.probed(module, &[module], start)).join().unwrap());
+        shop.must(&format!("kill {}", started.text));
+        assert_eq!(shop.skipped(module).len(), survivors, "{module}");
+    }
+}
+
+#[test]
 fn the_store_outlives_sigkill_a_rebuild_and_a_move() {
     let debug_file = "objcopy --only-keep-debug p p.debug && objcopy --strip-all --add-gnu-debuglink=p.debug p";
     let shop = Workshop::new(&format!("{BUILD} && {debug_file}"));

@@ -113,10 +113,15 @@ impl Events {
         self.held.pop_front().map_or_else(wait, Ok)
     }
 
-    /// Whether any thread is still traced, or has an end to report.
-    pub fn has_threads(&self) -> bool {
+    /// Whether [`Self::next`] would return at once. `None` if no thread is traced, or has an end to report.
+    pub fn is_ready(&self) -> Option<bool> {
         let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        waitid(WaitId::All, look | WaitIdOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32)).is_ok()
+        let whose = WaitIdOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32);
+        if self.held.is_empty() {
+            waitid(WaitId::All, look | whose).ok().map(|event| event.is_some())
+        } else {
+            Some(true)
+        }
     }
 
     /// Waits for all threads, as the end of a process's first is not reported before that of its others.
