@@ -118,9 +118,8 @@ impl Thread {
     fn tell_of_handler(&mut self, signal: i32) {
         let engine = &mut *lock(&self.process.engine);
         self.tell(engine, |tool, guest| tool.signalled(signal, guest));
-        if let Some((_, module)) = engine.tool.outdated_code().and_then(|code| engine.mappings.modules.find(code.0)) {
-            engine.cache.forget(&(module.range.start.0..module.range.end.0));
-            self.process.code_version.fetch_add(1, std::sync::atomic::Ordering::Release);
+        if let Some(code) = engine.tool.outdated_code() {
+            self.forget_code(engine, &(code.0..code.0 + 1));
         }
     }
 
