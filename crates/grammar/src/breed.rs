@@ -3,7 +3,7 @@
 use crate::generate::walker::{Aim, Job};
 use crate::model::{Expr, ExprId, TokenId};
 use crate::mutate::edits::Editor;
-use crate::tree::{BYTE, SPOILER, Step};
+use crate::tree::{BYTE, Step};
 use crate::{Language, Parser, Tree};
 
 /// No variation makes a tree larger than this.
@@ -13,7 +13,7 @@ const MOST_DONORS: usize = 128;
 const LARGEST_DONOR: usize = 256;
 /// A longer text is not parsed, and a parse gives up after this much more work than its length allows for.
 const LONGEST_TEXT: usize = 1 << 13;
-const PARSE_PATIENCE: i64 = 1 << 16;
+const PARSE_PATIENCE: u32 = 1 << 16;
 /// A rule with at most this many bytes of text can stand for a word.
 const LONGEST_WORD: usize = 32;
 
@@ -85,7 +85,7 @@ impl<'a> Breeder<'a> {
     }
 
     fn expr(&self, step: &Step) -> Option<&'a Expr> {
-        (![BYTE, SPOILER].contains(&step.node)).then(|| self.language.expr(step.node))
+        step.expr(self.language)
     }
 
     /// A random step that passes a test.
@@ -98,7 +98,7 @@ impl<'a> Breeder<'a> {
 
     /// An aim of up to so many steps, and mostly far fewer.
     fn modest_aim(&mut self, most: u64) -> Aim {
-        Aim::Natural(4 + crate::language::odds::draw_number(0, most, true, &mut self.editor.walker.rng))
+        Aim::Natural(4 + crate::language::draw::draw_number(0, most, true, &mut self.editor.walker.rng))
     }
 
     fn subtree(&mut self, id: ExprId) -> Option<Tree> {
@@ -124,7 +124,7 @@ impl<'a> Breeder<'a> {
             return None;
         };
         let donor = self.editor.walker.rng.choice(&self.donors[rule.index()])?;
-        tree.splice(Some(at), at + 1..tree.range(at).end, donor);
+        tree.set_children(at, donor);
         Some(())
     }
 
@@ -189,7 +189,7 @@ impl<'a> Breeder<'a> {
         }
         steps.extend(&tree.subtree(inner)[1..]);
         steps.extend(tree.steps[after].repeat(times + 1));
-        tree.splice(Some(outer), outer + 1..tree.range(outer).end, &steps);
+        tree.set_children(outer, &steps);
         Some(())
     }
 
@@ -232,7 +232,7 @@ impl<'a> Breeder<'a> {
                 && self.editor.walker.rng.u8(..8) > 0
                 && let Some(inside) = self.other_word(tree, at, words)
             {
-                tree.splice(Some(at), at + 1..tree.range(at).end, &inside);
+                tree.set_children(at, &inside);
             }
             at += if is_word { tree.range(at).len() } else { 1 };
         }
@@ -247,7 +247,7 @@ impl<'a> Breeder<'a> {
         if self.editor.walker.rng.bool() {
             places = vec![at];
         }
-        places.into_iter().rev().for_each(|at| tree.splice(Some(at), at + 1..tree.range(at).end, &inside));
+        places.into_iter().rev().for_each(|at| tree.set_children(at, &inside));
         Some(())
     }
 

@@ -5,8 +5,8 @@ use std::fmt;
 use num_bigint::BigUint;
 use rustc_hash::FxHashSet;
 
-use crate::lint::{Graph, post_order};
-use crate::model::{Expr, ExprId, Field, Grammar, Role, Value};
+use crate::analysis::Graph;
+use crate::model::{Expr, ExprId, Field, Grammar, Role, Symbol, Value, other_case};
 
 /// Counts with more bits than this, about 10,000 digits, are not worked out.
 const MOST_BITS: u64 = 33_220;
@@ -35,6 +35,8 @@ pub enum Derivations {
     Vast,
     /// A repetition or a recursion has no bound.
     Infinite,
+    /// The same, but only within a subtraction, which may rule out all but a few.
+    PossiblyInfinite,
 }
 
 impl fmt::Display for Derivations {
@@ -44,6 +46,7 @@ impl fmt::Display for Derivations {
             Derivations::AtMost(count) => write!(f, "at most {count}"),
             Derivations::Vast => f.write_str("finite, but more than 10^10000"),
             Derivations::Infinite => f.write_str("infinite"),
+            Derivations::PossiblyInfinite => f.write_str("possibly infinite"),
         }
     }
 }
@@ -51,58 +54,60 @@ impl fmt::Display for Derivations {
 impl Grammar {
     /// Counts what the start rule reaches.
     pub fn count(&self) -> Counts {
-        let graph = Graph::new(self);
-        let reached = graph.reached_from(self.start);
+        let reached = self.uses().reached_from([self.start]);
         let rules = self.rules.iter().zip(reached).filter(|(rule, reached)| *reached && rule.role == Role::Syntax);
         let bodies: Vec<ExprId> = rules.map(|(rule, _)| rule.body).collect();
-        let (mut texts, mut classes, mut tokens) = (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
-        let mut fields = 0;
-        for id in bodies.iter().flat_map(|&body| self.walk(body)) {
-            match self.expr(id) {
-                Expr::Text { chars, any_case } => drop(texts.insert((chars, any_case))),
-                Expr::Class(set) => drop(classes.insert(set)),
-                Expr::Tokens(types) => tokens.extend(types.iter().copied()),
-                Expr::Field(_) => fields += 1,
-                _ => {}
+        let mut terminals = FxHashSet::default();
+        for expr in bodies.iter().flat_map(|&body| self.walk(body)).map(|id| self.expr(id)) {
+            match expr {
+                Expr::Tokens(types) => terminals.extend(types.chunks(1).map(Symbol::Tokens)),
+                _ => terminals.extend(expr.symbol().filter(|_| expr.is_terminal())),
             }
         }
         let alternatives = |&body: &ExprId| if let Expr::Choice(choice) = self.expr(body) { choice.len() } else { 1 };
         Counts {
             rules: bodies.len(),
-            terminals: texts.len() + classes.len() + tokens.len() + fields,
+            terminals: terminals.len(),
             productions: bodies.iter().map(alternatives).sum(),
-            derivations: self.derivations(&graph),
+            derivations: self.derivations(),
         }
     }
 
-    fn derivations(&self, graph: &Graph) -> Derivations {
-        let productive = graph.productive(false);
-        let root = self.rule(self.start).body.index();
-        if !productive[root] {
+    /// Whether `root` leads to a recursion, or to a repetition without a bound.
+    fn is_endless(&self, parts: &Graph<ExprId>, root: ExprId) -> bool {
+        let on_cycle = parts.components().on_cycle;
+        let repeats = |id| matches!(self.expr(id), Expr::Repeat { max: None, .. }) && !parts.children(id).is_empty();
+        parts.postorder([root]).into_iter().any(|id| on_cycle[id.index()] || repeats(id))
+    }
+
+    fn derivations(&self) -> Derivations {
+        let (parts, root) = (self.parts(), self.rule(self.start).body);
+        let productive = self.productive(&parts, false);
+        if !productive.has(root) {
             return Derivations::Exactly(BigUint::ZERO);
         }
-        let parts = |index: usize| -> Vec<usize> {
-            graph.parts(ExprId(index as u32)).into_iter().map(ExprId::index).filter(|&part| productive[part]).collect()
-        };
-        let Ok(order) = post_order(root, &mut vec![None; self.nodes.len()], parts) else {
-            return Derivations::Infinite;
-        };
-        let exprs = || order.iter().map(|&index| (index, &self.nodes[index].expr));
-        if exprs().any(|(index, expr)| matches!(expr, Expr::Repeat { max: None, .. }) && !parts(index).is_empty()) {
-            return Derivations::Infinite;
+        let parts = Graph::new(self.nodes.len(), |id| {
+            parts.children(id).iter().copied().filter(|&part| productive.has(part)).collect()
+        });
+        let subtracts = |id| matches!(self.expr(id), Expr::Except { .. });
+        if self.is_endless(&parts, root) {
+            let outside = |id| if subtracts(id) { Vec::new() } else { parts.children(id).to_vec() };
+            let is_sure = self.is_endless(&Graph::new(self.nodes.len(), outside), root);
+            return if is_sure { Derivations::Infinite } else { Derivations::PossiblyInfinite };
         }
+        let order = parts.postorder([root]);
         let mut counts = vec![BigUint::ZERO; self.nodes.len()];
-        for (index, expr) in exprs() {
-            match combine(expr, parts(index).into_iter().map(|part| &counts[part])) {
-                Some(count) if count.bits() <= MOST_BITS => counts[index] = count,
+        for &id in &order {
+            match combine(self.expr(id), parts.children(id).iter().map(|part| &counts[part.index()])) {
+                Some(count) if count.bits() <= MOST_BITS => counts[id.index()] = count,
                 _ => return Derivations::Vast,
             }
         }
-        let is_bound = exprs().any(|(index, expr)| match expr {
-            Expr::Tokens(_) => parts(index).into_iter().any(|part| !matches!(self.nodes[part].expr, Expr::Text { .. })),
-            _ => matches!(expr, Expr::Except { .. }),
+        let is_bound = order.iter().any(|&id| match self.expr(id) {
+            Expr::Tokens(_) => parts.children(id).iter().any(|&part| !matches!(self.expr(part), Expr::Text { .. })),
+            _ => subtracts(id),
         });
-        let total = counts.swap_remove(root);
+        let total = counts.swap_remove(root.index());
         if is_bound { Derivations::AtMost(total) } else { Derivations::Exactly(total) }
     }
 }
@@ -116,7 +121,7 @@ fn combine<'a>(expr: &Expr, mut parts: impl Iterator<Item = &'a BigUint>) -> Opt
     };
     match expr {
         Expr::Text { chars, any_case: true } => {
-            Some(one << chars.iter().filter(|&&c| u8::try_from(c).is_ok_and(|c| c.is_ascii_alphabetic())).count())
+            Some(one << chars.iter().filter(|&&c| other_case(c, true) != c).count())
         }
         Expr::Class(set) => Some(set.len().into()),
         Expr::Field(Field::Binary { bits, .. }) => Some(bits.iter().map(|(_, value)| values(value)).product()),

@@ -3,38 +3,33 @@
 use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 /// Numbers small values from 0, in the order in which they are first seen.
-pub(crate) struct Numbering<T> {
-    values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
-}
+pub(crate) struct Numbering<T>(IndexSet<T, FxBuildHasher>);
 
 impl<T> Default for Numbering<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), numbers: FxHashMap::default() }
+        Self(IndexSet::default())
     }
 }
 
 impl<T: Copy + Eq + Hash> Numbering<T> {
     pub fn number(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with(|| {
-            self.values.push(value);
-            self.values.len() as u32 - 1
-        })
+        self.0.insert_full(value).0 as u32
     }
 
     pub fn find(&self, value: T) -> Option<u32> {
-        self.numbers.get(&value).copied()
+        self.0.get_index_of(&value).map(|number| number as u32)
     }
 
     pub fn get(&self, number: u32) -> T {
-        self.values[number as usize]
+        self.0[number as usize]
     }
 
     pub fn len(&self) -> usize {
-        self.values.len()
+        self.0.len()
     }
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use crate::generate::walker::Aim;
 use crate::model::Expr;
 use crate::mutate::edits::Editor;
-use crate::tree::{BYTE, SPOILER, Step};
+use crate::tree::Step;
 use crate::{Language, Mutant, Parser, Tree};
 
 /// How many nodes of the same rule within a node are tried in its place.
@@ -32,7 +32,7 @@ impl Mutant {
         if self.valid {
             return shrink(language, &self.text, keep);
         }
-        Shrinker::run(language, self.tree.clone(), &self.text, false, &mut keep)
+        Shrinker::run(language, self.tree(), &self.text, false, &mut keep)
     }
 }
 
@@ -68,7 +68,7 @@ impl Shrinker<'_, '_> {
     /// Tries to make the subtree at a step smaller.
     fn shrink_step(&mut self, at: usize) -> bool {
         let (language, id) = (self.editor.walker.language, self.tree.steps[at].node);
-        if [BYTE, SPOILER].contains(&id) || self.tree.steps[at].size == 1 {
+        if self.tree.steps[at].size == 1 {
             return false;
         }
         match language.expr(id) {
@@ -109,10 +109,7 @@ impl Shrinker<'_, '_> {
     fn hoist(&mut self, at: usize) -> bool {
         let language = self.editor.walker.language;
         let rule = language.expr(self.tree.steps[at].node);
-        let is_same = |&inner: &usize| {
-            ![BYTE, SPOILER].contains(&self.tree.steps[inner].node)
-                && language.expr(self.tree.steps[inner].node) == rule
-        };
+        let is_same = |&inner: &usize| self.tree.steps[inner].expr(language) == Some(rule);
         let mut inner: Vec<usize> = self.tree.range(at).skip(1).filter(is_same).collect();
         self.work += self.tree.range(at).len();
         inner.sort_by_key(|&inner| std::cmp::Reverse(self.tree.steps[inner].size));

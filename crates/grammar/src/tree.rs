@@ -28,6 +28,11 @@ impl Step {
     pub fn leaf(node: ExprId, value: u64) -> Self {
         Self { node, size: 1, value }
     }
+
+    /// Its expression, unless it is a byte or a spoiler.
+    pub fn expr<'a>(&self, language: &'a Language) -> Option<&'a Expr> {
+        (self.node != BYTE && self.node != SPOILER).then(|| language.expr(self.node))
+    }
 }
 
 /// How a sentence derives from a grammar.
@@ -95,6 +100,11 @@ impl Tree {
         self.steps.splice(old, new.iter().copied());
     }
 
+    /// Puts whole subtrees in place of all the children of a step.
+    pub(crate) fn set_children(&mut self, at: usize, new: &[Step]) {
+        self.splice(Some(at), at + 1..self.range(at).end, new);
+    }
+
     /// Puts any number of whole subtrees in place of one.
     pub(crate) fn replace(&mut self, at: usize, new: &[Step]) {
         self.splice(self.parent(at), self.range(at), new);
@@ -110,10 +120,11 @@ impl fmt::Display for Outline<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { tree, language } = *self;
         let mut ends: Vec<usize> = Vec::new();
-        for (at, step) in tree.steps.iter().enumerate().filter(|(_, step)| ![BYTE, SPOILER].contains(&step.node)) {
+        for (at, step) in tree.steps.iter().enumerate() {
+            let Some(expr) = step.expr(language) else { continue };
             ends.truncate(ends.partition_point(|&end| end > at));
             let text = || quote(&tree.bytes(at).collect::<Vec<_>>());
-            let line = match language.expr(step.node) {
+            let line = match expr {
                 Expr::Rule(_) => language.describe(step.node),
                 Expr::Text { .. } | Expr::Class(_) | Expr::Field(_) => text(),
                 Expr::Tokens(_) => {

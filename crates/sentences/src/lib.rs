@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub use capture::Capture;
 pub use folder::{Folder, write_mutants, write_sentences};
-pub use trial::{Fault, Finding, Sample, Trial, named_files, trial};
+pub use trial::{Fault, Finding, Sample, named_files, trial};
 
 /// Why sentences could not be written or run.
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use probity_grammar::{Language, Mutant, shrink};
 use probity_model::{Case, INPUT_NAME, Target};
@@ -12,8 +13,13 @@ use probity_suite::{End, NativeRun, Pool, Sandbox, Stop};
 
 use crate::Error;
 
-/// After this many hangs the other sentences are not run, as each would cost a whole timeout.
+/// After this many hangs the other sentences get less time, as each might cost a whole timeout.
 const MOST_HANGS: usize = 8;
+/// That time is so many times the slowest run that ended, and at least such a share of the timeout.
+const HASTY_FACTOR: u32 = 10;
+const HASTY_SHARE: u32 = 20;
+/// The share if no run has ended.
+const BLIND_SHARE: u32 = 4;
 /// A run that passes the timeout gets this many times as long before it is called a hang.
 const PATIENCE: u32 = 3;
 /// How many findings are shrunk. A parser that accepts anything would otherwise cost hours.
@@ -38,6 +44,8 @@ pub enum Fault {
     Crash,
     /// It did not end.
     Hang,
+    /// It did not end in the shorter time that inputs get after many hangs.
+    LikelyHang,
     /// It exited with 0 on an invalid input.
     AcceptedInvalid,
     /// It exited with another status on a valid input.
@@ -58,14 +66,6 @@ pub struct Finding {
     pub stderr: Vec<u8>,
     /// The positions of the samples that shrank to this input.
     pub samples: Vec<usize>,
-}
-
-/// How the parser did.
-pub struct Trial {
-    /// How many samples it was given.
-    pub ran: usize,
-    /// What it did wrong, the worst first.
-    pub findings: Vec<Finding>,
 }
 
 impl Sample<'_> {
@@ -94,6 +94,7 @@ impl fmt::Display for Fault {
         f.write_str(match self {
             Fault::Crash => "crash",
             Fault::Hang => "hang",
+            Fault::LikelyHang => "likely hang",
             Fault::AcceptedInvalid => "invalid input accepted",
             Fault::RejectedValid => "valid input rejected",
         })
@@ -112,35 +113,56 @@ pub fn named_files(args: &[OsString]) -> impl Iterator<Item = PathBuf> {
     args.iter().map(PathBuf::from).filter(move |path| is_below(path) && path.is_file() && !is_taken(path))
 }
 
-/// Runs the samples. Exit status 0 accepts an input, and any other rejects it. `tick` is called after each sample.
+/// Runs the samples, and gives what the parser did wrong, the worst first. Exit status 0 accepts an input, and any
+/// other rejects it. `tick` is called after each sample.
 pub fn trial(
     language: &Language,
     target: &Target,
     jobs: usize,
     samples: &[Sample],
     tick: impl Fn() + Sync,
-) -> Result<Trial, Error> {
+) -> Result<Vec<Finding>, Error> {
     let mut pool = Pool::new(target, jobs)?;
-    let hangs = AtomicUsize::new(0);
-    let runs = pool.map(samples, &Stop::default(), |sandbox, sample| {
-        if hangs.load(Relaxed) >= MOST_HANGS {
-            return Ok(None);
+    let (hangs, slowest) = (AtomicUsize::new(0), AtomicU64::new(0));
+    let judge = |sandbox: &mut Sandbox, index: usize, patience| {
+        let (sample, start) = (samples[index], Instant::now());
+        let run = sandbox.run_patiently(&Case::from_input(sample.text()), patience)?;
+        if run.end == End::Hang {
+            hangs.fetch_add(1, Relaxed);
+        } else {
+            slowest.fetch_max(start.elapsed().as_micros() as u64, Relaxed);
         }
-        let run = sandbox.run_patiently(&Case::from_input(sample.text()), PATIENCE)?;
-        hangs.fetch_add(usize::from(run.end == End::Hang), Relaxed);
         tick();
-        Ok(Some(sample.fault(&run).map(|fault| finding(fault, sample.text(), run))))
+        Ok(sample.fault(&run).map(|fault| Finding { samples: vec![index], ..finding(fault, sample.text(), run) }))
+    };
+    let runs = pool.map(&Vec::from_iter(0..samples.len()), &Stop::default(), |sandbox, &index| {
+        (hangs.load(Relaxed) < MOST_HANGS).then(|| judge(sandbox, index, PATIENCE)).transpose()
     })?;
-    let ran = runs.iter().flatten().flatten().count();
-    let found =
-        runs.into_iter().enumerate().filter_map(|(index, run)| Some(Finding { samples: vec![index], ..run??? }));
-    let mut findings = varied_first(found.collect(), samples);
+    let left = Vec::from_iter((0..samples.len()).filter(|&index| !matches!(runs[index], Some(Some(_)))));
+    let (mut found, mut likely) = (Vec::from_iter(runs.into_iter().filter_map(|run| run??)), Vec::new());
+    if !left.is_empty() {
+        let (mut hasty, timeout) = (target.clone(), target.limits.timeout);
+        let enough = match slowest.load(Relaxed) {
+            0 => timeout / BLIND_SHARE,
+            slowest => Duration::from_micros(slowest) * HASTY_FACTOR,
+        };
+        hasty.limits.timeout = enough.clamp(timeout / HASTY_SHARE, timeout.saturating_mul(PATIENCE));
+        let runs = Pool::new(&hasty, jobs)?.map(&left, &Stop::default(), |sandbox, &index| judge(sandbox, index, 1))?;
+        for next in runs.into_iter().flatten().flatten() {
+            match next.fault {
+                Fault::Hang => likely.push(Finding { fault: Fault::LikelyHang, ..next }),
+                _ => found.push(next),
+            }
+        }
+    }
+    let mut findings = varied_first(found, samples);
 
     let chosen = findings.len().min(MOST_SHRUNK);
     let shrunk = pool.map(&findings[..chosen], &Stop::default(), |sandbox, found| {
         shrunk(language, sandbox, samples[found.samples[0]], found)
     })?;
     findings.splice(..chosen, shrunk.into_iter().flatten());
+    findings.extend(likely);
     findings.sort_by(|a, b| {
         (a.fault, a.input.len(), &a.input, &a.samples).cmp(&(b.fault, b.input.len(), &b.input, &b.samples))
     });
@@ -152,7 +174,7 @@ pub fn trial(
         }
         same
     });
-    Ok(Trial { ran, findings })
+    Ok(findings)
 }
 
 fn finding(fault: Fault, input: &[u8], mut run: NativeRun) -> Finding {

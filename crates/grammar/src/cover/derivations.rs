@@ -47,6 +47,8 @@ struct Paths<'a> {
     count: u64,
     /// Whether there are no longer ones.
     is_complete: bool,
+    /// Whether longer ones were seen that would pass the limit.
+    is_crowded: bool,
 }
 
 impl<'a> Paths<'a> {
@@ -70,15 +72,23 @@ impl<'a> Paths<'a> {
             CharSet::new(kept.into_iter().map(|symbol| (symbol, symbol)))
         });
         let symbols = symbols.collect();
-        let mut paths =
-            Self { chart, symbols, edges: FxHashMap::default(), levels: Vec::new(), count: 0, is_complete: false };
+        let mut paths = Self {
+            chart,
+            symbols,
+            edges: FxHashMap::default(),
+            levels: Vec::new(),
+            count: 0,
+            is_complete: false,
+            is_crowded: false,
+        };
         let is_finite = language.growth.rank(language.root) < 2;
         let longest = if is_finite { u64::MAX } else { language.shortest.length(language.root) + MOST_BEYOND };
         let mut explored = 0;
         while paths.levels.len() as u64 <= longest && explored < MOST_SITUATIONS && paths.count <= limit {
             let ending = level.iter().filter(|(situation, _)| paths.chart.can_end(**situation));
             let count = ending.fold(paths.count, |sum, (_, &ways)| sum.saturating_add(ways));
-            if count > limit && paths.count > 0 {
+            paths.is_crowded = count > limit;
+            if paths.is_crowded && paths.count > 0 {
                 break;
             }
             paths.count = count;
@@ -147,13 +157,13 @@ impl<'a> Derivations<'a> {
             ));
         }
         let mut paths = Paths::new(language, limit as u64, false);
-        let mut bound = None;
+        let (mut bound, unit) = (None, if language.grammar.lexer.is_some() { "tokens" } else { "characters" });
         if !paths.is_complete || paths.count > limit as u64 {
             let whole = paths.symbols.clone();
             if paths.edges.values().flatten().any(|edge| whole[edge.0].len() > SMALL_CLASS) {
                 paths = Paths::new(language, limit as u64, true);
             }
-            let unit = if language.grammar.lexer.is_some() { "tokens" } else { "characters" };
+
             let mut text = format!("the sentences of up to {} {unit}", paths.levels.len() - 1);
             let is_abridged = |(class, set): (usize, &CharSet)| {
                 *set != whole[class] && paths.edges.values().flatten().any(|edge| edge.0 == class)
@@ -161,12 +171,18 @@ impl<'a> Derivations<'a> {
             if paths.symbols.iter().enumerate().any(is_abridged) {
                 text += &format!(", with the first and last of any class of more than {SMALL_CLASS} characters");
             }
-            bound = Some(format!("There are more than {limit} sentences; required are {text}."));
+            let are = if paths.is_crowded || language.plain[language.root.index()] { "are" } else { "may be" };
+            bound = Some(format!("There {are} more than {limit} sentences; required are {text}."));
         }
-        if paths.count == 0 {
-            return Err(Error::Criterion(
-                "too many sentences begin before the first one ends to list them by length".to_owned(),
-            ));
+        if paths.chart.gave_up() {
+            return Err(Error::Criterion("this grammar is too ambiguous to list its sentences".to_owned()));
+        } else if paths.count == 0 && paths.is_complete {
+            return Err(Error::NoSentence(language.rule_name(language.root).to_owned()));
+        } else if paths.count == 0 {
+            let longest = paths.levels.len() - 1;
+            return Err(Error::Criterion(format!(
+                "no sentence has up to {longest} {unit}, and longer ones cannot be listed"
+            )));
         }
         let required: BTreeMap<_, _> =
             paths.list(limit).into_iter().map(|symbols| ((symbols.len(), symbols), false)).collect();

@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::forest::Forest;
+use super::index::{Index, has_shape};
 use super::{Criterion, Missed, Score};
 use crate::generate::plan::{Routes, Turn};
 use crate::model::{Expr, ExprId};
-use crate::tree::{BYTE, SPOILER};
+
 use crate::{Error, Language, Tree};
 
 /// The most turns in all the goals of a criterion.
@@ -50,40 +52,31 @@ pub(super) struct Goals<'a> {
     pub routes: Routes<'a>,
     pub goals: Vec<Goal>,
     pub requirements: Vec<Requirement>,
-    /// For each expression, the goals anchored there. Those that are met drop out in time.
-    pub waiting: Vec<Vec<usize>>,
+    /// For each expression, the goals anchored there that the rules do not rule out.
+    pub anchored: Vec<Vec<usize>>,
+    index: Index,
     turns: usize,
-}
-
-pub(crate) fn is_terminal(expr: &Expr) -> bool {
-    match expr {
-        Expr::Text { chars, .. } => !chars.is_empty(),
-        _ => matches!(expr, Expr::Class(_) | Expr::Tokens(_) | Expr::Field(_)),
-    }
-}
-
-/// Equal for terminals that match the same.
-pub(crate) fn terminal_key(language: &Language, id: ExprId) -> String {
-    match language.expr(id) {
-        Expr::Text { chars, any_case } => {
-            let least = chars.iter().map(|&c| c.min(crate::language::other_case(c, *any_case)));
-            let is_cased = chars.iter().any(|&c| c != crate::language::other_case(c, *any_case));
-            format!("{:?}", (least.collect::<Vec<_>>(), is_cased))
-        }
-        expr => format!("{expr:?}"),
-    }
 }
 
 impl<'a> Goals<'a> {
     pub fn new(language: &'a Language, criterion: Criterion) -> Result<Self, Error> {
-        let (routes, waiting) = (Routes::new(language, language.root), vec![Vec::new(); language.grammar.nodes.len()]);
-        let mut goals =
-            Self { language, criterion, routes, goals: Vec::new(), requirements: Vec::new(), waiting, turns: 0 };
+        let (routes, count) = (Routes::new(language, language.root), language.grammar.nodes.len());
+        let (anchored, index) = (vec![Vec::new(); count], Index::new(count));
+        let mut goals = Self {
+            language,
+            criterion,
+            routes,
+            goals: Vec::new(),
+            requirements: Vec::new(),
+            anchored,
+            index,
+            turns: 0,
+        };
         let mut terminals = FxHashMap::default();
         for id in language.reachable(language.root) {
             match criterion {
-                Criterion::Terminal if is_terminal(language.expr(id)) => {
-                    let requirement = *terminals.entry(terminal_key(language, id)).or_insert(goals.requirements.len());
+                Criterion::Terminal if language.expr(id).is_terminal() => {
+                    let requirement = *terminals.entry(language.expr(id).symbol()).or_insert(goals.requirements.len());
                     goals.add_to(requirement, id, Vec::new())?;
                 }
                 Criterion::Production => goals.add_productions(id)?,
@@ -102,16 +95,28 @@ impl<'a> Goals<'a> {
 
     /// Marks what a derivation meets, and tells whether any of that is new.
     pub fn credit(&mut self, tree: &Tree) -> bool {
+        let Self { language, goals, requirements, index, .. } = self;
         let mut gained = false;
-        for (at, step) in tree.steps.iter().enumerate().filter(|(_, step)| ![BYTE, SPOILER].contains(&step.node)) {
-            self.waiting[step.node.index()].retain(|&goal| {
-                let (goal, language) = (&self.goals[goal], self.language);
+        index.retain_candidates(tree, |goal, anchor, end| {
+            let requirement = &mut requirements[goals[goal].requirement];
+            if !requirement.met && has_shape(language, tree, &goals[goal], anchor, end) {
+                (requirement.met, gained) = (true, true);
+            }
+            !requirement.met
+        });
+        gained
+    }
+
+    /// Marks what any derivation of a text meets, and tells whether any of that is new.
+    pub fn credit_all(&mut self, mut forest: Forest) -> bool {
+        let mut gained = false;
+        for (anchor, start, ends) in forest.nodes() {
+            for goal in self.anchored[anchor.index()].iter().map(|&goal| &self.goals[goal]) {
                 let requirement = &mut self.requirements[goal.requirement];
-                if !requirement.met && goal.routes.iter().all(|route| follows(language, tree, at, route)) {
+                if !requirement.met && forest.ends_along(anchor, &goal.routes, start) & ends != 0 {
                     (requirement.met, gained) = (true, true);
                 }
-                !requirement.met
-            });
+            }
         }
         gained
     }
@@ -137,7 +142,8 @@ impl<'a> Goals<'a> {
         let goal = Goal { anchor, routes, requirement };
         let obstacle = self.obstacle(&goal);
         if obstacle.is_none() {
-            self.waiting[anchor.index()].push(self.goals.len());
+            self.anchored[anchor.index()].push(self.goals.len());
+            self.index.add(&goal, self.goals.len());
         }
         match self.requirements.get_mut(requirement) {
             Some(known) => known.obstacle = obstacle.and(known.obstacle.take()),
@@ -172,7 +178,8 @@ impl<'a> Goals<'a> {
         }
         Some(match language.expr(id) {
             Expr::Tokens(_) => format!("the lexer gives the parser no token {}", language.describe(id)),
-            Expr::Nothing => format!("it needs {}, which is prose or undefined", language.describe(id)),
+            Expr::Prose => format!("it needs {}, which is prose", language.describe(id)),
+            Expr::Nothing => format!("it needs {}, which matches no text", language.describe(id)),
             _ if language.productive[id.index()] => {
                 "its shortest sentence is too long, or needs a token that no text yields".to_owned()
             }
@@ -246,7 +253,7 @@ impl<'a> Goals<'a> {
     /// Adds the chains of `k` symbols that begin with `id`, and from the root also those that end sooner.
     fn add_paths(&mut self, id: ExprId, k: usize) -> Result<(), Error> {
         let language = self.language;
-        let is_symbol = |id| is_terminal(language.expr(id)) || matches!(language.expr(id), Expr::Rule(_));
+        let is_symbol = |id| language.expr(id).is_symbol();
         let mut pending = Vec::from_iter(is_symbol(id).then_some((id, Vec::new(), 1)));
         while let Some((last, route, length)) = pending.pop() {
             let body = language.inside(last).next().filter(|_| length < k);
@@ -283,28 +290,4 @@ impl<'a> Goals<'a> {
             _ => goal.routes.iter().map(way).collect::<Vec<_>>().join(", and then "),
         }
     }
-}
-
-/// Whether a route can be followed from a step of a tree.
-fn follows(language: &Language, tree: &Tree, at: usize, route: &[Turn]) -> bool {
-    // Only a repetition has several children of one expression, so this seldom allocates.
-    let (mut next, mut others) = (Some((at, 0)), Vec::new());
-    while let Some((at, turns)) = next.take().or_else(|| others.pop()) {
-        match (route.get(turns), language.expr(tree.steps[at].node)) {
-            (None, _) => return true,
-            (Some(&Turn::To(id)), _) => {
-                let mut fitting =
-                    tree.children(at).filter(|&child| tree.steps[child].node == id).map(|child| (child, turns + 1));
-                next = fitting.next();
-                others.extend(fitting);
-            }
-            (Some(&turn), Expr::Repeat { min, .. })
-                if tree.children(at).nth(*min as usize).is_some() == (turn == Turn::More) =>
-            {
-                return true;
-            }
-            _ => {}
-        }
-    }
-    false
 }

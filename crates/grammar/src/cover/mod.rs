@@ -1,16 +1,19 @@
 //! Coverage of a grammar: small suites that meet a criterion, and how far given inputs meet it.
 
 mod derivations;
+mod forest;
 mod goals;
+mod index;
+mod planner;
 mod suite;
 
 use crate::model::Span;
 use crate::{Error, Language, Parser, Rejection};
 use derivations::Derivations;
+use forest::Forest;
 use goals::Goals;
-pub(crate) use goals::{is_terminal, terminal_key};
 
-/// An input counts for this many of its derivations, if it is short.
+/// An input that is too long for a [`Forest`], but short, counts for this many of its derivations.
 const READINGS: u64 = 6;
 const SHORT_INPUT: usize = 1 << 16;
 
@@ -99,6 +102,7 @@ impl<'a> Requirements<'a> {
 
 /// Scores inputs against a criterion.
 pub struct Measure<'a> {
+    language: &'a Language,
     parser: Parser<'a>,
     requirements: Requirements<'a>,
 }
@@ -106,13 +110,21 @@ pub struct Measure<'a> {
 impl<'a> Measure<'a> {
     /// A measure that has seen no input.
     pub fn new(language: &'a Language, criterion: Criterion) -> Result<Self, Error> {
-        Ok(Self { parser: Parser::new(language), requirements: Requirements::new(language, criterion)? })
+        Ok(Self { language, parser: Parser::new(language), requirements: Requirements::new(language, criterion)? })
     }
 
     /// Counts an input. One that is not in the language counts for nothing.
     pub fn add(&mut self, text: &[u8]) -> Result<(), Rejection> {
         match &mut self.requirements {
-            Requirements::Shapes(goals) => credit(goals, &mut self.parser, text).map(drop),
+            Requirements::Shapes(goals) => {
+                credit(goals, &mut self.parser, text)?;
+                if goals.requirements.iter().any(|requirement| !requirement.met && requirement.obstacle.is_none())
+                    && let Some(forest) = Forest::new(self.language, &mut self.parser, text)
+                {
+                    goals.credit_all(forest);
+                }
+                Ok(())
+            }
             Requirements::Sentences(derivations) => {
                 self.parser.symbols(text).map(|symbols| derivations.credit(symbols))
             }

@@ -1,15 +1,19 @@
 //! Fields whose value follows from other parts of a sentence: lengths, counts, checksums and copies.
 
+mod check;
 mod ledger;
+mod measure;
 mod number;
+mod settle;
 
-pub(crate) use ledger::{Ledger, LedgerMark, Mismatch};
-pub(crate) use number::{as_byte_range, draw, least_width, numbers, read, with_number, write};
+pub(crate) use check::Mismatch;
+pub(crate) use ledger::{Ledger, LedgerMark};
+pub(crate) use number::{as_byte_range, draw, least_width, read, write};
 
 use rustc_hash::FxHashSet;
 
-use crate::language::graph::Graph;
-use crate::model::{Expr, ExprId, Field, Grammar, Part, RuleId};
+use crate::analysis::Graph;
+use crate::model::{Expr, ExprId, Field, Grammar, RuleId};
 
 /// Which rules matter to fields. Only their nodes are recorded as a sentence is made or read.
 pub(crate) struct Scopes {
@@ -27,7 +31,7 @@ pub(crate) struct Scopes {
 }
 
 impl Scopes {
-    pub fn new(grammar: &Grammar, graph: &Graph, owners: &[RuleId]) -> Self {
+    pub fn new(grammar: &Grammar, graph: &Graph<ExprId>, owners: &[RuleId]) -> Self {
         let none = vec![false; grammar.rules.len()];
         let mut scopes = Self {
             involved: Vec::new(),
@@ -38,9 +42,9 @@ impl Scopes {
             copied: Vec::new(),
         };
         let root = ExprId(owners.len() as u32 - 1);
-        for id in graph.postorder(std::iter::once(root)).into_iter().take_while(|&id| id != root) {
+        for id in graph.postorder([root]) {
             let Expr::Field(field) = grammar.expr(id) else { continue };
-            for name in names(field) {
+            for (name, _) in field.names() {
                 scopes.names[id.index()].push(name);
                 scopes.add_name(grammar, graph, name);
                 let is_copy = matches!(field, Field::Copy(_));
@@ -84,27 +88,11 @@ impl Scopes {
         self.derivers[name.index()][rule.index()]
     }
 
-    fn add_name(&mut self, grammar: &Grammar, graph: &Graph, name: RuleId) {
+    fn add_name(&mut self, grammar: &Grammar, graph: &Graph<ExprId>, name: RuleId) {
         if self.derivers[name.index()].is_empty() {
             let leads = graph.leading_to(|id| id == grammar.rule(name).body);
             self.derivers[name.index()] = grammar.rules.iter().map(|rule| leads[rule.body.index()]).collect();
             self.recorded[name.index()] = true;
         }
     }
-}
-
-/// The rules that a field names, also through the numbers of a pseudo-header.
-fn names(field: &Field) -> Vec<RuleId> {
-    let (mut fields, mut names) = (vec![field], Vec::new());
-    while let Some(field) = fields.pop() {
-        names.extend(if let Field::Copy(rule) = field { Some(*rule) } else { None });
-        for part in field.computed().flat_map(|computed| &computed.parts) {
-            match part {
-                Part::Rule(rule) => names.push(*rule),
-                Part::Field(inner) => fields.push(inner),
-                Part::Bytes(_) => {}
-            }
-        }
-    }
-    names
 }

@@ -4,44 +4,8 @@ use std::io::Write;
 
 use fastrand::Rng;
 
-use crate::language::odds::draw_number;
+use crate::language::draw::draw_number;
 use crate::model::{ByteOrder, CharSet, Field, Value};
-
-/// One of the numbers packed into a field.
-#[derive(Clone, Copy)]
-pub(crate) struct Number<'a> {
-    pub value: &'a Value,
-    shift: u32,
-    /// The largest that fits.
-    pub mask: u64,
-}
-
-impl Number<'_> {
-    pub fn of(&self, packed: u64) -> u64 {
-        packed >> self.shift & self.mask
-    }
-}
-
-/// The numbers of a field, least significant first.
-pub(crate) fn numbers(field: &Field) -> impl Iterator<Item = Number<'_>> {
-    let (bits, digits): (&[(u32, Value)], _) = match field {
-        Field::Binary { bits, .. } => (bits, None),
-        Field::Digits { value, .. } => (&[], Some(Number { value, shift: 0, mask: u64::MAX })),
-        Field::Copy(_) => (&[], None),
-    };
-    let mut shift = 0;
-    let number = move |(width, _): &(u32, Value)| {
-        shift += width;
-        (shift - width, u64::MAX >> (64 - width))
-    };
-    let places = bits.iter().rev().map(number);
-    bits.iter().rev().zip(places).map(|((_, value), (shift, mask))| Number { value, shift, mask }).chain(digits)
-}
-
-/// `packed` with one number changed. What does not fit is cut off.
-pub(crate) fn with_number(packed: u64, number: Number, value: u64) -> u64 {
-    packed & !(number.mask << number.shift) | (value & number.mask) << number.shift
-}
 
 /// The fewest bytes that a field takes.
 pub(crate) fn least_width(field: &Field) -> usize {
@@ -61,8 +25,8 @@ pub(crate) fn as_byte_range(field: &Field) -> Option<CharSet> {
 /// Draws the numbers that have a range, and leaves the computed ones 0.
 pub(crate) fn draw(field: &Field, rng: &mut Rng) -> u64 {
     let is_text = matches!(field, Field::Digits { .. });
-    numbers(field).fold(0, |packed, number| match *number.value {
-        Value::Range(low, high) => with_number(packed, number, draw_number(low, high, is_text, rng)),
+    field.numbers().fold(0, |packed, number| match *number.value {
+        Value::Range(low, high) => number.set(packed, draw_number(low, high, is_text, rng)),
         Value::Computed(_) => packed,
     })
 }
@@ -108,7 +72,7 @@ pub(crate) fn read(field: &Field, text: &[u8]) -> Vec<(usize, u64)> {
         Field::Copy(_) => {}
     }
     readings.retain(|&(_, packed)| {
-        numbers(field).all(
+        field.numbers().all(
             |number| !matches!(*number.value, Value::Range(low, high) if !(low..=high).contains(&number.of(packed))),
         )
     });

@@ -5,10 +5,10 @@
 
 use fastrand::Rng;
 
-use super::tables::{ACTION, HOLES, Item, MOST_UNROLLED, PUSHES, ROOM, Tables};
+use super::tables::{ACTION, Entry, HOLES, Item, MOST_UNROLLED, PUSHES, ROOM, Table, Tables};
 use crate::Language;
 use crate::fields::{self, Ledger};
-use crate::language::odds::draw_char;
+use crate::language::draw::draw_char;
 use crate::model::{Expr, ExprId};
 
 /// When to stop choosing at random, and finish by the shortest way.
@@ -26,17 +26,46 @@ impl Budget {
     /// Far more than the expression's sentences usually need.
     pub fn usual(language: &Language, id: ExprId) -> Self {
         Self {
-            fuel: (16.0 * language.odds.size(id)).clamp(8192.0, 65536.0) as i64
+            fuel: (16.0 * language.odds().size(id)).clamp(8192.0, 65536.0) as i64
                 + 2 * language.shortest.length(id) as i64,
             height: usize::MAX,
         }
     }
 }
 
+/// The tables that are built, as the inner loops read them.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup<'t> {
+    tables: &'t [Table],
+    entries: &'t [Entry],
+    classes: &'t [[u8; 256]],
+}
+
+impl<'t> Lookup<'t> {
+    pub fn new(tables: &'t Tables) -> Self {
+        Self { tables: &tables.tables, entries: &tables.entries, classes: &tables.classes }
+    }
+
+    /// A symbol's entry for some random bytes, unless it is an action or has no table yet.
+    #[inline]
+    pub fn entry(self, symbol: u32, closing: bool, luck: [u8; 8]) -> Option<&'t Entry> {
+        // An action's symbol lies beyond all tables.
+        let table = self.tables.get(2 * symbol as usize + usize::from(closing))?;
+        self.entries.get(table.first as usize + usize::from(table.slots[usize::from(luck[HOLES])]))
+    }
+
+    #[inline]
+    pub fn fill_holes(self, entry: &Entry, luck: [u8; 8], room: &mut [u8; ROOM]) {
+        for ((&offset, &class), luck) in entry.hole_offsets.iter().zip(&entry.hole_classes).zip(luck) {
+            room[usize::from(offset) % ROOM] = self.classes[usize::from(class)][usize::from(luck)];
+        }
+    }
+}
+
 pub(super) struct Machine<'a> {
     language: &'a Language,
-    tables: Tables<'a>,
-    stack: Vec<u32>,
+    pub tables: Tables<'a>,
+    pub stack: Vec<u32>,
 }
 
 impl<'a> Machine<'a> {
@@ -52,43 +81,51 @@ impl<'a> Machine<'a> {
             if self.stack[..height].last().is_some_and(|symbol| symbol & ACTION == 0) {
                 height = self.follow_tables(height, &mut budget, text, rng);
             }
-            let Some(below) = height.checked_sub(1) else { return };
-            let (symbol, closing) = (self.stack[below], budget.fuel <= 0 || below > budget.height);
-            if self.stack.len() < height + 64 {
-                self.stack.resize(2 * height + 64, 0);
-            } else if symbol & ACTION == 0 {
-                self.tables.build(symbol, closing);
-            } else {
-                let before = text.len();
-                height = self.act(self.tables.item(symbol), below, closing, text, ledger, rng);
-                budget.fuel -= 1 + (text.len() - before) as i64;
+            if height == 0 {
+                return;
             }
+            height = self.unblock(height, &mut budget, text, ledger, rng);
         }
+    }
+
+    /// Deals with what stopped the tables: grows the stack, builds a table or carries out an action. Gives the height.
+    #[inline]
+    pub fn unblock(
+        &mut self,
+        height: usize,
+        budget: &mut Budget,
+        text: &mut Vec<u8>,
+        ledger: &mut Ledger,
+        rng: &mut Rng,
+    ) -> usize {
+        let (symbol, closing) = (self.stack[height - 1], budget.fuel <= 0 || height - 1 > budget.height);
+        if self.stack.len() < height + 64 {
+            self.stack.resize(2 * height + 64, 0);
+        } else if symbol & ACTION == 0 {
+            self.tables.build(symbol, closing);
+        } else {
+            let before = text.len();
+            let height = self.act(self.tables.item(symbol), height - 1, closing, text, ledger, rng);
+            budget.fuel -= 1 + (text.len() - before) as i64;
+            return height;
+        }
+        height
     }
 
     /// Runs until the stack is empty or full, or has on top an action or a symbol with no table. Gives its height.
     #[inline]
     fn follow_tables(&mut self, mut height: usize, budget: &mut Budget, text: &mut Vec<u8>, rng: &mut Rng) -> usize {
-        let (stack, tables) = (&mut self.stack[..], &self.tables);
-        let (tables, entries, classes) = (&tables.tables[..], &tables.entries[..], &tables.classes[..]);
+        let (stack, lookup) = (&mut self.stack[..], Lookup::new(&self.tables));
         let (mut fuel, most, mut own_rng) = (budget.fuel, budget.height, rng.clone());
         while let Some(top) = stack.get_mut(height.wrapping_sub(1)..).and_then(<[u32]>::first_chunk_mut::<PUSHES>) {
-            let closing = fuel <= 0 || height - 1 > most;
-            // An action's symbol lies beyond all tables.
-            let Some(table) = tables.get(2 * top[0] as usize + usize::from(closing)) else { break };
             let luck = own_rng.u64(..).to_le_bytes();
-            let Some(entry) = entries.get(table.first as usize + usize::from(table.slots[usize::from(luck[HOLES])]))
-            else {
-                break;
-            };
+            let Some(entry) = lookup.entry(top[0], fuel <= 0 || height - 1 > most, luck) else { break };
             *top = entry.pushes;
             height = height - 1 + usize::from(entry.push_count);
             let start = text.len();
             text.extend_from_slice(&entry.text);
-            if let Some(room) = text.last_chunk_mut::<ROOM>() {
-                for ((&offset, &class), luck) in entry.hole_offsets.iter().zip(&entry.hole_classes).zip(luck) {
-                    room[usize::from(offset) % ROOM] = classes[usize::from(class)][usize::from(luck)];
-                }
+            if let Some(room) = text.last_chunk_mut() {
+                lookup.fill_holes(entry, luck, room);
             }
             text.truncate(start + usize::from(entry.length));
             fuel -= 1 + i64::from(entry.length);

@@ -1,9 +1,11 @@
 //! Random sentences.
 
+mod batch;
 mod grow;
 mod machine;
 pub(crate) mod plan;
 mod render;
+mod rewind;
 mod setbacks;
 mod speller;
 mod tables;
@@ -16,6 +18,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::model::ExprId;
 use crate::{Error, Language};
+use batch::Batch;
 use machine::Budget;
 pub(crate) use speller::{Lexicon, Spelling};
 use walker::{Aim, Job, Walker};
@@ -25,8 +28,12 @@ const ATTEMPTS: usize = 50;
 /// So many sentences at the start avoid repeating each other, with this many draws each.
 const DISTINCT_SENTENCES: u32 = 512;
 const DISTINCT_DRAWS: usize = 16;
+/// Text is written out in pieces of about this size.
+const PIECE: usize = 1 << 16;
 /// A sentence of a given size is tried again if it is short and misses by more than this share.
 const TOLERANCE: f64 = 0.03;
+/// But not once the attempts have taken so many steps.
+const MOST_RETRY_STEPS: u64 = 1 << 20;
 
 /// How large a sentence is to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +63,8 @@ pub struct Generator<'a> {
     /// Digests of the first sentences.
     seen: FxHashSet<u64>,
     distinct_left: u32,
+    /// For the sentences after those.
+    batch: Option<Batch>,
 }
 
 impl<'a> Generator<'a> {
@@ -63,8 +72,10 @@ impl<'a> Generator<'a> {
     pub fn new(language: &'a Language, seed: u64) -> Self {
         // Avoiding repeats would bend the odds that a grammar states.
         let has_weights = (0..=language.root.0).any(|id| language.has_weights(ExprId(id)));
+        let mut walker = Walker::new(language, seed);
         Self {
-            walker: Walker::new(language, seed),
+            batch: Batch::new(language, &mut walker.machine),
+            walker,
             budget: Budget::usual(language, language.root),
             is_plain: language.plain[language.root.index()],
             seen: FxHashSet::default(),
@@ -75,7 +86,10 @@ impl<'a> Generator<'a> {
     /// Appends the next sentence to `out`.
     #[inline]
     pub fn sentence(&mut self, out: &mut Vec<u8>) -> Result<(), Error> {
-        if self.distinct_left == 0 {
+        if let Some((text, _)) = self.take(1, 0) {
+            out.extend_from_slice(&text[..text.len() - 1]);
+            return Ok(());
+        } else if self.distinct_left == 0 {
             return self.draw(out);
         }
         self.distinct_left -= 1;
@@ -90,17 +104,51 @@ impl<'a> Generator<'a> {
         Ok(())
     }
 
+    /// Writes the next sentences, each followed by `end`. They are those of [`Generator::sentence`], but come faster.
+    pub fn write_many(&mut self, mut count: u64, end: u8, out: &mut dyn Write) -> Result<(), Error> {
+        let mut piece = Vec::with_capacity(2 * PIECE);
+        while count > 0 {
+            if let Some((text, taken)) = self.take(count as usize, end) {
+                piece.extend_from_slice(text);
+                count -= taken as u64;
+            } else {
+                self.sentence(&mut piece)?;
+                piece.push(end);
+                count -= 1;
+            }
+            if piece.len() >= PIECE || count == 0 {
+                out.write_all(&piece)?;
+                piece.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to so many sentences, if they come from the batch by now. See [`Batch::take`].
+    #[inline]
+    fn take(&mut self, most: usize, end: u8) -> Option<(&[u8], usize)> {
+        self.batch.take_if(|batch| batch.is_empty() && !batch.pays());
+        let (batch, walker) = (self.batch.as_mut().filter(|_| self.distinct_left == 0)?, &mut self.walker);
+        if batch.is_empty() {
+            batch.refill(&mut walker.machine, &mut walker.ledger, &mut walker.rng);
+        }
+        Some(batch.take(most, end))
+    }
+
     /// Writes one sentence of about the given size, and gives its length. That falls short only where the language
-    /// has no such sentence or the depth does not allow one.
+    /// has no such sentence, the depth does not allow one, or a subtraction excludes the long texts that were tried.
     ///
-    /// Memory stays constant, except that a part whose length or checksum a field holds is kept until it ends.
+    /// Memory stays constant, except that a part under a subtraction, or one whose length or checksum a field holds, is
+    /// kept until it ends.
     pub fn write_sized(&mut self, size: Size, out: &mut dyn Write) -> Result<u64, Error> {
         let walker = &mut self.walker;
         let mut job =
             Job { builds_tree: false, size: Some(size), ..Job::new(walker.language.root, Aim::Until(size.bytes)) };
         let mut best: Result<Vec<u8>, Error> = Err(Error::Stuck(String::new()));
+        let mut steps = 0;
         for _ in 0..ATTEMPTS {
             let outcome = walker.run(job, Some(out));
+            steps += walker.steps;
             if walker.has_written() {
                 outcome?;
                 out.write_all(&walker.text)?;
@@ -114,7 +162,10 @@ impl<'a> Generator<'a> {
             if best.as_ref().map_or(true, |best| outcome.is_ok() && miss(&walker.text) < miss(best)) {
                 best = outcome.map(|()| std::mem::take(&mut walker.text));
             }
-            if best.as_ref().is_ok_and(|best| miss(best) as f64 <= TOLERANCE * size.bytes as f64) {
+            if best
+                .as_ref()
+                .is_ok_and(|best| steps > MOST_RETRY_STEPS || miss(best) as f64 <= TOLERANCE * size.bytes as f64)
+            {
                 break;
             }
         }

@@ -1,8 +1,10 @@
 //! A derivation of which only some decisions are made. The walker makes the rest.
 
 use fastrand::Rng;
+use rustc_hash::FxHashMap;
 
 use crate::Language;
+use crate::analysis::breadth_first;
 use crate::model::{Expr, ExprId};
 
 /// A random route is made the shortest way once it is this long.
@@ -102,30 +104,19 @@ pub(crate) struct Routes<'a> {
     language: &'a Language,
     root: ExprId,
     /// The expressions that lead to each, the one on a shortest route first.
-    parents: rustc_hash::FxHashMap<ExprId, Vec<ExprId>>,
+    parents: FxHashMap<ExprId, Vec<ExprId>>,
     /// The expressions reached, nearest first.
     pub reached: Vec<ExprId>,
 }
 
 impl<'a> Routes<'a> {
     pub fn new(language: &'a Language, root: ExprId) -> Self {
-        let mut routes = Self { language, root, parents: Default::default(), reached: vec![root] };
-        routes.parents.insert(root, Vec::new());
-        let mut next = 0;
-        while let Some(&id) = routes.reached.get(next) {
-            for child in language.ways_on(id) {
-                routes
-                    .parents
-                    .entry(child)
-                    .or_insert_with(|| {
-                        routes.reached.push(child);
-                        Vec::new()
-                    })
-                    .push(id);
-            }
-            next += 1;
+        let reached = breadth_first(root, |id| language.ways_on(id));
+        let mut parents = FxHashMap::from_iter([(root, Vec::new())]);
+        for &id in &reached {
+            language.ways_on(id).for_each(|child| parents.entry(child).or_default().push(id));
         }
-        routes
+        Self { language, root, parents, reached }
     }
 
     pub fn reaches(&self, id: ExprId) -> bool {

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::machine::{Budget, Machine};
 use crate::Language;
 use crate::fields::Ledger;
-use crate::model::{ExprId, Grammar, ModeChange, ModeId, Outcome, TokenId, TokenRule};
+use crate::model::{ExprId, Grammar, Lexer, ModeChange, ModeId, Outcome, RuleId, TokenId, TokenRule};
 use crate::parse::lexer::{Modes, Scanner};
 use crate::parse::states::{DEAD, StateId};
 
@@ -36,14 +36,8 @@ pub(crate) struct Lexicon {
 
 impl Lexicon {
     pub fn new(grammar: &Grammar) -> Self {
-        let Some(lexer) = &grammar.lexer else { return Self::default() };
-        let mut bodies = vec![Vec::new(); lexer.tokens.len()];
-        for rule in lexer.modes.iter().flat_map(|mode| &mode.rules) {
-            if let Outcome::Token(kind) = rule.outcome {
-                bodies[kind.index()].push(grammar.rule(rule.rule).body);
-            }
-        }
-        Self { bodies, samples: Vec::new() }
+        let bodies = |rules: Vec<RuleId>| rules.into_iter().map(|rule| grammar.rule(rule).body).collect();
+        Self { bodies: grammar.lexer.iter().flat_map(Lexer::spellings).map(bodies).collect(), samples: Vec::new() }
     }
 
     /// Finds a sample of each token type. A rule that earlier rules always beat has none.

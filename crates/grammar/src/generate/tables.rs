@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use crate::Language;
 use crate::interner::Numbering;
-use crate::language::cases;
-use crate::language::odds::usual_chars;
-use crate::model::{Alphabet, CharSet, Expr, ExprId, Field, RuleId, Value};
+
+use crate::language::draw::usual_chars;
+use crate::model::{Alphabet, CharSet, Expr, ExprId, Field, RuleId, Value, cases};
 
 const SLOTS: usize = 256;
 /// An entry's text has this room. The last byte is where unused holes are filled.
@@ -288,7 +288,7 @@ impl<'a> Tables<'a> {
                 Expr::Repeat { .. } => language.is_spread(id),
                 Expr::Choice(ways) => {
                     let is_rare = |chance: f32| chance > 0.0 && chance * (SLOTS as f32) < 2.0;
-                    language.has_weights(id) || ways.iter().any(|way| is_rare(language.odds.chance(way.expr)))
+                    language.has_weights(id) || ways.iter().any(|way| is_rare(language.odds().chance(way.expr)))
                 }
                 _ => false,
             },
@@ -323,7 +323,7 @@ impl<'a> Tables<'a> {
                 (_, Expr::Field(field)) => plain_field(id, field).unwrap_or_default(),
                 (_, Expr::Choice(_)) if closing => only(&[Item::Node(language.shortest.ways[id.index()])]),
                 (_, Expr::Choice(ways)) => {
-                    ways.iter().map(|each| way(language.odds.chance(each.expr), &[Item::Node(each.expr)])).collect()
+                    ways.iter().map(|each| way(language.odds().chance(each.expr), &[Item::Node(each.expr)])).collect()
                 }
                 (_, &Expr::Repeat { item, min, max, .. }) => {
                     let more = (max != Some(min) && language.shortest.has(item))
@@ -348,7 +348,7 @@ impl<'a> Tables<'a> {
                 vec![first]
             }
             Item::More(item, left) => {
-                let chance = if closing { 0.0 } else { language.odds.chance(item) };
+                let chance = if closing { 0.0 } else { language.odds().chance(item) };
                 let again = [Item::Node(item), Item::More(item, left.map(|left| left - 1))];
                 vec![way(1.0 - chance, &[]), way(chance, &again[..if left == Some(1) { 1 } else { 2 }])]
             }

@@ -4,26 +4,25 @@
 use std::io::Write;
 
 use fastrand::Rng;
+use rustc_hash::FxHashMap;
 
+use super::PIECE;
 use super::machine::{Budget, Machine};
 use super::plan::{Plan, Turn};
+use super::rewind::Checkpoint;
 use super::setbacks::Setbacks;
 use super::speller::{Speller, Spelling};
 use super::tables::{FUSED, OTHER_CASE};
-use crate::fields::{self, Ledger, LedgerMark};
-use crate::language::odds::{draw_char, usual_chars};
-use crate::language::other_case;
-use crate::model::{Expr, ExprId};
+use crate::fields::{self, Ledger};
+use crate::language::draw::{draw_char, usual_chars};
+
+use crate::model::{Expr, ExprId, other_case};
 use crate::{Error, Language, Parser, Size, Tree};
 
 /// The setbacks that a short sentence may have in all.
 const SPARE_SETBACKS: u64 = 4000;
 /// How many times the machine tries an expression whose fields do not fit.
 const FIELD_TRIES: usize = 100;
-/// Text is written out in pieces of about this size.
-const PIECE: usize = 1 << 16;
-/// The latest checkpoints stay when text is written out.
-const KEPT_CHECKPOINTS: usize = 512;
 /// The levels of nesting that one entry of the machine may hide.
 const HIDDEN_LEVELS: u32 = 16;
 
@@ -51,8 +50,8 @@ pub(super) enum Task {
     },
     /// Adds the left-recursive endings of a choice until the text has this length.
     Endings(ExprId, u64),
-    /// Checks a subtraction whose text began at this length.
-    Exclude(ExprId, u64),
+    /// Checks a subtraction whose text began at this length, and had so much room to grow.
+    Exclude(ExprId, u64, u64),
     CloseStep(usize),
     CloseRecord,
     /// Ends a level of nesting.
@@ -64,16 +63,7 @@ pub(super) enum Task {
 pub(super) struct Registers {
     spelling: Spelling,
     pub depth: u32,
-    subtractions: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Checkpoint {
-    popped: usize,
-    length: u64,
-    steps: usize,
-    ledger: LedgerMark,
-    registers: Registers,
+    pub subtractions: u32,
 }
 
 /// What to generate.
@@ -108,14 +98,16 @@ pub(crate) struct Walker<'a> {
     pub(super) steps: u64,
     /// The text's length when it last grew, and the step.
     pub(super) last_growth: (u64, u64),
-    written: u64,
+    pub(super) written: u64,
     /// For checking subtractions.
     parser: Option<Parser<'a>>,
     /// Each task popped since the first checkpoint, with its place on the stack.
-    popped: Vec<(usize, Task)>,
-    checkpoints: Vec<Checkpoint>,
+    pub(super) popped: Vec<(usize, Task)>,
+    pub(super) checkpoints: Vec<Checkpoint>,
     /// Whether the next decision has failed before, and so must be made at random.
-    rattled: bool,
+    pub(super) rattled: bool,
+    /// The most room for each subtraction that has excluded a longer text.
+    pub(super) rooms: FxHashMap<ExprId, u64>,
 }
 
 impl<'a> Walker<'a> {
@@ -139,6 +131,7 @@ impl<'a> Walker<'a> {
             popped: Vec::new(),
             checkpoints: Vec::new(),
             rattled: false,
+            rooms: FxHashMap::default(),
         }
     }
 
@@ -230,6 +223,7 @@ impl<'a> Walker<'a> {
         self.ledger.clear();
         self.popped.clear();
         self.checkpoints.clear();
+        self.rooms.clear();
         self.stack.clear();
         self.stack.push(Task::Derive(job.root, job.aim));
         (self.registers, self.steps, self.written, self.last_growth, self.rattled) = (Self::START, 0, 0, (0, 0), false);
@@ -237,61 +231,6 @@ impl<'a> Walker<'a> {
 
     fn can_end(&mut self, job: &Job) -> bool {
         job.loose || self.speller.as_mut().is_none_or(|speller| speller.can_end(&self.registers.spelling))
-    }
-
-    /// Notes a task that has just been popped, with a checkpoint if it decides anything.
-    fn remember(&mut self, task: Task) {
-        let decides = match task {
-            Task::Derive(id, aim) => match self.language.expr(id) {
-                Expr::Choice(_) | Expr::Repeat { .. } | Expr::Tokens(_) | Expr::Class(_) => true,
-                _ => self.language.plain[id.index()] && !matches!(aim, Aim::Planned(_)),
-            },
-            _ => false,
-        };
-        if decides {
-            let (length, steps, ledger) = (self.length(), self.tree.steps.len(), self.ledger.mark());
-            self.checkpoints.push(Checkpoint {
-                popped: self.popped.len(),
-                length,
-                steps,
-                ledger,
-                registers: self.registers,
-            });
-        }
-        self.popped.push((self.stack.len(), task));
-    }
-
-    fn go_back(&mut self, count: usize) -> bool {
-        self.checkpoints.truncate((self.checkpoints.len() + 1).saturating_sub(count).max(1));
-        let Some(checkpoint) = self.checkpoints.pop() else { return false };
-        for (place, task) in self.popped.drain(checkpoint.popped..).rev() {
-            self.stack.truncate(place);
-            self.stack.push(task);
-        }
-        self.text.truncate((checkpoint.length - self.written) as usize);
-        self.tree.steps.truncate(checkpoint.steps);
-        self.ledger.go_back(checkpoint.ledger);
-        (self.registers, self.rattled) = (checkpoint.registers, true);
-        true
-    }
-
-    /// Writes out the text that can no longer change, and tells whether there was any.
-    fn write_out(&mut self, out: &mut dyn Write) -> Result<bool, Error> {
-        let has_fields = self.language.scopes.involves(self.language.root);
-        let kept = self.checkpoints.len().checked_sub(KEPT_CHECKPOINTS).filter(|_| !has_fields);
-        let (length, registers) = kept.map_or((self.length(), self.registers), |at| {
-            (self.checkpoints[at].length, self.checkpoints[at].registers)
-        });
-        if registers.subtractions > 0 || length == self.written || !self.ledger.release(&self.text) {
-            return Ok(false);
-        }
-        out.write_all(self.text.drain(..(length - self.written) as usize).as_slice())?;
-        self.written = length;
-        let popped = kept.map_or(self.popped.len(), |at| self.checkpoints[at].popped);
-        self.checkpoints.drain(..kept.unwrap_or(self.checkpoints.len()));
-        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.popped -= popped);
-        self.popped.drain(..popped);
-        Ok(true)
     }
 
     /// Does one task, or fails with the expression at fault.
@@ -307,12 +246,13 @@ impl<'a> Walker<'a> {
                 self.ledger.close(&mut self.text);
                 self.checkpoints.clear();
             }
-            Task::Exclude(id, start) => {
+            Task::Exclude(id, start, room) => {
                 self.registers.subtractions -= 1;
                 let parser = self.parser.get_or_insert_with(|| Parser::new(self.language));
                 let text = &self.text[(start - self.written) as usize..];
-                if matches!(*self.language.expr(id), Expr::Except { excluded, .. } if parser.derives(excluded, text)) {
-                    return Err(id);
+                if matches!(*self.language.expr(id), Expr::Except { excluded, .. } if parser.derives(excluded, text) != Some(false))
+                {
+                    return self.halve(id, start, room).ok_or(id);
                 }
             }
         }
@@ -379,7 +319,12 @@ impl<'a> Walker<'a> {
             }
             Expr::Except { base, .. } => {
                 self.registers.subtractions += 1;
-                self.stack.extend([Task::Exclude(id, self.length()), Task::Derive(base, aim_of(base, aim))]);
+                let (start, mut room) = (self.length(), 0);
+                if let Aim::Until(end) = &mut aim {
+                    room = end.saturating_sub(start).min(self.rooms.get(&id).copied().unwrap_or(u64::MAX));
+                    *end = start + room;
+                }
+                self.stack.extend([Task::Exclude(id, start, room), Task::Derive(base, aim_of(base, aim))]);
             }
             _ => {}
         }

@@ -3,7 +3,7 @@
 //! Each expression has a rank: 0 if it is finite, and higher the more lists lie within each other in it. Size goes to
 //! the parts of highest rank, so a document gets more members and not longer strings.
 
-use super::graph::{Components, Graph};
+use crate::analysis::{Components, Graph};
 use crate::model::{Expr, ExprId, Grammar};
 
 /// A bounded repetition with this much room counts as a weak list.
@@ -18,7 +18,7 @@ pub(crate) struct Growth {
 
 impl Growth {
     /// `edges` gives only the steps that a derivation can take.
-    pub fn new(grammar: &Grammar, edges: &dyn Fn(ExprId) -> Vec<ExprId>, components: &Components) -> Self {
+    pub fn new(grammar: &Grammar, edges: &dyn Fn(ExprId) -> Vec<ExprId>, components: &Components<ExprId>) -> Self {
         let mut ranks = vec![0; grammar.nodes.len()];
         for members in &components.members {
             let inner = members.iter().flat_map(|&id| edges(id)).map(|child| ranks[child.index()]).max();
@@ -36,7 +36,7 @@ impl Growth {
             Expr::Repeat { max, .. } if *max != Some(1) => Vec::new(),
             _ => edges(id),
         };
-        Self { ranks, tails: Graph::new(grammar, last).components().on_cycle }
+        Self { ranks, tails: Graph::new(grammar.nodes.len(), last).components().on_cycle }
     }
 
     pub fn rank(&self, id: ExprId) -> u32 {

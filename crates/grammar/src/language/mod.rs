@@ -1,19 +1,17 @@
 //! A grammar compiled, once, into the flat tables that parsing and generation share.
 
-pub(crate) mod graph;
+pub(crate) mod draw;
 mod growth;
-pub(crate) mod odds;
-mod shortest;
+mod odds;
 
-use rustc_hash::FxHashSet;
+use std::sync::OnceLock;
 
+use crate::analysis::{Cost, Graph, Shortest, breadth_first};
 use crate::fields::Scopes;
 use crate::generate::Lexicon;
-use crate::model::{Alphabet, CharSet, Expr, ExprId, Grammar, Node, Role, RuleId};
-use graph::{Graph, successors};
+use crate::model::{Alphabet, CharSet, Expr, ExprId, Grammar, Node, Role, RuleId, cases};
 use growth::Growth;
 use odds::Odds;
-use shortest::{Cost, Shortest};
 
 /// Parts whose shortest sentence has more characters, or four times as many steps, are never generated.
 const LONGEST: u64 = 1 << 24;
@@ -43,7 +41,7 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
-/// A compiled grammar. It never changes, so threads can share it.
+/// A compiled grammar. Threads can share it.
 pub struct Language {
     pub(crate) grammar: Grammar,
     /// A mention of the start rule.
@@ -72,7 +70,8 @@ pub struct Language {
     /// The bytes of each expression that always is one byte, with no stated odds.
     pub(crate) single_bytes: Vec<Option<CharSet>>,
     pub(crate) growth: Growth,
-    pub(crate) odds: Odds,
+    /// Fitted when first needed, which recognising never does.
+    odds: OnceLock<Odds>,
     pub(crate) scopes: Scopes,
     pub(crate) lexicon: Lexicon,
 }
@@ -86,8 +85,9 @@ impl Language {
         for rule in grammar.rule_ids() {
             grammar.walk(grammar.rule(rule).body).for_each(|id| owners[id.index()] = rule);
         }
-        let graph = Graph::new(&grammar, |id| successors(&grammar, id).collect());
-        let order = graph.postorder(std::iter::once(root).chain(grammar.rules.iter().map(|rule| rule.body)));
+        let graph = Graph::new(owners.len(), |id| grammar.successors(id).collect());
+        let order =
+            graph.postorder(std::iter::once(root).chain(grammar.rules.iter().map(|rule| rule.body)).chain(graph.ids()));
         let mut positions = vec![0; order.len()];
         order.iter().zip(0..).for_each(|(id, position)| positions[id.index()] = position);
         let (pivots, called) = pivots_and_called(&grammar, &order);
@@ -108,7 +108,7 @@ impl Language {
             plain: fallible.into_iter().map(|fallible| !fallible).collect(),
             single_bytes: single_bytes(&grammar, &order, &scopes),
             growth: Growth::default(),
-            odds: Odds::default(),
+            odds: OnceLock::new(),
             lexicon: Lexicon::new(&grammar),
             scopes,
             owners,
@@ -120,13 +120,13 @@ impl Language {
         if !language.productive[root.index()] {
             return Err(Error::NoSentence(name));
         }
-        language.weigh(&graph, &order);
+        language.weigh(&graph);
         if !language.shortest.has(root) {
             return Err(Error::TooLong(name));
         }
         if let Some(lexicon) = Lexicon::survey(&language) {
             language.lexicon = lexicon;
-            language.weigh(&graph, &order);
+            language.weigh(&graph);
         }
         Ok(language)
     }
@@ -137,17 +137,21 @@ impl Language {
     }
 
     /// Fills in the tables that depend on what can be generated.
-    fn weigh(&mut self, graph: &Graph, order: &[ExprId]) {
+    fn weigh(&mut self, graph: &Graph<ExprId>) {
         let spellable = |id| match self.expr(id) {
             Expr::Tokens(types) => types.iter().any(|&kind| self.lexicon.can_spell(kind)),
             _ => true,
         };
         self.shortest = Shortest::new(&self.grammar, graph, |id, cost| is_moderate(cost) && spellable(id));
         let edges = |id| self.ways_on(id).collect();
-        let components = Graph::new(&self.grammar, edges).components();
+        let components = Graph::new(self.owners.len(), edges).components();
         self.growth = Growth::new(&self.grammar, &edges, &components);
         self.recursive = components.on_cycle;
-        self.odds = Odds::new(self, order);
+        self.odds = OnceLock::new();
+    }
+
+    pub(crate) fn odds(&self) -> &Odds {
+        self.odds.get_or_init(|| Odds::new(self))
     }
 
     pub(crate) fn expr(&self, id: ExprId) -> &Expr {
@@ -190,7 +194,7 @@ impl Language {
             Expr::Except { .. } => 1,
             _ => usize::MAX,
         };
-        successors(&self.grammar, id).take(count)
+        self.grammar.successors(id).take(count)
     }
 
     /// Where a derivation that can be generated goes from `id` in one step.
@@ -200,13 +204,7 @@ impl Language {
 
     /// The expressions that `root` leads to, nearest first, whether or not they can be generated.
     pub(crate) fn reachable(&self, root: ExprId) -> Vec<ExprId> {
-        let (mut found, mut seen) = (vec![root], FxHashSet::from_iter([root]));
-        let mut next = 0;
-        while let Some(&id) = found.get(next) {
-            found.extend(self.inside(id).filter(|&child| seen.insert(child)));
-            next += 1;
-        }
-        found
+        breadth_first(root, |id| self.inside(id))
     }
 
     /// Appends a character as the alphabet writes it.
@@ -222,7 +220,7 @@ fn is_moderate(cost: Cost) -> bool {
     cost.length <= LONGEST && cost.steps <= 4 * LONGEST
 }
 
-fn empty_derivations(grammar: &Grammar, graph: &Graph) -> Shortest {
+fn empty_derivations(grammar: &Grammar, graph: &Graph<ExprId>) -> Shortest {
     let derive = |before: Option<&Shortest>| {
         Shortest::new(grammar, graph, |id, cost| match grammar.expr(id) {
             Expr::End | Expr::Field(_) => false,
@@ -250,8 +248,8 @@ fn pivots_and_called(grammar: &Grammar, order: &[ExprId]) -> (Vec<bool>, Vec<boo
     let mut is_body_of = vec![None; order.len()];
     grammar.rule_ids().for_each(|rule| is_body_of[grammar.rule(rule).body.index()] = Some(rule));
     for &id in order {
-        let unfinished = successors(grammar, id).find(|next| sizes[next.index()] == 0);
-        let inner = successors(grammar, id).fold(1_u32, |sum, next| sum.saturating_add(sizes[next.index()]));
+        let unfinished = grammar.successors(id).find(|next| sizes[next.index()] == 0);
+        let inner = grammar.successors(id).fold(1_u32, |sum, next| sum.saturating_add(sizes[next.index()]));
         sizes[id.index()] = match *grammar.expr(id) {
             Expr::Rule(rule) if unfinished.is_some() => {
                 (pivots[rule.index()], called[rule.index()]) = (true, true);
@@ -284,15 +282,4 @@ fn single_bytes(grammar: &Grammar, order: &[ExprId], scopes: &Scopes) -> Vec<Opt
         sets[id.index()] = set.filter(|set| set.ranges().last().is_some_and(|range| range.1 <= limit));
     }
     sets
-}
-
-/// The characters that match one character of a literal.
-pub(crate) fn cases(c: u32, any_case: bool) -> CharSet {
-    let other = other_case(c, any_case);
-    CharSet::new([(c, c), (other, other)])
-}
-
-/// The other character that matches one character of a literal, or the same if there is none.
-pub(crate) fn other_case(c: u32, any_case: bool) -> u32 {
-    if any_case && u8::try_from(c).is_ok_and(|c| c.is_ascii_alphabetic()) { c ^ 0x20 } else { c }
 }

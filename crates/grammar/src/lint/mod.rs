@@ -1,12 +1,10 @@
 //! Finds the faults of a grammar that could be read.
 
 mod fields;
-mod graph;
 
-pub(crate) use graph::{Graph, post_order};
-
+use crate::analysis::{Graph, Shortest};
 use crate::diagnostic::{Diagnostic, MOST_SUGGESTIONS, Severity, did_you_mean};
-use crate::model::{Expr, Grammar, Origin, Role, Rule, RuleId};
+use crate::model::{Expr, ExprId, Grammar, Lexer, Origin, Role, Rule, RuleId};
 use crate::read::Loaded;
 
 impl Loaded {
@@ -18,10 +16,8 @@ impl Loaded {
         found.extend(linter.unproductive(|_| true));
         found.extend(linter.unreachable());
         found.extend(linter.prose());
-        found.extend(fields::faults(&self.grammar, &linter.graph, &linter.reached));
-        found.extend(
-            linter.empty_language().filter(|_| linter.ends[self.grammar.rule(self.grammar.start).body.index()]),
-        );
+        found.extend(fields::faults(&self.grammar, &linter.uses, &linter.reached));
+        found.extend(linter.empty_language().filter(|_| linter.ends.has(self.grammar.rule(self.grammar.start).body)));
         found.sort_by_key(|found| {
             found.excerpt.as_ref().map(|at| (at.place.file.clone(), at.place.line, at.place.column))
         });
@@ -33,7 +29,7 @@ impl Loaded {
         let linter = Linter::new(&self.grammar);
         let named = fields::named_rules(&self.grammar, &linter.reached);
         let mut faults = linter.undefined(|rule| linter.reached[rule.index()] || named.contains(&rule));
-        faults.extend(fields::faults(&self.grammar, &linter.graph, &linter.reached));
+        faults.extend(fields::faults(&self.grammar, &linter.uses, &linter.reached));
         let mut doubts = linter.unproductive(|rule| linter.reached[rule.index()]);
         doubts.extend(linter.prose());
         if let Some(empty) = linter.empty_language().filter(|_| faults.is_empty()) {
@@ -49,19 +45,20 @@ impl Loaded {
 
 struct Linter<'a> {
     grammar: &'a Grammar,
-    graph: Graph<'a>,
+    uses: Graph<RuleId>,
+    parts: Graph<ExprId>,
     /// For each rule, whether the start rule or the lexer leads to it.
     reached: Vec<bool>,
-    /// For each expression, whether its derivation can end.
-    ends: Vec<bool>,
+    /// The expressions whose derivation can end.
+    ends: Shortest,
 }
 
 impl<'a> Linter<'a> {
     fn new(grammar: &'a Grammar) -> Self {
-        let graph = Graph::new(grammar);
-        let tokens = grammar.lexer.iter().flat_map(|lexer| &lexer.modes).flat_map(|mode| &mode.rules);
-        let reached = graph.closure(tokens.map(|token| token.rule).chain([grammar.start]), |rule| graph.uses(rule));
-        Linter { grammar, reached, ends: graph.productive(true), graph }
+        let (uses, parts) = (grammar.uses(), grammar.parts());
+        let tokens = grammar.lexer.iter().flat_map(Lexer::rules).map(|token| token.rule);
+        let reached = uses.reached_from(tokens.chain([grammar.start]));
+        Linter { grammar, uses, reached, ends: grammar.productive(&parts, true), parts }
     }
 
     fn rules(&self, wanted: impl Fn(RuleId, &Rule) -> bool) -> impl Iterator<Item = &'a Rule> {
@@ -82,12 +79,12 @@ impl<'a> Linter<'a> {
     }
 
     fn unproductive(&self, matters: impl Fn(RuleId) -> bool) -> Vec<Diagnostic> {
-        let endless = |rule: &Rule| !self.ends[rule.body.index()];
+        let endless = |rule: &Rule| !self.ends.has(rule.body);
         let report = |id: RuleId| {
             let rule = self.grammar.rule(id);
             let blocker = self
-                .graph
-                .uses(id)
+                .uses
+                .children(id)
                 .iter()
                 .filter(|&&used| endless(self.grammar.rule(used)))
                 .min_by_key(|&&used| used != id);
@@ -117,8 +114,7 @@ impl<'a> Linter<'a> {
         let grammar = self.grammar;
         let rules = self.rules(|id, rule| rule.origin != Origin::Undefined && self.reached[id.index()]);
         let nodes = rules.flat_map(|rule| grammar.walk(rule.body).map(move |id| (rule, &grammar.nodes[id.index()])));
-        let prose = nodes
-            .filter(|(_, node)| node.expr == Expr::Nothing && grammar.text(node.span).starts_with(['<', '?', '(']));
+        let prose = nodes.filter(|(_, node)| node.expr == Expr::Prose);
         prose
             .filter(|(rule, _)| rule.role == Role::Syntax)
             .map(|(rule, node)| {
@@ -137,9 +133,9 @@ impl<'a> Linter<'a> {
         let start = self.grammar.rule(self.grammar.start);
         let has_undefined =
             self.rules(|id, rule| rule.origin == Origin::Undefined && self.reached[id.index()]).next().is_some();
-        (!has_undefined && !self.graph.productive(false)[start.body.index()]).then(|| {
+        (!has_undefined && !self.grammar.productive(&self.parts, false).has(start.body)).then(|| {
             Diagnostic::error(format!("no sentence remains: `{}` derives no text", start.name))
-                .help("every alternative needs prose, a token that no text matches, or a rule that never ends")
+                .help("every alternative needs prose, a token or a set that no text matches, or a rule that never ends")
                 .at(&self.grammar.sources, start.span)
         })
     }

@@ -85,3 +85,14 @@ impl CharSet {
         CharSet(starts.zip(ends).filter_map(|(low, high)| low.zip(high)).collect())
     }
 }
+
+/// The characters that match one character of a literal.
+pub(crate) fn cases(c: u32, any_case: bool) -> CharSet {
+    let other = other_case(c, any_case);
+    CharSet::new([(c, c), (other, other)])
+}
+
+/// The other character that matches one character of a literal, or the same if there is none.
+pub(crate) fn other_case(c: u32, any_case: bool) -> u32 {
+    if any_case && u8::try_from(c).is_ok_and(|c| c.is_ascii_alphabetic()) { c ^ 0x20 } else { c }
+}

@@ -7,7 +7,7 @@
 use super::RuleId;
 
 /// A terminal that is a number or a copy.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     /// Bit fields packed into an integer of 1 to 8 whole bytes. A plain integer is one bit field.
     Binary {
@@ -30,7 +30,7 @@ pub enum Field {
 }
 
 /// The order of an integer's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ByteOrder {
     /// Most significant first.
     Big,
@@ -39,7 +39,7 @@ pub enum ByteOrder {
 }
 
 /// What number a field holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     /// Any from the first to the second, inclusive. Both fit the field.
     Range(u64, u64),
@@ -49,7 +49,7 @@ pub enum Value {
 
 /// `function(parts) * times / per + plus`. A sentence is in the language only if the division is exact and the
 /// result fits its field.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Computed {
     /// What is measured.
     pub function: Function,
@@ -64,7 +64,7 @@ pub struct Computed {
 }
 
 /// A measure of some parts. A binary checksum that lies within its own parts counts as zeros there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
     /// The number of bytes.
     Length,
@@ -79,7 +79,7 @@ pub enum Function {
 }
 
 /// An argument of a [`Function`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Part {
     /// The nodes that this name stands for.
     Rule(RuleId),
@@ -89,17 +89,65 @@ pub enum Part {
     Field(Field),
 }
 
+/// One of the numbers packed into a field.
+#[derive(Clone, Copy)]
+pub(crate) struct Number<'a> {
+    pub value: &'a Value,
+    shift: u32,
+    /// The largest that fits.
+    pub mask: u64,
+}
+
+impl Number<'_> {
+    pub fn of(&self, packed: u64) -> u64 {
+        packed >> self.shift & self.mask
+    }
+
+    /// `packed` with this number changed. What does not fit is cut off.
+    pub fn set(&self, packed: u64, value: u64) -> u64 {
+        packed & !(self.mask << self.shift) | (value & self.mask) << self.shift
+    }
+}
+
 impl Field {
-    /// The computed values directly in this field.
-    pub fn computed(&self) -> impl Iterator<Item = &Computed> {
+    /// The numbers in this field, least significant first.
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = Number<'_>> {
         let (bits, digits): (&[(u32, Value)], _) = match self {
             Field::Binary { bits, .. } => (bits, None),
-            Field::Digits { value, .. } => (&[], Some(value)),
+            Field::Digits { value, .. } => (&[], Some(Number { value, shift: 0, mask: u64::MAX })),
             Field::Copy(_) => (&[], None),
         };
-        bits.iter().map(|(_, value)| value).chain(digits).filter_map(|value| match value {
+        let mut shift = 0;
+        let packed = bits.iter().rev().map(move |(width, value)| {
+            shift += width;
+            Number { value, shift: shift - width, mask: u64::MAX >> (64 - width) }
+        });
+        packed.chain(digits)
+    }
+
+    /// The computed values directly in this field.
+    pub fn computed(&self) -> impl Iterator<Item = &Computed> {
+        self.numbers().filter_map(|number| match number.value {
             Value::Computed(computed) => Some(computed),
             Value::Range(..) => None,
         })
+    }
+
+    /// The rules that this field names, also in a pseudo-header, each with what measures it. Nothing measures a copy.
+    pub fn names(&self) -> Vec<(RuleId, Option<Function>)> {
+        if let Field::Copy(rule) = self {
+            return vec![(*rule, None)];
+        }
+        let mut names = Vec::new();
+        for computed in self.computed() {
+            for part in &computed.parts {
+                match part {
+                    Part::Rule(rule) => names.push((*rule, Some(computed.function))),
+                    Part::Field(inner) => names.extend(inner.names()),
+                    Part::Bytes(_) => {}
+                }
+            }
+        }
+        names
     }
 }

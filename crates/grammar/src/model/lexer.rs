@@ -11,6 +11,24 @@ pub struct Lexer {
     pub modes: Vec<Mode>,
 }
 
+impl Lexer {
+    /// The rules of all modes.
+    pub fn rules(&self) -> impl Iterator<Item = &TokenRule> {
+        self.modes.iter().flat_map(|mode| &mode.rules)
+    }
+
+    /// For each token type, the rules that yield it.
+    pub fn spellings(&self) -> Vec<Vec<RuleId>> {
+        let mut spellings = vec![Vec::new(); self.tokens.len()];
+        for rule in self.rules() {
+            if let Outcome::Token(kind) = rule.outcome {
+                spellings[kind.index()].push(rule.rule);
+            }
+        }
+        spellings
+    }
+}
+
 /// A kind of token. No rule need yield it: it may be only declared, or left to an action.
 #[derive(Clone, Debug)]
 pub struct TokenType {
@@ -21,8 +39,6 @@ pub struct TokenType {
 /// A set of rules that are tried together.
 #[derive(Clone, Debug)]
 pub struct Mode {
-    /// Its name.
-    pub name: String,
     /// Its rules, by falling priority. Fragments are not among them.
     pub rules: Vec<TokenRule>,
 }

@@ -9,6 +9,8 @@ mod lexer;
 mod source;
 
 pub use chars::{Alphabet, CharSet};
+pub(crate) use chars::{cases, other_case};
+pub(crate) use field::Number;
 pub use field::{ByteOrder, Computed, Field, Function, Part, Value};
 pub use lexer::{Lexer, Mode, ModeChange, Outcome, TokenRule, TokenType};
 pub use source::{Place, Source, Span};
@@ -23,6 +25,18 @@ macro_rules! index_type {
             /// The position in its table.
             pub fn index(self) -> usize {
                 self.0 as usize
+            }
+        }
+
+        impl From<u32> for $name {
+            fn from(index: u32) -> Self {
+                Self(index)
+            }
+        }
+
+        impl From<$name> for u32 {
+            fn from(id: $name) -> u32 {
+                id.0
             }
         }
     )*};
@@ -105,8 +119,10 @@ pub struct Node {
 /// One step of a rule's right-hand side.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
-    /// Matches no text at all: prose, or an undefined rule. A choice that needs it is left out.
+    /// Matches no text at all: an undefined rule, or an empty set. A choice that needs it is left out.
     Nothing,
+    /// A description in words, which matches no text either.
+    Prose,
     /// A terminal of one or more characters.
     Text {
         /// Its bytes or code points.
@@ -157,7 +173,41 @@ pub struct Alternative {
     pub weight: Option<f64>,
 }
 
+/// Equal for terminals that match the same, and for mentions of one rule.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Symbol<'a> {
+    /// Each character in its upper case if it has two, and whether any has.
+    Text(Vec<u32>, bool),
+    Class(&'a CharSet),
+    Tokens(&'a [TokenId]),
+    Field(&'a Field),
+    Rule(RuleId),
+}
+
 impl Expr {
+    /// Whether this is a string, a class, a field or a token.
+    pub fn is_terminal(&self) -> bool {
+        matches!(self, Expr::Text { .. } | Expr::Class(_) | Expr::Tokens(_) | Expr::Field(_))
+    }
+
+    /// Whether this is a terminal or names a rule.
+    pub fn is_symbol(&self) -> bool {
+        self.is_terminal() || matches!(self, Expr::Rule(_))
+    }
+
+    pub(crate) fn symbol(&self) -> Option<Symbol<'_>> {
+        Some(match self {
+            Expr::Text { chars, any_case } => Symbol::Text(
+                chars.iter().map(|&c| c.min(other_case(c, *any_case))).collect(),
+                chars.iter().any(|&c| c != other_case(c, *any_case)),
+            ),
+            Expr::Class(set) => Symbol::Class(set),
+            Expr::Tokens(types) => Symbol::Tokens(types),
+            Expr::Field(field) => Symbol::Field(field),
+            Expr::Rule(rule) => Symbol::Rule(*rule),
+            _ => return None,
+        })
+    }
     /// The expressions directly inside this one.
     pub fn children(&self) -> impl DoubleEndedIterator<Item = ExprId> + '_ {
         let (items, alternatives, pair): (&[ExprId], &[Alternative], _) = match self {

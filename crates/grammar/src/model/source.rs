@@ -60,11 +60,6 @@ impl Source {
         };
         Place { file: self.name.clone(), line, column: before(span.start) - before(self.line_starts[line - 1]) + 1 }
     }
-
-    /// A line's text without its line break. Lines count from 1.
-    pub fn line(&self, line: usize) -> &str {
-        self.text[self.line_starts[line - 1] as usize..].lines().next().unwrap_or("")
-    }
 }
 
 /// How many characters start in some bytes of UTF-8.

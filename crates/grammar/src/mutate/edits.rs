@@ -5,9 +5,9 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::Operator;
-use crate::cover::{is_terminal, terminal_key};
+
 use crate::describe::quote;
-use crate::fields::{Scopes, numbers, with_number};
+use crate::fields::Scopes;
 use crate::generate::walker::{Aim, Job, Walker};
 use crate::model::{CharSet, Expr, ExprId, Field, Value};
 use crate::tree::{BYTE, SPOILER, Step};
@@ -19,6 +19,7 @@ const LONGEST_REPEAT: u32 = 1 << 16;
 const MOST_EDGES: usize = 8;
 
 /// A change to the children of one step.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Edit {
     pub operator: Operator,
     /// What is done, in words.
@@ -31,6 +32,14 @@ pub(crate) struct Edit {
 impl Edit {
     pub fn apply(&self, tree: &mut Tree) {
         tree.splice(self.parent, self.old.clone(), &self.new);
+    }
+
+    /// This edit of a word's tree, as an edit of the token at a step of `host` that the word spells.
+    pub fn of_token(self, word: &Tree, host: &Tree, token: usize) -> Self {
+        let mut word = word.clone();
+        self.apply(&mut word);
+        word.steps.retain(|step| step.node == BYTE);
+        Self { parent: Some(token), old: token + 1..host.range(token).end, new: word.steps, ..self }
     }
 }
 
@@ -46,10 +55,10 @@ impl<'a> Editor<'a> {
         let mut seen = FxHashSet::default();
         let mut symbols = language.reachable(language.root);
         symbols.retain(|&id| {
-            is_symbol(language.expr(id)) && language.shortest.has(id) && seen.insert(terminal_key(language, id))
+            language.shortest.has(id) && language.expr(id).symbol().is_some_and(|symbol| seen.insert(symbol))
         });
         symbols.retain(|&id| !matches!(language.expr(id), Expr::Field(field) if Scopes::depends(field)));
-        let (terminals, rules) = symbols.into_iter().partition(|&id| is_terminal(language.expr(id)));
+        let (terminals, rules) = symbols.into_iter().partition(|&id| language.expr(id).is_terminal());
         Self { walker: Walker::new(language, seed), terminals, rules }
     }
 
@@ -69,7 +78,7 @@ impl<'a> Editor<'a> {
     /// Deletes and duplicates the symbol at a step, and replaces it by up to so many others of its kind.
     pub fn symbol_edits(&mut self, tree: &Tree, at: usize, replacements: usize) -> Vec<Edit> {
         let (language, id) = (self.walker.language, tree.steps[at].node);
-        if !is_symbol(language.expr(id)) {
+        if !language.expr(id).is_symbol() {
             return Vec::new();
         }
         let (pool, [replace, delete, duplicate]) = match language.expr(id) {
@@ -136,7 +145,7 @@ impl<'a> Editor<'a> {
                 if matches!(field, Field::Copy(_)) {
                     edits.extend([spoil(0, "a byte too long"), spoil(1, "a byte too short")]);
                 }
-                for (number, index) in numbers(field).zip(0..) {
+                for (number, index) in field.numbers().zip(0..) {
                     let Value::Range(low, high) = *number.value else {
                         edits.extend([spoil(2 * index, "too high by one"), spoil(2 * index + 1, "too low by one")]);
                         continue;
@@ -145,7 +154,7 @@ impl<'a> Editor<'a> {
                         [(Operator::BelowRange, low.checked_sub(1)), (Operator::AboveRange, high.checked_add(1))]
                     {
                         edits.extend(value.filter(|&value| value <= number.mask).map(|value| {
-                            let new = vec![Step::leaf(step.node, with_number(step.value, number, value))];
+                            let new = vec![Step::leaf(step.node, number.set(step.value, value))];
                             Edit {
                                 operator,
                                 change: format!("{value} in {}", name()),
@@ -166,7 +175,7 @@ impl<'a> Editor<'a> {
     pub fn edit_at_random(&mut self, tree: &mut Tree) -> Option<()> {
         for _ in 0..64 {
             let at = self.walker.rng.usize(..tree.steps.len());
-            if at == 0 || [BYTE, SPOILER].contains(&tree.steps[at].node) {
+            if at == 0 || tree.steps[at].expr(self.walker.language).is_none() {
                 continue;
             }
             let mut edits = self.boundary_edits(tree, at);
@@ -178,10 +187,6 @@ impl<'a> Editor<'a> {
         }
         None
     }
-}
-
-pub(crate) fn is_symbol(expr: &Expr) -> bool {
-    is_terminal(expr) || matches!(expr, Expr::Rule(_))
 }
 
 /// The characters of the alphabet that lie next to a set.

@@ -3,20 +3,24 @@
 pub(crate) mod edits;
 
 use std::fmt;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
 use crate::generate::plan::{Plan, Routes};
 use crate::generate::walker::Job;
 use crate::model::{Expr, ExprId, Span, TokenId};
-use crate::tree::{BYTE, Step};
+
+use crate::tree::Step;
 use crate::{Error, Generator, Language, Parser, Tree};
-use edits::{Edit, Editor, is_symbol};
+use edits::{Edit, Editor};
 
 /// About how many replacements are made in all. Each symbol gets at least one.
 const REPLACEMENTS: usize = 2000;
 /// How many routes are tried for a sentence that contains an expression.
 const HOST_TRIES: usize = 12;
+/// A sentence of more steps is shared by the places that it holds, so that memory does not grow with each.
+const LARGE_HOST: usize = 256;
 
 /// A way to apply a rule wrongly. It displays as its name in kebab case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,7 +82,21 @@ pub struct Mutant {
     pub operator: Operator,
     /// The mutation in words.
     pub change: String,
-    pub(crate) tree: Tree,
+    host: Arc<Tree>,
+    edit: Edit,
+}
+
+impl Mutant {
+    /// The derivation, with the mutation in it.
+    pub(crate) fn tree(&self) -> Tree {
+        edited(&self.host, &self.edit)
+    }
+}
+
+fn edited(host: &Tree, edit: &Edit) -> Tree {
+    let mut tree = host.clone();
+    edit.apply(&mut tree);
+    tree
 }
 
 /// Applies every operator at every place in the grammar, each in a short sentence of its own. No two mutants have
@@ -86,20 +104,26 @@ pub struct Mutant {
 pub fn mutants(language: &Language, seed: u64) -> Result<Vec<Mutant>, Error> {
     Generator::new(language, seed).sentence(&mut Vec::new())?;
     let routes = Routes::new(language, language.root);
-    let (seen, mutated, mutants) = Default::default();
-    let mut survey =
-        Survey { language, editor: Editor::new(language, seed), parser: Parser::new(language), seen, mutated, mutants };
-    let symbols = routes.reached.iter().filter(|&&id| is_symbol(language.expr(id))).count();
-    for &id in routes.reached.iter().skip(1).filter(|&&id| is_symbol(language.expr(id)) || has_range(language.expr(id)))
+    let (seen, mutated, mutants, host, host_text) = Default::default();
+    let mut survey = Survey {
+        language,
+        editor: Editor::new(language, seed),
+        parser: Parser::new(language),
+        seen,
+        mutated,
+        mutants,
+        host,
+        host_text,
+    };
+    let symbols = routes.reached.iter().filter(|&&id| language.expr(id).is_symbol()).count();
+    for &id in
+        routes.reached.iter().skip(1).filter(|&&id| language.expr(id).is_symbol() || has_range(language.expr(id)))
     {
-        let Some((host, at)) = survey.host(&routes, id) else { continue };
+        let Some(at) = survey.move_to(&routes, id) else { continue };
+        let host = survey.host.clone();
         let mut edits = survey.editor.boundary_edits(&host, at);
         edits.extend(survey.editor.symbol_edits(&host, at, (REPLACEMENTS / symbols).max(1)));
-        for edit in edits {
-            let mut tree = host.clone();
-            edit.apply(&mut tree);
-            survey.add(id, edit, &host, tree);
-        }
+        edits.into_iter().for_each(|edit| survey.add(id, edit));
         if matches!(language.expr(id), Expr::Tokens(_)) {
             survey.mutate_token(&host, at);
         }
@@ -119,6 +143,9 @@ struct Survey<'a> {
     /// The parts of lexer rules that have been mutated.
     mutated: FxHashSet<ExprId>,
     mutants: Vec<Mutant>,
+    /// The derivation that is being mutated, and its text.
+    host: Arc<Tree>,
+    host_text: Vec<u8>,
 }
 
 impl Survey<'_> {
@@ -138,6 +165,21 @@ impl Survey<'_> {
         Some((tree, at))
     }
 
+    /// Moves to a host for an expression, and gives the step where that is.
+    fn move_to(&mut self, routes: &Routes, id: ExprId) -> Option<usize> {
+        let (tree, at) = self.host(routes, id)?;
+        let is_there = |step: &Step| step.node == id && step.size >= tree.steps[at].size;
+        if (LARGE_HOST..=tree.steps.len()).contains(&self.host.steps.len())
+            && let Some(shared) = self.host.steps.iter().position(is_there)
+        {
+            return Some(shared);
+        }
+        self.host_text.clear();
+        self.editor.walker.render(&tree, &mut self.host_text);
+        self.host = Arc::new(tree);
+        Some(at)
+    }
+
     /// Steps outside the ranges in the lexer rules that spell the token at a step.
     fn mutate_token(&mut self, host: &Tree, token: usize) {
         let language = self.language;
@@ -150,21 +192,17 @@ impl Survey<'_> {
                 let wanted = self.mutated.insert(id) && has_range(language.expr(id));
                 let Some((word, at)) = wanted.then(|| self.host(&routes, id)).flatten() else { continue };
                 for edit in self.editor.boundary_edits(&word, at) {
-                    let (mut word, mut tree) = (word.clone(), host.clone());
-                    edit.apply(&mut word);
-                    let bytes: Vec<Step> = word.steps.into_iter().filter(|step| step.node == BYTE).collect();
-                    tree.splice(Some(token), token + 1..host.range(token).end, &bytes);
-                    self.add(id, edit, host, tree);
+                    self.add(id, edit.of_token(&word, host, token));
                 }
             }
         }
     }
 
-    fn add(&mut self, id: ExprId, edit: Edit, host: &Tree, tree: Tree) {
-        let (mut before, mut text) = (Vec::new(), Vec::new());
-        self.editor.walker.render(host, &mut before);
-        self.editor.walker.render(&tree, &mut text);
-        if text == before || !self.seen.insert(text.clone()) {
+    fn add(&mut self, id: ExprId, mut edit: Edit) {
+        let mut text = Vec::with_capacity(self.host_text.len());
+        self.editor.walker.render(&edited(&self.host, &edit), &mut text);
+        text.shrink_to_fit();
+        if text == self.host_text || !self.seen.insert(text.clone()) {
             return;
         }
         let valid = match self.parser.recognise(&text) {
@@ -172,7 +210,8 @@ impl Survey<'_> {
             verdict => verdict.is_ok(),
         };
         let (rule, span) = (self.language.rule_name(id).to_owned(), self.language.grammar.nodes[id.index()].span);
-        self.mutants.push(Mutant { text, valid, rule, span, operator: edit.operator, change: edit.change, tree });
+        let (operator, change) = (edit.operator, std::mem::take(&mut edit.change));
+        self.mutants.push(Mutant { text, valid, rule, span, operator, change, host: self.host.clone(), edit });
     }
 }
 

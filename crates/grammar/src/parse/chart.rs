@@ -5,7 +5,10 @@
 //! one run of spaces so become one item, and no position is left in the set of items. The whole set, a situation, can
 //! then be numbered too and its steps remembered: text whose nesting has been seen before costs one look-up a symbol.
 
-use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::states::{DEAD, StateId, States, UNKNOWN};
 use super::symbols::END;
@@ -21,6 +24,8 @@ pub(crate) const STUCK: Situation = 0;
 pub(crate) const OUTERMOST: u32 = 0;
 /// The remembered steps are dropped when they fill this many cells.
 const MOST_CELLS: usize = 1 << 22;
+/// Past this volume, the automaton is built anew for the next input.
+const MOST_KEPT: usize = 1 << 24;
 /// The most items in all contexts.
 const MOST_CALLERS: usize = 1 << 25;
 /// The items and callers that may be looked at for one input, and so many more for each step.
@@ -92,18 +97,21 @@ impl Agenda {
 pub(crate) struct Chart<'a> {
     pub states: States<'a>,
     pub agenda: Agenda,
-    contexts: Slices<Item>,
+    pub(super) contexts: Slices<Item>,
     /// The state that each context predicts.
-    predictions: Vec<StateId>,
+    pub(super) predictions: Vec<StateId>,
     situations: Slices<Item>,
     /// A row for each situation, with a column for each class.
     steps: Vec<Situation>,
     /// The situations that were dropped.
     dropped: u32,
+    /// How often the automaton was built anew.
+    pub rebuilds: u64,
     /// Whether situations must keep their numbers.
     pub keeps_situations: bool,
     /// What each subtraction's base must not match, and the subtraction's position.
     exclusions: FxHashMap<ExprId, (ExprId, u32)>,
+    excluded: FxHashSet<ExprId>,
     starts: FxHashMap<ExprId, StateId>,
     /// The work that one input may take, beyond what its length allows for.
     pub patience: i64,
@@ -118,6 +126,8 @@ impl<'a> Chart<'a> {
             Expr::Except { base, excluded } => Some((base, (excluded, position))),
             _ => None,
         };
+        let exclusions: FxHashMap<_, _> =
+            language.grammar.nodes.iter().zip(&language.positions).filter_map(exclusion).collect();
         Self {
             steps: vec![STUCK; states.classes.len()],
             states,
@@ -126,8 +136,10 @@ impl<'a> Chart<'a> {
             predictions: vec![DEAD],
             situations: Slices::default(),
             dropped: 0,
+            rebuilds: 0,
             keeps_situations: false,
-            exclusions: language.grammar.nodes.iter().zip(&language.positions).filter_map(exclusion).collect(),
+            excluded: exclusions.values().map(|exclusion| exclusion.0).collect(),
+            exclusions,
             starts: FxHashMap::default(),
             patience: PATIENCE,
             work_left: PATIENCE,
@@ -137,22 +149,43 @@ impl<'a> Chart<'a> {
 
     /// The situation before any text, for matching `entry`. Earlier situations lose their meaning.
     pub fn start(&mut self, entry: ExprId) -> Situation {
-        if self.contexts.volume() > MOST_CALLERS / 8 {
+        if self.states.overflowed || self.states.volume() > MOST_KEPT {
+            let fresh = Self::new(self.states.language, self.states.threads.style);
+            *self = Self { rebuilds: self.rebuilds + 1, patience: self.patience, ..fresh };
+        } else if self.contexts.volume() > MOST_CALLERS / 8 {
             (self.contexts, self.predictions) = (Slices::default(), vec![DEAD]);
-            self.drop_situations();
-        } else if self.steps.len() > MOST_CELLS {
             self.drop_situations();
         }
         self.work_left = self.patience;
+        self.states.renew_patience();
         let state = *self.starts.entry(entry).or_insert_with(|| self.states.start(entry));
-        self.scratch = vec![Item { state, context: OUTERMOST }];
+        self.alone(Item { state, context: OUTERMOST })
+    }
+
+    /// The situation of one item. Earlier situations may lose their meaning.
+    pub(super) fn alone(&mut self, item: Item) -> Situation {
+        if self.is_full() {
+            self.drop_situations();
+        }
+        self.scratch.clear();
+        self.scratch.push(item);
         self.number_scratch()
+    }
+
+    fn is_full(&self) -> bool {
+        self.steps.len().max(self.situations.volume()) > MOST_CELLS
+    }
+
+    /// The step from a situation on a class, or [`UNKNOWN`] if it has not been taken yet.
+    #[inline]
+    pub(super) fn known_step(&self, from: Situation, class: u32) -> Situation {
+        self.steps[from as usize * self.states.classes.len() + class as usize]
     }
 
     #[inline]
     pub fn advance(&mut self, from: Situation, symbol: u32) -> Situation {
         let class = self.states.classes.of(symbol);
-        match self.steps[from as usize * self.states.classes.len() + class as usize] {
+        match self.known_step(from, class) {
             UNKNOWN => self.learn(from, class),
             known => known,
         }
@@ -191,7 +224,7 @@ impl<'a> Chart<'a> {
         let Self { states, situations, .. } = self;
         let mut predicted = DEAD;
         for item in situations.get(situation) {
-            if states.facts(item.state).calls {
+            if states.facts(item.state).has_calls() {
                 predicted = states.predict(predicted, item.state);
             }
         }
@@ -219,7 +252,7 @@ impl<'a> Chart<'a> {
     }
 
     #[inline(never)]
-    fn learn(&mut self, from: Situation, class: u32) -> Situation {
+    pub(super) fn learn(&mut self, from: Situation, class: u32) -> Situation {
         self.step(from, class);
         if self.gave_up() {
             return STUCK;
@@ -228,7 +261,8 @@ impl<'a> Chart<'a> {
         self.scratch.clear();
         self.scratch.extend(self.agenda.items.iter().filter(matters));
         self.scratch.sort_unstable();
-        if !self.keeps_situations && self.steps.len().max(self.situations.volume()) > MOST_CELLS {
+        // A rejection still needs the situation that it is stuck in.
+        if !self.keeps_situations && self.is_full() && !self.scratch.is_empty() {
             self.drop_situations();
             return self.number_scratch();
         }
@@ -255,7 +289,7 @@ impl<'a> Chart<'a> {
     fn context(&mut self, situation: Situation, predicted: StateId) -> u32 {
         let Self { states, situations, scratch, .. } = self;
         scratch.clear();
-        scratch.extend(situations.get(situation).iter().filter(|item| states.facts(item.state).calls));
+        scratch.extend(situations.get(situation).iter().filter(|item| states.facts(item.state).has_calls()));
         // The two sides of a subtraction must have begun at one place. No context that is still in use can name this
         // situation, which would then contain itself, so the name keeps the place apart from all earlier ones.
         if scratch.iter().map(|item| item.state).chain([predicted]).any(|state| states.facts(state).subtracts) {
@@ -271,25 +305,25 @@ impl<'a> Chart<'a> {
     /// Resumes the callers of everything that is matched.
     fn complete(&mut self) {
         // A subtraction waits until all inside it is settled: the latest to begin, and the innermost, goes first.
-        let mut subtractions = Vec::new();
+        let (mut subtractions, mut matched) = (BinaryHeap::new(), FxHashSet::default());
         let mut next = 0;
         loop {
             while let Some(&item) = self.agenda.items.get(next) {
                 let count = if item.context == OUTERMOST { 0 } else { self.states.facts(item.state).returns.len() };
                 for index in 0..count {
                     let entry = self.states.facts(item.state).returns[index];
-                    if let Some(&(_, position)) = self.exclusions.get(&entry) {
-                        subtractions.push((item.context, std::cmp::Reverse(position), next, entry));
+                    if let Some(&(excluded, position)) = self.exclusions.get(&entry) {
+                        subtractions.push((item.context, Reverse(position), next, entry, excluded));
+                    } else if self.excluded.contains(&entry) {
+                        matched.insert((item.context, entry));
                     } else {
                         self.resume_callers(next, entry);
                     }
                 }
                 next += 1;
             }
-            subtractions.sort_unstable();
-            let Some((context, _, child, base)) = subtractions.pop() else { return };
-            let excludes = |item: &Item| self.states.facts(item.state).returns.contains(&self.exclusions[&base].0);
-            if !self.agenda.items.iter().any(|item| item.context == context && excludes(item)) {
+            let Some((context, _, child, base, excluded)) = subtractions.pop() else { return };
+            if !matched.contains(&(context, excluded)) {
                 self.resume_callers(child, base);
             }
         }
@@ -304,5 +338,40 @@ impl<'a> Chart<'a> {
             let state = self.states.goto(caller.item.state, entry);
             self.agenda.add(Item { state, ..caller.item }, Reason::Returned { child, entry, caller });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(chart: &mut Chart, text: impl IntoIterator<Item = u8>) -> bool {
+        let start = chart.start(chart.states.language.root);
+        let last = text.into_iter().fold(start, |situation, byte| chart.advance(situation, byte.into()));
+        chart.accepts(last)
+    }
+
+    #[test]
+    fn an_input_that_overflows_does_not_spoil_the_next() {
+        let language = Language::new(r#"s = "a" / "b" "c""#.parse().unwrap()).unwrap();
+        let mut chart = Chart::new(&language, Style::LeftGrouped);
+        let start = chart.start(language.root);
+        chart.states.overflowed = true;
+        assert!(chart.advance(start, b'b'.into()) == STUCK && chart.gave_up());
+        assert!(accepts(&mut chart, *b"bc") && !chart.gave_up());
+    }
+
+    #[test]
+    fn an_automaton_that_keeps_growing_is_built_anew() {
+        let letters = Vec::from_iter((0x100..0x200).map(|c| format!("%x{c:x}"))).join(" / ");
+        let grammar = format!("s = *(%x61 / %x62) %x61 24(%x61 / %x62) / {letters}");
+        let language = Language::new(grammar.parse().unwrap()).unwrap();
+        let (mut chart, mut rng) = (Chart::new(&language, Style::LeftGrouped), fastrand::Rng::with_seed(0));
+        for _ in 0..70 {
+            let text = Vec::from_iter((0..1000).map(|_| rng.u8(b'a'..=b'b')));
+            assert_eq!(accepts(&mut chart, text.iter().copied()), text[975] == b'a');
+            assert!(chart.states.volume() < MOST_KEPT + MOST_KEPT / 16);
+        }
+        assert_eq!(chart.rebuilds, 1);
     }
 }

@@ -14,8 +14,14 @@ use crate::Language;
 use crate::interner::{Numbering, Slices};
 use crate::model::{ExprId, Lexer, ModeChange, ModeId, Outcome, TokenRule};
 
-/// The most threads that one step may visit. Only left recursion, which ANTLR refuses, gets there.
-const LARGEST_CLOSURE: usize = 1 << 18;
+/// The most threads that one step may visit.
+const LARGEST_CLOSURE: usize = 1 << 20;
+/// The work that one input may take, and so much more for each byte. Reading a byte is 1.
+const PATIENCE: i64 = 1 << 28;
+const WORK_A_BYTE: i64 = 256;
+const WORK_A_THREAD: i64 = 32;
+/// Past so many threads, members and steps, the automaton is built anew for the next input.
+const MOST_KEPT: usize = 1 << 23;
 
 /// Hopeless states are remembered at offsets so far apart.
 const STRIDE: usize = 64;
@@ -52,14 +58,19 @@ pub(crate) struct Scanner<'a> {
     starts: Vec<StateId>,
     rules: FxHashMap<ExprId, &'a TokenRule>,
     stacks: Numbering<Modes>,
+    work_left: i64,
+    /// Whether a closure was cut short.
+    overflowed: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(language: &'a Language) -> Option<Self> {
-        let lexer = language.grammar.lexer.as_ref()?;
+        language.grammar.lexer.as_ref().map(|lexer| Self::of(language, lexer))
+    }
+
+    fn of(language: &'a Language, lexer: &'a Lexer) -> Self {
         let classes = Classes::new(language, true);
-        let rules = lexer.modes.iter().flat_map(|mode| &mode.rules);
-        Some(Self {
+        Self {
             language,
             lexer,
             threads: Threads::new(language, Style::Inlined),
@@ -68,16 +79,28 @@ impl<'a> Scanner<'a> {
             states: Slices::default(),
             accepted: vec![None],
             starts: vec![UNKNOWN; lexer.modes.len()],
-            rules: rules.map(|rule| (language.grammar.rule(rule.rule).body, rule)).collect(),
+            rules: lexer.rules().map(|rule| (language.grammar.rule(rule.rule).body, rule)).collect(),
             stacks: Numbering::default(),
-        })
+            work_left: i64::MAX,
+            overflowed: false,
+        }
+    }
+
+    /// Whether a limit was reached, so that the last tokens prove nothing.
+    pub fn gave_up(&self) -> bool {
+        self.overflowed || self.work_left < 0
     }
 
     /// Appends the parser's tokens. Fails with the offset of text that is no token.
     pub fn tokens(&mut self, text: &[u8], out: &mut Vec<Symbol>) -> Result<(), usize> {
+        if self.gave_up() || self.threads.len() + self.states.volume() + self.steps.len() > MOST_KEPT {
+            *self = Self::of(self.language, self.lexer);
+        }
+        self.work_left = PATIENCE + WORK_A_BYTE * text.len() as i64;
         let (mut modes, mut start, mut at, mut hopeless) = (Modes::INITIAL, 0, 0, FxHashSet::default());
         while at < text.len() {
-            let (rule, end) = self.longest(modes.current, text, at, &mut hopeless).ok_or(at)?;
+            let (rule, end) =
+                self.longest(modes.current, text, at, &mut hopeless).filter(|_| !self.gave_up()).ok_or(at)?;
             modes = self.change(modes, &rule.changes).ok_or(at)?;
             at = end;
             match rule.outcome {
@@ -110,6 +133,7 @@ impl<'a> Scanner<'a> {
                 longest = Some((rule, at + length));
                 passed.clear();
             }
+            self.work_left -= (stop - at) as i64;
             (state, at) = (lexeme.open, stop);
             if state != DEAD && hopeless.contains(&(at, state)) {
                 state = DEAD;
@@ -179,7 +203,12 @@ impl<'a> Scanner<'a> {
         let mut pending: Vec<_> = seeds.iter().rev().copied().collect();
         let (mut seen, mut members, mut moves) = (FxHashSet::default(), Vec::new(), Vec::new());
         let (mut first_matched, mut last_matched) = (None, None);
-        while let Some((thread, reluctant)) = pending.pop().filter(|_| seen.len() < LARGEST_CLOSURE) {
+        while let Some((thread, reluctant)) = pending.pop() {
+            self.work_left -= WORK_A_THREAD;
+            if seen.len() == LARGEST_CLOSURE || self.work_left < 0 {
+                self.overflowed = true;
+                break;
+            }
             let (entry, reluctant) = (self.threads.get(thread).entry, reluctant || self.threads.is_reluctant(thread));
             if !seen.insert((thread, reluctant)) {
                 continue;

@@ -51,6 +51,14 @@ struct Cursor {
     at: usize,
     /// A digest of all in the ledger.
     past: u64,
+    /// How many rules that can contain themselves began at this offset and are still open.
+    idle: usize,
+}
+
+impl Cursor {
+    fn moved_to(self, at: usize) -> Self {
+        Self { at, idle: if at == self.at { self.idle } else { 0 }, ..self }
+    }
 }
 
 /// A way that is yet to be tried.
@@ -81,6 +89,10 @@ struct Search<'p, 'a> {
     /// With how far the attempt got, doubled, and one more if all that was wrong was a field's value.
     failure: (usize, Failure),
     work: usize,
+    /// How many rules the search counts as it enters them.
+    pivots: usize,
+    /// Whether the recogniser did.
+    gave_up: bool,
 }
 
 /// Finds a derivation of all of `text` whose fields are right.
@@ -89,18 +101,33 @@ pub(crate) fn run(parser: &mut Parser, text: &[u8]) -> Result<Vec<Event>, Reject
     let finish = frames.number(Frame(Task::Finish, 0, 0));
     let (events, branches, tried) = Default::default();
     let (ledger, failure) = (Ledger::new(language), (0, Failure::Expected(0..0, Vec::new())));
-    let mut search = Search { parser, language, text, frames, ledger, events, branches, tried, failure, work: 0 };
+    let involves = |rule| language.scopes.involves(language.grammar.rule(rule).body);
+    let pivots = language.grammar.rule_ids().filter(|&rule| language.pivots[rule.index()] && involves(rule)).count();
+    let mut search = Search {
+        parser,
+        language,
+        text,
+        frames,
+        ledger,
+        events,
+        branches,
+        tried,
+        failure,
+        work: 0,
+        pivots,
+        gave_up: false,
+    };
     let frame = search.push(Task::Match(language.root), finish);
-    let mut next = Some(Cursor { frame, at: 0, past: 0 });
+    let mut next = Some(Cursor { frame, at: 0, past: 0, idle: 0 });
     while let Some(cursor) = next.or_else(|| search.backtrack()) {
-        search.work += STEP_WORK;
-        if search.work > LEAST_WORK + WORK_A_BYTE * text.len() || search.parser.chart.gave_up() {
-            return Err(Rejection::undecided(language.grammar.alphabet, text, cursor.at));
-        }
         if cursor.frame == finish && search.finish(cursor.at) {
             return Ok(search.events);
         }
         next = search.step(cursor);
+        search.work += STEP_WORK;
+        if search.work > LEAST_WORK + WORK_A_BYTE * text.len() || search.gave_up {
+            return Err(Rejection::undecided(language.grammar.alphabet, text, cursor.at));
+        }
     }
     Err(search.rejection())
 }
@@ -161,6 +188,7 @@ impl Search<'_, '_> {
             Task::Match(id) => return self.enter(id, after),
             Task::Close(id) => {
                 self.events.push(Event::Close);
+                after.idle = after.idle.saturating_sub(self.is_pivot(id).into());
                 if matches!(*language.expr(id), Expr::Rule(rule) if language.scopes.is_recorded(rule)) {
                     after.past = FxBuildHasher.hash_one((cursor.past, cursor.at));
                     let checked = self.ledger.close_checked(cursor.at, self.text);
@@ -168,7 +196,9 @@ impl Search<'_, '_> {
                 }
             }
             Task::Exclude(excluded, start) => {
-                if self.parser.derives(excluded, &self.text[start..cursor.at]) {
+                let is_excluded = self.parser.derives(excluded, &self.text[start..cursor.at]);
+                self.gave_up |= is_excluded.is_none();
+                if is_excluded != Some(false) {
                     return None;
                 }
             }
@@ -194,9 +224,14 @@ impl Search<'_, '_> {
         if let Expr::Field(field) = language.expr(id) {
             return self.match_field(id, field, after);
         }
-        // Only this ends left recursion.
+        // This ends left recursion that has more to read,
         if language.recursive[id.index()] && at + self.frames.get(after.frame).2 > self.text.len() {
             self.fail(self.text.len()..0, "more".to_owned());
+            return None;
+        }
+        // and this the rest: a rule need not lie within itself at one offset more often than it has places to end.
+        after.idle += usize::from(self.is_pivot(id));
+        if after.idle > self.pivots * (self.text.len() - at + 1) {
             return None;
         }
         self.events.push(Event::Open(id));
@@ -224,6 +259,11 @@ impl Search<'_, '_> {
         Some(after)
     }
 
+    fn is_pivot(&self, id: ExprId) -> bool {
+        let (language, scopes) = (self.language, &self.language.scopes);
+        matches!(*language.expr(id), Expr::Rule(rule) if language.pivots[rule.index()] && scopes.involves(language.grammar.rule(rule).body))
+    }
+
     /// The text from `at` that the open parts can reach.
     fn reach(&self, at: usize) -> Range<usize> {
         at..self.ledger.limit().clamp(at, self.text.len())
@@ -231,14 +271,13 @@ impl Search<'_, '_> {
 
     fn match_plain(&mut self, id: ExprId, after: Cursor) -> Option<Cursor> {
         let (reach, mut ends) = (self.reach(after.at), Vec::new());
-        let (scanned, _) = self.parser.scan(id, &self.text[reach.clone()], |chart, end, situation| {
-            ends.extend(chart.accepts(situation).then_some(after.at + end));
-        });
+        let scanned = self.parser.scan(id, &self.text[reach], |end| ends.push(after.at + end));
+        self.gave_up |= self.parser.chart.gave_up();
         self.work += scanned;
         if 2 * (after.at + scanned) >= self.failure.0 && ends.last() != Some(&(after.at + scanned)) {
             self.failure = (2 * (after.at + scanned), Failure::Unmatched(id, after.at));
         }
-        ends.into_iter().for_each(|at| self.branch(Cursor { at, ..after }, Some((id, 0, after.at))));
+        ends.into_iter().for_each(|at| self.branch(after.moved_to(at), Some((id, 0, after.at))));
         None
     }
 
@@ -256,10 +295,10 @@ impl Search<'_, '_> {
             && !Scopes::depends(field)
         {
             self.events.push(Event::Leaf(id, value, after.at..after.at + width));
-            return Some(Cursor { at: after.at + width, ..after });
+            return Some(after.moved_to(after.at + width));
         }
         for (width, value) in readings {
-            self.branch(Cursor { at: after.at + width, ..after }, Some((id, value, after.at)));
+            self.branch(after.moved_to(after.at + width), Some((id, value, after.at)));
         }
         None
     }
@@ -303,7 +342,7 @@ impl Search<'_, '_> {
                 Rejection::new(self.language.grammar.alphabet, self.text, place.start, place.len(), expected)
             }
             (reached, Failure::Unmatched(id, start)) => {
-                let (_, last) = self.parser.scan(id, &self.text[start..reached / 2], |_, _, _| {});
+                let (_, last) = self.parser.chart.read(id, &self.text[start..reached / 2]);
                 let expected = self.parser.expected(last);
                 Rejection::new(self.language.grammar.alphabet, self.text, reached / 2, 0, expected)
             }

@@ -5,6 +5,7 @@ pub(crate) mod lexer;
 mod matcher;
 mod reading;
 mod rejection;
+mod sprint;
 pub(crate) mod states;
 pub(crate) mod symbols;
 pub(crate) mod threads;
@@ -14,7 +15,7 @@ use std::mem::replace;
 use std::ops::Range;
 
 use crate::describe::class;
-use crate::model::{CharSet, Expr, ExprId};
+use crate::model::{CharSet, Expr, ExprId, cases};
 use crate::{Language, Tree};
 use chart::{Chart, MOST_ENDS, STUCK, Situation};
 use lexer::Scanner;
@@ -75,7 +76,7 @@ impl<'a> Parser<'a> {
         if self.scanner.is_some() {
             return self.follow(root, text, 0..text.len(), false).map(drop);
         }
-        match self.scan(root, text, |_, _, _| {}) {
+        match self.chart.read(root, text) {
             (at, last) if at == text.len() && self.chart.accepts(last) => Ok(()),
             (at, last) => Err(self.reject(text, at..at, last)),
         }
@@ -100,15 +101,16 @@ impl<'a> Parser<'a> {
         self.reader.ties + self.exact.as_ref().map_or(0, |(_, reader)| reader.ties)
     }
 
-    /// Limits the work on one input, beyond what its length allows for.
-    pub(crate) fn set_patience(&mut self, patience: i64) {
-        self.chart.patience = patience;
+    /// Limits the work on one input, beyond what its length allows for, to looking at so many partial matches. Past
+    /// that the input is [undecided](Rejection::undecided).
+    pub fn set_patience(&mut self, patience: u32) {
+        self.chart.patience = patience.into();
     }
 
     /// A derivation of `text` from an expression without tokens or fields.
     pub(crate) fn parse_part(&mut self, entry: ExprId, text: &[u8]) -> Option<Tree> {
         let mut tree = Tree::default();
-        (self.derives(entry, text) && self.derive(Part::whole(entry, text), 0, &mut tree).is_ok()).then_some(tree)
+        (self.derives(entry, text)? && self.derive(Part::whole(entry, text), 0, &mut tree).is_ok()).then_some(tree)
     }
 
     /// The characters or token types of a sentence without fields.
@@ -117,31 +119,44 @@ impl<'a> Parser<'a> {
         Ok(symbols.into_iter().map(|symbol| symbol.value).filter(|&value| value != END).collect())
     }
 
-    /// Whether an expression without tokens or fields derives `text`.
-    pub(crate) fn derives(&mut self, entry: ExprId, text: &[u8]) -> bool {
-        let (at, last) = self.scan(entry, text, |_, _, _| {});
-        at == text.len() && self.chart.accepts(last)
+    /// Whether an expression without tokens or fields derives `text`, unless that is past a limit.
+    pub(crate) fn derives(&mut self, entry: ExprId, text: &[u8]) -> Option<bool> {
+        let (at, last) = self.chart.read(entry, text);
+        (!self.chart.gave_up()).then(|| at == text.len() && self.chart.accepts(last))
     }
 
-    /// Reads characters until they end or one does not fit, and shows each situation on the way with its offset.
-    /// Returns the last of those.
-    #[inline]
-    fn scan(
-        &mut self,
-        entry: ExprId,
-        text: &[u8],
-        mut see: impl FnMut(&Chart, usize, Situation),
-    ) -> (usize, Situation) {
+    /// Shows `see` each number of leading symbols that an expression without fields derives.
+    pub(crate) fn prefixes(&mut self, entry: ExprId, symbols: &[u32], mut see: impl FnMut(usize)) {
+        let mut situation = self.chart.start(entry);
+        for (at, &symbol) in symbols.iter().enumerate() {
+            if self.chart.accepts(situation) {
+                see(at);
+            }
+            situation = self.chart.advance(situation, symbol);
+            if situation == STUCK {
+                return;
+            }
+        }
+        if self.chart.can_end(situation) {
+            see(symbols.len());
+        }
+    }
+
+    /// Reads characters until they end or one does not fit, and gives that offset. Shows `see` each offset up to which
+    /// an expression without tokens or fields derives them.
+    fn scan(&mut self, entry: ExprId, text: &[u8], mut see: impl FnMut(usize)) -> usize {
         let alphabet = self.language.grammar.alphabet;
         let (mut at, mut situation) = (0, self.chart.start(entry));
         loop {
-            see(&self.chart, at, situation);
+            if self.chart.accepts(situation) {
+                see(at);
+            }
             if at == text.len() {
-                return (at, situation);
+                return at;
             }
             let (c, width) = decode(alphabet, &text[at..]);
             match self.chart.advance(situation, c) {
-                STUCK => return (at, situation),
+                STUCK => return at,
                 next => (at, situation) = (at + width, next),
             }
         }
@@ -183,7 +198,16 @@ impl<'a> Parser<'a> {
     ) -> Result<(Vec<Symbol>, Vec<Situation>), Rejection> {
         let (mut symbols, mut unlexed) = (Vec::new(), None);
         match &mut self.scanner {
-            Some(scanner) => unlexed = scanner.tokens(text, &mut symbols).err(),
+            Some(scanner) => {
+                unlexed = scanner.tokens(text, &mut symbols).err();
+                if scanner.gave_up() {
+                    return Err(Rejection::undecided(
+                        self.language.grammar.alphabet,
+                        text,
+                        unlexed.unwrap_or(text.len()),
+                    ));
+                }
+            }
             None => {
                 let mut start = part.start;
                 while start < part.end {
@@ -244,7 +268,7 @@ impl<'a> Parser<'a> {
             let thread = states.threads.get(id);
             match self.language.expr(thread.node) {
                 Expr::Text { chars: text, any_case } => match text[thread.at as usize..] {
-                    [c] => chars.extend(crate::language::cases(c, *any_case).ranges()),
+                    [c] => chars.extend(cases(c, *any_case).ranges()),
                     ref rest => drop(names.insert(self.language.quote_chars(rest))),
                 },
                 Expr::Class(set) => chars.extend(set.ranges()),

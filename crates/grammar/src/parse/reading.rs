@@ -8,13 +8,17 @@ use rustc_hash::FxHashMap;
 
 use super::Symbol;
 use super::chart::{Chart, Reason, Situation, Source};
-use super::states::{DEAD, Edge, StateId};
+use super::states::{DEAD, Edge, StateId, States, Trail};
 use super::threads::{Decision, ThreadId};
 use crate::model::{Expr, ExprId};
 use crate::{Language, Tree};
 
 /// The most steps in a tree.
 const LARGEST_TREE: usize = 1 << 27;
+/// A closure of more threads is kept, as that of a wide choice serves a passage to each alternative.
+const WIDE: usize = 128;
+/// All that is kept is dropped once it has so many passages and threads.
+const MOST_KEPT: usize = 1 << 20;
 
 /// A way from an edge to a thread.
 struct Passage {
@@ -26,10 +30,43 @@ struct Passage {
     had_tie: bool,
 }
 
+/// All the ways from an edge, or from the start of an entry.
+struct Closure {
+    /// For each seed, the thread that took the edge and became it.
+    takers: FxHashMap<ThreadId, ThreadId>,
+    trail: Trail,
+    had_tie: bool,
+}
+
+impl Closure {
+    fn new(states: &mut States, takers: Vec<(ThreadId, ThreadId)>, shuffle: Option<&mut Rng>) -> Self {
+        let trail = states.explore(takers.iter().map(|taker| taker.1).collect(), false, shuffle);
+        Self {
+            takers: takers.into_iter().rev().map(|(taker, seed)| (seed, taker)).collect(),
+            trail,
+            had_tie: states.had_tie,
+        }
+    }
+
+    fn passage(&self, mut thread: ThreadId) -> Option<Passage> {
+        let mut decisions = Vec::new();
+        while let Some((from, decision)) = *self.trail.get(&thread)? {
+            decisions.extend((decision != Decision::Forced).then_some(decision));
+            thread = from;
+        }
+        Some(Passage { taker: *self.takers.get(&thread)?, decisions, had_tie: self.had_tie })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Reader {
     /// By the state, the edge (none for the start of an entry), the thread reached and the variant.
     passages: FxHashMap<(StateId, Option<Edge>, ThreadId, u64), Passage>,
+    /// The wide ones, by the same but for the thread. In its place stands the start of the entry, if there is no edge.
+    closures: FxHashMap<(StateId, Option<Edge>, Option<ThreadId>, u64), Closure>,
+    kept: usize,
+    /// Which of the chart's automata those belong to.
+    rebuilds: u64,
     /// How often a reading had a choice. One that adds nothing here is the same in every variant.
     pub ties: u64,
 }
@@ -44,6 +81,9 @@ impl Reader {
         symbols: &[Symbol],
         variant: u64,
     ) -> Option<Vec<Decision>> {
+        if self.rebuilds != chart.rebuilds || self.kept > MOST_KEPT {
+            *self = Self { rebuilds: chart.rebuilds, ties: self.ties, ..Self::default() };
+        }
         let mut rng = Rng::with_seed(variant);
         let mut pick = |count: usize, ties: &mut u64| {
             *ties += u64::from(count > 1);
@@ -109,32 +149,34 @@ impl Reader {
             Entry::Vacant(vacancy) => vacancy,
         };
         let states = &mut chart.states;
-        let mut takers = match edge {
+        let start = edge.is_none().then(|| states.threads.start(states.threads.get(goal).entry));
+        let takers = |states: &mut States| match edge {
             Some(edge) => states.takers(state, edge),
-            None => vec![(goal, states.threads.start(states.threads.get(goal).entry))],
+            None => Vec::from_iter(start.map(|start| (start, start))),
         };
-        // Threads are numbered as inputs need them, so an order by number would depend on earlier inputs.
-        takers.sort_by_cached_key(|taker| states.threads.places(taker.0));
-        let mut rng = Rng::with_seed(variant);
-        if variant > 0 {
-            rng.shuffle(&mut takers);
-        }
-        let seeds: Vec<_> = takers.iter().map(|taker| taker.1).collect();
-        let mut trail = states.explore(seeds.clone(), false, (variant > 0).then_some(&mut rng));
-        let had_tie = states.had_tie;
-        self.ties += u64::from(had_tie);
-        if !trail.contains_key(&goal) {
+        let key = (state, edge, start, variant);
+        let closure = self.closures.remove(&key).unwrap_or_else(|| {
+            // Threads are numbered as inputs need them, so an order by number would depend on earlier inputs.
+            let (mut takers, mut rng) = (takers(states), Rng::with_seed(variant));
+            takers.sort_by_cached_key(|taker| states.threads.places(taker.0));
+            if variant > 0 {
+                rng.shuffle(&mut takers);
+            }
+            let closure = Closure::new(states, takers, (variant > 0).then_some(&mut rng));
+            self.kept += if closure.trail.len() > WIDE { closure.trail.len() } else { 0 };
+            closure
+        });
+        let passage = closure.passage(goal).or_else(|| {
             // Which counts a closure leaves out depends on its order, so retrace the recogniser's own.
-            let own = edge.map_or(seeds, |edge| states.takers(state, edge).iter().map(|taker| taker.1).collect());
-            trail = states.explore(own, false, None);
+            let own = takers(states);
+            Some(Passage { had_tie: true, ..Closure::new(states, own, None).passage(goal)? })
+        })?;
+        if closure.trail.len() > WIDE {
+            self.closures.insert(key, closure);
         }
-        let (mut thread, mut decisions) = (goal, Vec::new());
-        while let Some((from, decision)) = *trail.get(&thread)? {
-            decisions.extend((decision != Decision::Forced).then_some(decision));
-            thread = from;
-        }
-        let taker = takers.iter().find(|taker| taker.1 == thread)?.0;
-        Some(vacancy.insert(Passage { taker, decisions, had_tie }))
+        self.ties += u64::from(passage.had_tie);
+        self.kept += 1;
+        Some(vacancy.insert(passage))
     }
 }
 
@@ -144,6 +186,8 @@ enum Task {
     Empty(ExprId),
     /// A repetition that has had so many items.
     Again(ExprId, u32),
+    /// So many empty items, which make up the least count of a repetition.
+    Pad(ExprId, u32),
     Close(usize),
 }
 
@@ -156,6 +200,10 @@ pub(crate) fn replay(
     mut symbols: &[Symbol],
     tree: &mut Tree,
 ) -> Option<()> {
+    let has_room = |tree: &Tree, empty: ExprId, times: u32| {
+        let room = (LARGEST_TREE - tree.steps.len()) as u64;
+        language.empty.costs[empty.index()].is_some_and(|cost| cost.steps.saturating_mul(times.into()) < room)
+    };
     let mut tasks = vec![Task::Match(entry)];
     while let Some(task) = tasks.pop().filter(|_| tree.steps.len() < LARGEST_TREE) {
         match task {
@@ -186,19 +234,28 @@ pub(crate) fn replay(
                 }
             }
             Task::Again(id, count) => {
-                let full = matches!(*language.expr(id), Expr::Repeat { max, .. } if max == Some(count));
-                if !full && let Decision::Enter(item) = decisions.pop()? {
+                let Expr::Repeat { item, min, max, .. } = *language.expr(id) else { return None };
+                if max != Some(count) && decisions.pop()? == Decision::Enter(item) {
                     tasks.extend([Task::Again(id, count + 1), Task::Match(item)]);
+                } else {
+                    tasks.push(Task::Pad(item, min.saturating_sub(count)));
                 }
             }
+            Task::Pad(_, 0) => {}
+            Task::Pad(item, left) => {
+                if !has_room(tree, item, left) {
+                    return None;
+                }
+                tasks.extend([Task::Pad(item, left - 1), Task::Empty(item)]);
+            }
             Task::Empty(id) => {
-                if language.empty.costs[id.index()]?.steps > LARGEST_TREE as u64 {
+                if !has_room(tree, id, 1) {
                     return None;
                 }
                 tasks.push(Task::Close(tree.open(id, 0)));
                 match *language.expr(id) {
                     Expr::Choice(_) => tasks.push(Task::Empty(language.empty.ways[id.index()])),
-                    Expr::Repeat { item, min, .. } => tasks.extend((0..min).map(|_| Task::Empty(item))),
+                    Expr::Repeat { item, min, .. } => tasks.push(Task::Pad(item, min)),
                     Expr::Sequence(ref items) => tasks.extend(items.iter().rev().map(|&item| Task::Empty(item))),
                     _ => tasks.extend(language.inside(id).map(Task::Empty)),
                 }

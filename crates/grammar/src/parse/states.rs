@@ -15,6 +15,11 @@ pub(crate) const DEAD: StateId = 0;
 pub(crate) const UNKNOWN: u32 = u32::MAX;
 /// The most threads that one closure may visit.
 const LARGEST_CLOSURE: usize = 1 << 22;
+/// The threads that may be visited for one input, and so many more for each closure.
+const PATIENCE: i64 = 1 << 26;
+const WORK_A_CLOSURE: i64 = 256;
+/// The most that the automaton may hold, in the units of [`States::volume`].
+const MOST_VOLUME: usize = 1 << 28;
 
 /// What leads from one state to another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,15 +37,25 @@ pub(crate) type Trail = FxHashMap<ThreadId, Option<(ThreadId, Decision)>>;
 pub(crate) struct Facts {
     /// The entries that are matched.
     pub returns: Vec<ExprId>,
-    pub calls: bool,
+
     /// Whether any thread waits for a symbol or a call.
     pub waits: bool,
     /// Whether any thread calls a subtraction.
     pub subtracts: bool,
     /// The state that starts all that is called, once it is known.
     predicted: Option<StateId>,
-    /// The edges on matches that have been asked for.
-    gotos: Vec<(ExprId, StateId)>,
+    /// Each entry that is called and a thread that calls it, sorted. The first for an entry has the edge on its match.
+    calls: Vec<(ExprId, ThreadId, StateId)>,
+}
+
+impl Facts {
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    fn first_call(&self, entry: ExprId) -> usize {
+        self.calls.partition_point(|call| call.0 < entry)
+    }
 }
 
 pub(crate) struct States<'a> {
@@ -52,8 +67,9 @@ pub(crate) struct States<'a> {
     /// A row for each state, with a column for each class.
     scans: Vec<StateId>,
     unions: FxHashMap<(StateId, StateId), StateId>,
-    /// Whether a closure was cut short, so that a rejection proves nothing.
+    /// Whether a closure was cut short, so that a rejection proves nothing and the states cannot be used again.
     pub overflowed: bool,
+    work_left: i64,
     /// Whether the last [`States::explore`] left a way out, so that its trail depends on the order.
     pub had_tie: bool,
 }
@@ -70,8 +86,19 @@ impl<'a> States<'a> {
             facts: vec![Facts::default()],
             unions: FxHashMap::default(),
             overflowed: false,
+            work_left: PATIENCE,
             had_tie: false,
         }
+    }
+
+    /// About how much memory the automaton takes, in units of four bytes.
+    pub fn volume(&self) -> usize {
+        2 * self.sets.volume() + self.scans.len() + 24 * self.facts.len() + 12 * self.threads.len()
+    }
+
+    /// Makes ready for another input.
+    pub fn renew_patience(&mut self) {
+        self.work_left = PATIENCE;
     }
 
     pub fn facts(&self, state: StateId) -> &Facts {
@@ -98,12 +125,15 @@ impl<'a> States<'a> {
 
     #[inline]
     pub fn goto(&mut self, state: StateId, entry: ExprId) -> StateId {
-        if let Some(known) = self.facts(state).gotos.iter().find(|known| known.0 == entry) {
-            return known.1;
+        let at = self.facts(state).first_call(entry);
+        match self.facts(state).calls.get(at).filter(|call| call.0 == entry) {
+            Some((.., UNKNOWN)) => {
+                let next = self.follow(state, Edge::Goto(entry));
+                self.facts[state as usize].calls[at].2 = next;
+                next
+            }
+            known => known.map_or(DEAD, |call| call.2),
         }
-        let next = self.follow(state, Edge::Goto(entry));
-        self.facts[state as usize].gotos.push((entry, next));
-        next
     }
 
     /// Adds the starts of all that `caller` calls, and of all that those call, to the state `so_far`.
@@ -127,11 +157,16 @@ impl<'a> States<'a> {
 
     /// The threads of a state that take an edge, each with what it becomes.
     pub fn takers(&mut self, state: StateId, edge: Edge) -> Vec<(ThreadId, ThreadId)> {
-        let takes = |&&thread: &&ThreadId| match edge {
-            Edge::Scan(class) => self.threads.accepts(thread, self.classes.member(class)),
-            Edge::Goto(entry) => self.threads.need(thread) == Need::Call(entry),
+        let takers: Vec<ThreadId> = match edge {
+            Edge::Scan(class) => {
+                let symbol = self.classes.member(class);
+                self.members(state).iter().copied().filter(|&thread| self.threads.accepts(thread, symbol)).collect()
+            }
+            Edge::Goto(entry) => {
+                let calls = &self.facts(state).calls[self.facts(state).first_call(entry)..];
+                calls.iter().take_while(|call| call.0 == entry).map(|call| call.1).collect()
+            }
         };
-        let takers: Vec<ThreadId> = self.members(state).iter().filter(takes).copied().collect();
         takers.into_iter().map(|thread| (thread, self.threads.resume(thread))).collect()
     }
 
@@ -141,12 +176,15 @@ impl<'a> States<'a> {
         let mut pending: Vec<_> = seeds.into_iter().rev().map(|seed| (seed, None)).collect();
         let (mut moves, mut callees) = (Vec::new(), Vec::new());
         self.had_tie = false;
+        self.work_left += WORK_A_CLOSURE;
+        self.overflowed |= self.volume() > MOST_VOLUME;
         while let Some((thread, from)) = pending.pop() {
             if trail.contains_key(&thread) || self.repeats_nothing(thread, from, &trail) {
                 self.had_tie = true;
                 continue;
             }
-            if trail.len() == LARGEST_CLOSURE {
+            self.work_left -= 1;
+            if trail.len() == LARGEST_CLOSURE || self.work_left < 0 || self.overflowed {
                 (self.overflowed, self.had_tie) = (true, true);
                 break;
             }
@@ -186,7 +224,9 @@ impl<'a> States<'a> {
         let trail = self.explore(seeds, predicts, None);
         // Callers step over empty matches themselves, so a prediction never returns.
         let matters = |need| need != Need::Nothing && !(predicts && need == Need::Return);
-        self.number(trail.into_keys().filter(|&thread| matters(self.threads.need(thread))).collect())
+        let mut members = trail.into_keys().filter(|&thread| matters(self.threads.need(thread))).collect();
+        self.work_left -= (self.threads.drop_outdone(&mut members) / 16) as i64;
+        self.number(members)
     }
 
     fn number(&mut self, mut threads: Vec<ThreadId>) -> StateId {
@@ -199,11 +239,12 @@ impl<'a> States<'a> {
                 let (thread, need) = (self.threads.get(id), self.threads.need(id));
                 facts.returns.extend((need == Need::Return).then_some(thread.entry));
                 facts.waits |= need != Need::Return;
-                if matches!(need, Need::Call(_)) {
-                    facts.calls = true;
+                if let Need::Call(entry) = need {
+                    facts.calls.push((entry, id, UNKNOWN));
                     facts.subtracts |= matches!(self.language.expr(thread.node), Expr::Except { .. });
                 }
             }
+            facts.calls.sort_unstable();
             self.facts.push(facts);
             self.scans.resize(self.facts.len() * self.classes.len(), UNKNOWN);
         }

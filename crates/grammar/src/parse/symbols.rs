@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Language;
-use crate::language::other_case;
-use crate::model::{Alphabet, CharSet, Expr, ExprId, TokenId};
+
+use crate::model::{Alphabet, CharSet, Expr, ExprId, TokenId, cases, other_case};
 
 /// The symbol that `EOF` matches.
 pub(crate) const END: u32 = 0x11_0000;
@@ -48,9 +48,7 @@ impl Classes {
         for (id, node) in language.grammar.nodes.iter().enumerate() {
             match &node.expr {
                 _ if language.is_lexical(ExprId(id as u32)) != lexical => {}
-                Expr::Text { chars, any_case } => {
-                    sets.extend(chars.iter().map(|&c| crate::language::cases(c, *any_case)))
-                }
+                Expr::Text { chars, any_case } => sets.extend(chars.iter().map(|&c| cases(c, *any_case))),
                 Expr::Class(set) => drop(sets.insert(set.clone())),
                 Expr::Tokens(types) => drop(sets.insert(CharSet::new(types.iter().map(|kind| (kind.0, kind.0))))),
                 _ => {}

@@ -1,7 +1,9 @@
 //! ABNF: RFC 5234, the case-sensitive strings of RFC 7405, and the `#` lists of RFC 9110.
 
 use super::builder::Builder;
-use super::cursor::{Class, Cursor, Result, closing_quotes};
+use super::class::Class;
+use super::cursor::{Cursor, closing_quotes};
+use super::fault::Result;
 use super::token::{Definition, Prefix, Token};
 use crate::model::{Expr, Origin, Role};
 
@@ -62,7 +64,10 @@ pub(super) fn scan(mut cursor: Cursor) -> Result<Vec<Definition>> {
 
 /// The header or footer of an RFC's page, which gets copied along with a long grammar.
 fn is_page_margin(line: &str) -> bool {
-    let is_header = line.strip_prefix("RFC ").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_number = |word: &str| !word.is_empty() && word.bytes().all(|c| c.is_ascii_digit());
+    let ends_in_year = line.split_whitespace().next_back().is_some_and(|word| word.len() == 4 && is_number(word));
+    let number = line.strip_prefix("RFC ").and_then(|rest| rest.split_once("  "));
+    let is_header = ends_in_year && number.is_some_and(|(number, _)| is_number(number));
     is_header || (line.contains("  [Page ") && line.trim_end().ends_with(']'))
 }
 
@@ -107,13 +112,16 @@ fn token(cursor: &mut Cursor) -> Result<Token> {
                 _ => cursor.fault(start, "expected `%x`, `%d`, `%b`, `%s` or `%i`"),
             }
         }
-        '<' if cursor.skip_comment("<", ">").is_ok() => Ok(Token::Leaf(Expr::Nothing)),
+        '<' if cursor.skip_comment("<", ">").is_ok() => Ok(Token::Leaf(Expr::Prose)),
         '<' => cursor.fault(start, "this prose has no closing `>`"),
-        c @ ('/' | '|' | '(' | ')' | '[' | ']') => {
-            cursor.bump();
-            Ok(Token::operator(c).unwrap_or(Token::Bar))
-        }
-        _ => cursor.unexpected("ABNF"),
+        '/' if cursor.eat("/") => Ok(Token::Bar),
+        c => match Token::operator(c).filter(|_| "|()[]".contains(c)) {
+            Some(token) => {
+                cursor.bump();
+                Ok(token)
+            }
+            None => cursor.unexpected("ABNF"),
+        },
     }
 }
 

@@ -6,9 +6,10 @@
 use regex_syntax::utf8::Utf8Sequences;
 
 use super::builder::Builder;
-use super::cursor::{NUMERIC, Result, fault};
-use crate::lint::Graph;
-use crate::model::{Alphabet, Alternative, CharSet, Expr, ExprId, Role, Span};
+use super::cursor::NUMERIC;
+use super::fault::{Result, fault};
+
+use crate::model::{Alphabet, Alternative, CharSet, Expr, ExprId, Role, Span, cases};
 
 /// The most ranges in all the sets that subtractions work out. Each in a chain copies the one before.
 const MOST_RANGES: usize = 1 << 22;
@@ -98,8 +99,7 @@ impl Builder {
                 (Some(set), _) => class(set),
                 (None, &Expr::Repeat { item, min: 0, max, greedy })
                     if *self.grammar.expr(excluded) == Expr::Sequence(Vec::new())
-                        && !maybe_empty.get_or_insert_with(|| Graph::new(&self.grammar).maybe_empty())
-                            [item.index()] =>
+                        && !maybe_empty.get_or_insert_with(|| self.grammar.maybe_empty()).has(item) =>
                 {
                     Expr::Repeat { item, min: 1, max, greedy }
                 }
@@ -141,10 +141,7 @@ impl Builder {
             }
             sets[id.index()] = Known::Set(match expr {
                 Expr::Class(set) => set.clone(),
-                Expr::Text { chars, any_case } if chars.len() == 1 => {
-                    let c = chars[0] & !NUMERIC;
-                    CharSet::new([c, if *any_case { c ^ 0x20 } else { c }].map(|c| (c, c)))
-                }
+                Expr::Text { chars, any_case } if chars.len() == 1 => cases(chars[0] & !NUMERIC, *any_case),
                 Expr::Tokens(tokens) => CharSet::new(tokens.iter().map(|token| (token.0, token.0))),
                 Expr::End if self.grammar.lexer.is_some() => CharSet::default(),
                 Expr::Except { .. } => parts[0].minus(parts[1]),

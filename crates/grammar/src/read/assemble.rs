@@ -1,8 +1,10 @@
 //! Builds a rule's expression from its tokens, with an explicit stack so that nesting has no limit.
 
 use super::builder::Builder;
-use super::cursor::{Result, fault};
+use super::cursor::tidy_name;
+use super::fault::{Result, fault};
 use super::token::{Bracket, Prefix, Token, join_ranges};
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::{Alternative, CharSet, Expr, ExprId, Role, Span};
 
 /// An open bracket, or the rule itself.
@@ -23,7 +25,14 @@ impl Builder {
         let mut outer = Vec::new();
         let mut frame = Frame::default();
         let mut last = name;
-        for (token, span) in join_ranges(body)? {
+        let mut dashed = None;
+        let body = join_ranges(body, &mut dashed)?;
+        if let Some(span) = dashed.filter(|_| !std::mem::replace(&mut self.noted_range, true)) {
+            let message =
+                format!("reading `{}` as a range, and not as a subtraction", tidy_name(self.grammar.text(span)));
+            self.note(Diagnostic::new(Severity::Note, message).help("`..` in place of `-` says so"), span);
+        }
+        for (token, span) in body {
             match token {
                 Token::Leaf(expr) => self.add_leaf(&mut frame, expr, span)?,
                 Token::Class(class) => {
@@ -136,13 +145,8 @@ impl Builder {
     fn subtract(&mut self, frame: &mut Frame) -> Result<()> {
         let Some((before, minus)) = frame.minus.take() else { return Ok(()) };
         let base = frame.items[before - 1];
-        let excluded = match frame.items.drain(before..).next() {
-            Some(excluded) => excluded,
-            // ISO's `{x}-` subtracts the empty text.
-            None if matches!(self.grammar.expr(base), Expr::Repeat { min: 0, max: None, .. }) => {
-                self.push(Expr::Sequence(Vec::new()), minus)
-            }
-            None => return fault(minus, "nothing follows this to be subtracted; quote it if it is text"),
+        let Some(excluded) = frame.items.drain(before..).next() else {
+            return fault(minus, "nothing follows this to be subtracted; quote it if it is text");
         };
         frame.items[before - 1] = self.push(Expr::Except { base, excluded }, self.span(base).to(self.span(excluded)));
         Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::alphabet::Evidence;
-use super::cursor::{Result, fault};
+use super::fault::{Result, fault};
 use super::token::{Definition, Token};
 use super::{MAX_FILE_BYTES, decode};
 use crate::diagnostic::{Diagnostic, Severity};
@@ -19,6 +19,8 @@ pub(super) struct Builder {
     pub notes: Vec<Diagnostic>,
     /// Whether names match in either case, as they do once ABNF is involved.
     pub fold_names: bool,
+    /// Whether a note has said that a minus sign was read as a range.
+    pub noted_range: bool,
     /// What each source shows of its alphabet.
     pub evidence: Vec<Evidence>,
     /// The rules of the grammar's own file, in the order of their definitions.
@@ -38,6 +40,7 @@ impl Builder {
             grammar: Grammar { alphabet: Alphabet::Unicode, rules, nodes, start: RuleId(0), lexer: None, sources },
             notes: Vec::new(),
             fold_names: false,
+            noted_range: false,
             evidence: Vec::new(),
             written: Vec::new(),
             ids: FxHashMap::default(),
@@ -123,9 +126,9 @@ impl Builder {
         let id = self.mention(&name, span);
         let earlier = self.grammar.rule(id);
         let is_prose =
-            matches!(&self.alternatives[id.index()][..], [only] if *self.grammar.expr(only.expr) == Expr::Nothing);
+            matches!(&self.alternatives[id.index()][..], [only] if *self.grammar.expr(only.expr) == Expr::Prose);
         let same_file = earlier.span.source == span.source;
-        let replaces = is_prose && !same_file && !matches!(body[..], [(Token::Leaf(Expr::Nothing), _)]);
+        let replaces = is_prose && !same_file && !matches!(body[..], [(Token::Leaf(Expr::Prose), _)]);
         if earlier.origin == Origin::Undefined || replaces {
             self.grammar.rules[id.index()] = Rule { name, body: ExprId(0), span, role, origin };
             self.alternatives[id.index()].clear();

@@ -1,22 +1,10 @@
 //! A position in a grammar's text, and the lexical forms that several notations share.
 
-use crate::model::{CharSet, Expr, Span};
+use super::fault::{Result, fault};
+use crate::model::Span;
 
 /// Marks a character that was written as a number from 0x80 to 0xFF, and so may mean a byte.
 pub(super) const NUMERIC: u32 = 1 << 31;
-
-/// Why a grammar cannot be read.
-#[derive(Debug)]
-pub(super) struct Fault {
-    pub span: Span,
-    pub message: String,
-}
-
-pub(super) type Result<T> = std::result::Result<T, Fault>;
-
-pub(super) fn fault<T>(span: Span, message: impl Into<String>) -> Result<T> {
-    Err(Fault { span, message: message.into() })
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
@@ -193,36 +181,6 @@ impl<'a> Cursor<'a> {
         Some(chars)
     }
 
-    /// The character class that starts here with `[`.
-    pub fn class(&mut self, escapes: bool) -> Result<Class> {
-        let start = self.at;
-        self.bump();
-        let mut class = Class { negated: self.eat("^"), ranges: Vec::new() };
-        while !self.eat("]") {
-            let first = self.at;
-            let low = self.class_member(start, escapes)?;
-            let is_range = !self.rest().starts_with("-]") && self.eat_any(&["-", "–"]).is_some();
-            let high = if is_range { self.class_member(start, escapes)? } else { low };
-            class.ranges.push(ordered(low, high, self.span(first))?);
-        }
-        Ok(class)
-    }
-
-    fn class_member(&mut self, start: usize, escapes: bool) -> Result<u32> {
-        if self.at_hash_code() {
-            self.at += 2;
-            return self.code(16);
-        }
-        match self.bump() {
-            None | Some('\n') => self.fault(start, "this character class has no closing `]`"),
-            Some('\\') if escapes => {
-                let plain = |cursor: &mut Self| cursor.eat_any(&["]", "[", "-", "^", "/", "."]);
-                Ok(self.escape().or_else(|| plain(self).map(|c| c.as_bytes()[0].into())).unwrap_or('\\' as u32))
-            }
-            Some(c) => Ok(c as u32),
-        }
-    }
-
     /// Whether W3C's `#xN` starts here.
     pub fn at_hash_code(&self) -> bool {
         self.rest().strip_prefix("#x").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_hexdigit()))
@@ -245,32 +203,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// A character class as it is written, which tells more about the alphabet than its set does.
-#[derive(Clone, Debug)]
-pub(super) struct Class {
-    pub negated: bool,
-    pub ranges: Vec<(u32, u32)>,
-}
-
-impl Class {
-    pub fn range(low: u32, high: u32, span: Span) -> Result<Class> {
-        Ok(Class { negated: false, ranges: vec![ordered(low, high, span)?] })
-    }
-
-    pub fn expr(&self) -> Expr {
-        let set = CharSet::new(self.ranges.iter().map(|&(low, high)| (low & !NUMERIC, high & !NUMERIC)));
-        Expr::Class(if self.negated { any_character().minus(&set) } else { set })
-    }
-}
-
-pub(super) fn ordered(low: u32, high: u32, span: Span) -> Result<(u32, u32)> {
-    if low & !NUMERIC <= high & !NUMERIC { Ok((low, high)) } else { fault(span, "this range runs backwards") }
-}
-
-pub(super) fn any_character() -> CharSet {
-    CharSet::range(0, char::MAX as u32)
-}
-
 fn numeric(code: u32) -> u32 {
     if (0x80..=0xFF).contains(&code) { code | NUMERIC } else { code }
 }
@@ -284,7 +216,7 @@ pub(super) fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-fn ends_item(c: char) -> bool {
+pub(super) fn ends_item(c: char) -> bool {
     is_space(c) || "|)]},;<*+?".contains(c)
 }
 
@@ -296,26 +228,6 @@ pub(super) fn closing_quotes(open: char) -> Option<&'static [char]> {
         '‘' | '’' => Some(&['’', '‘', '\'']),
         _ => None,
     }
-}
-
-/// Whether backslashes in quotes are escapes. They are, unless some terminal is a backslash alone.
-pub(super) fn uses_escapes(text: &str) -> bool {
-    let is_alone = |(at, found): (usize, &str)| {
-        let before = text[..at].chars().next_back();
-        before.is_none_or(|c| is_space(c) || "|([{=,".contains(c))
-            && text[at + found.len()..].chars().next().is_none_or(ends_item)
-    };
-    !["\"\\\"", "'\\'", "“\\”", "‘\\’"].into_iter().any(|lone| text.match_indices(lone).any(is_alone))
-}
-
-/// Whether the inside of square brackets holds a range such as `a-z`, and nothing that only an option could.
-pub(super) fn has_character_range(inside: &str) -> bool {
-    let chars: Vec<char> = inside.chars().collect();
-    let same_kind = |a: char, b: char| {
-        a < b && a.is_alphanumeric() && b.is_alphanumeric() && a.is_numeric() == b.is_numeric()
-            || (" !".contains(a) && b == '~')
-    };
-    chars.windows(3).any(|w| matches!(w[1], '-' | '–') && same_kind(w[0], w[2]))
 }
 
 /// A name with each run of white space as one space.

@@ -1,21 +1,55 @@
 //! ISO 14977 EBNF, and Wirth's older form of it, which has no commas and ends a rule with a full stop.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use super::cursor::{Cursor, Result, closing_quotes, has_character_range, is_space, is_word, tidy_name, uses_escapes};
+use super::cursor::{Cursor, closing_quotes, is_space, is_word, tidy_name};
+use super::fault::Result;
+use super::habits::{has_character_range, uses_escapes};
 use super::token::{Bracket, Definition, Prefix, Token};
-use crate::model::Expr;
+use crate::model::{Expr, Span};
 
 pub(super) struct Scanned {
     pub definitions: Vec<Definition>,
     /// Whether every rule has its `;` or `.`.
     pub terminated: bool,
+    /// Whether any items have a comma between them.
+    pub commas: bool,
+    /// A terminal that shows backslashes to be text, if they might have been escapes.
+    pub plain_backslash: Option<Span>,
 }
 
-pub(super) fn scan(mut cursor: Cursor) -> Result<Scanned> {
-    let escapes = uses_escapes(cursor.text);
-    let mut scanned = Scanned { definitions: Vec::new(), terminated: true };
-    let (mut open, mut commas) = (false, false);
+/// The standard has no escapes, yet people write `"\n"`. So a file with its commas has them only if each terminal
+/// with a backslash is nothing but escapes.
+pub(super) fn scan(cursor: Cursor) -> Result<Scanned> {
+    let escapes = cursor.text.contains('\\') && uses_escapes(cursor.text);
+    let first = scan_with(cursor, escapes);
+    let mixed = |file: &Scanned| {
+        let mut tokens = file.definitions.iter().flat_map(|definition| &definition.body);
+        let is_mixed = |span: Span| mixes_backslashes(&cursor.text[span.range()]);
+        tokens
+            .find(|(token, span)| matches!(token, Token::Leaf(Expr::Text { .. })) && is_mixed(*span))
+            .map(|token| token.1)
+    };
+    if !escapes || first.as_ref().is_ok_and(|file| !file.commas || mixed(file).is_none()) {
+        return first;
+    }
+    match scan_with(cursor, false) {
+        Ok(plain) if plain.commas => Ok(Scanned { plain_backslash: mixed(&plain), ..plain }),
+        _ => first,
+    }
+}
+
+/// Whether a quoted terminal has a backslash, and also something that is no escape.
+fn mixes_backslashes(quoted: &str) -> bool {
+    let mut cursor = Cursor::new(quoted, 0);
+    cursor.bump();
+    while cursor.eat("\\") && cursor.escape().is_some() {}
+    quoted.contains('\\') && !quoted.starts_with('`') && cursor.rest().chars().count() != 1
+}
+
+fn scan_with(mut cursor: Cursor, escapes: bool) -> Result<Scanned> {
+    let mut scanned = Scanned { definitions: Vec::new(), terminated: true, commas: false, plain_backslash: None };
+    let mut open = false;
     while skip_gap(&mut cursor)? {
         let start = cursor.at;
         if let Some(definition) = head(&mut cursor, open) {
@@ -26,17 +60,26 @@ pub(super) fn scan(mut cursor: Cursor) -> Result<Scanned> {
             cursor.skip_line();
             return cursor.fault(start, "expected a rule, such as `name = ... ;`");
         } else if cursor.eat(",") {
-            commas = true;
+            scanned.commas = true;
         } else if !cursor.rest().starts_with("..") && cursor.eat_any(&[";", "."]).is_some() {
             open = false;
         } else if let Some(definition) = scanned.definitions.last_mut() {
-            let token = token(&mut cursor, escapes)?;
-            definition.body.push((token, cursor.span(start)));
+            let (token, span) = (token(&mut cursor, escapes)?, cursor.span(start));
+            let subtracts_nothing = matches!(token, Token::Minus) && ends_term(cursor)?;
+            definition.body.push((token, span));
+            definition.body.extend(subtracts_nothing.then(|| (Token::literal(""), span)));
         }
     }
     scanned.terminated &= !open;
-    join_words(&mut scanned.definitions, cursor.text, commas);
+    resolve_names(&mut scanned.definitions, cursor.text, scanned.commas);
     Ok(scanned)
+}
+
+/// Whether no item comes next, as after the minus sign of `{x}-`, which so subtracts the empty text.
+fn ends_term(mut cursor: Cursor) -> Result<bool> {
+    Ok(!skip_gap(&mut cursor)?
+        || cursor.rest().starts_with([',', ';', '.', '|', '/', '!', ')', ']', '}', ':'])
+        || head(&mut cursor, true).is_some())
 }
 
 /// Skips white space and comments, which nest. Returns whether anything follows.
@@ -61,7 +104,7 @@ fn skip_gap(cursor: &mut Cursor) -> Result<bool> {
     }
 }
 
-/// A word. A hyphen between letters is part of it until [`join_words`] knows better.
+/// A word. A hyphen between letters is part of it until [`resolve_names`] knows better.
 fn word(cursor: &mut Cursor) {
     cursor.take_while(is_word);
     while cursor.rest().strip_prefix('-').is_some_and(|rest| rest.starts_with(is_word)) {
@@ -76,7 +119,7 @@ fn head(cursor: &mut Cursor, in_rule: bool) -> Option<Definition> {
     }
     let mut next = *cursor;
     let name = next.take_while(|c| is_word(c) || c == '-' || (is_space(c) && c != '\n')).trim_end();
-    let span = crate::model::Span { end: (cursor.at + name.len()) as u32, ..next.span(cursor.at) };
+    let span = Span { end: (cursor.at + name.len()) as u32, ..next.span(cursor.at) };
     skip_gap(&mut next).ok()?;
     next.eat_any(&["=", "::=", ":=", ":"]).filter(|_| !name.is_empty() && !next.rest().starts_with(')'))?;
     *cursor = next;
@@ -103,7 +146,7 @@ fn token(cursor: &mut Cursor, escapes: bool) -> Result<Token> {
             None => cursor.fault(start, "this string does not end on its line"),
         },
         '`' if cursor.skip_comment("`", "`")? => Ok(Token::literal(&cursor.text[start + 1..cursor.at - 1])),
-        '?' if !glued && cursor.skip_comment("?", "?")? => Ok(Token::Leaf(Expr::Nothing)),
+        '?' if !glued && cursor.skip_comment("?", "?")? => Ok(Token::Leaf(Expr::Prose)),
         '[' if is_class(cursor.ahead()) => cursor.class(escapes).map(Token::Class),
         c if is_word(c) => {
             let mut next = *cursor;
@@ -117,7 +160,10 @@ fn token(cursor: &mut Cursor, escapes: bool) -> Result<Token> {
             Ok(Token::Name(cursor.text[start..cursor.at].to_owned()))
         }
         c => match Token::operator(c) {
-            Some(token) => Ok(cursor.bump().map_or(Token::Bar, |_| token)),
+            Some(token) => {
+                cursor.bump();
+                Ok(token)
+            }
             None => cursor.unexpected("ISO EBNF"),
         },
     }
@@ -130,9 +176,20 @@ fn is_class(ahead: &str) -> bool {
     starts_with_range && has_character_range(inside) && !inside.contains([' ', '"', '\''])
 }
 
-/// Makes one name of words with only white space between them, where the grammar has commas or such a rule.
-fn join_words(definitions: &mut [Definition], text: &str, commas: bool) {
-    let defined: FxHashSet<String> = definitions.iter().map(|definition| definition.name.clone()).collect();
+/// Settles what depends on the rules that there are: which words make one name, and which hyphens subtract.
+fn resolve_names(definitions: &mut [Definition], text: &str, commas: bool) {
+    // Spaces in a name do not count, so each rule goes by its first spelling.
+    let key = |name: &str| name.split_whitespace().collect::<String>();
+    let mut spellings: FxHashMap<String, String> = FxHashMap::default();
+    for definition in definitions.iter_mut() {
+        definition.name = spellings.entry(key(&definition.name)).or_insert_with(|| definition.name.clone()).clone();
+    }
+    let rule = |name: &str| spellings.get(&key(name));
+    let difference = |name: &str| {
+        let (base, excluded) = name.split_once('-')?;
+        Some(vec![Token::Name(rule(base)?.clone()), Token::Minus, Token::Name(rule(excluded)?.clone())])
+    };
+    let term = |name: &str| rule(name).map(|rule| vec![Token::Name(rule.clone())]).or_else(|| difference(name));
     for definition in definitions {
         let body = std::mem::take(&mut definition.body);
         let runs = body.chunk_by(|(first, before), (second, after)| {
@@ -141,21 +198,30 @@ fn join_words(definitions: &mut [Definition], text: &str, commas: bool) {
         });
         for run in runs {
             let span = run[0].1.to(run[run.len() - 1].1);
-            if !matches!(run[0].0, Token::Name(_)) {
-                definition.body.extend_from_slice(run);
-                continue;
-            }
-            let name = tidy_name(&text[span.range()]);
-            let difference = name.split_once('-').filter(|&(a, b)| defined.contains(a) && defined.contains(b));
-            if defined.contains(&name) {
-                definition.body.push((Token::Name(name), span));
-            } else if let Some((base, excluded)) = difference {
-                let tokens = [Token::Name(base.to_owned()), Token::Minus, Token::Name(excluded.to_owned())];
-                definition.body.extend(tokens.map(|token| (token, span)));
-            } else if commas && !name.split(' ').all(|word| defined.contains(word)) {
-                definition.body.push((Token::Name(name), span));
-            } else {
-                definition.body.extend_from_slice(run);
+            let mut add =
+                |tokens: Vec<Token>, span| definition.body.extend(tokens.into_iter().map(|token| (token, span)));
+            let written = &text[span.range()];
+            match &run[0].0 {
+                Token::Class(_) if let Some(inside) = term(&written[1..written.len() - 1]) => {
+                    add(
+                        [vec![Token::Open(Bracket::Option)], inside, vec![Token::Close(Bracket::Option)]].concat(),
+                        span,
+                    );
+                }
+                Token::Name(_) => {
+                    let name = tidy_name(written);
+                    let are_rules = name.split(' ').all(|word| rule(word).is_some());
+                    // Without commas, `a b` is two rules even where `ab` is one.
+                    let is_list = are_rules && !commas && rule(&name) != Some(&name);
+                    match term(&name).filter(|_| !is_list) {
+                        Some(tokens) => add(tokens, span),
+                        None if commas && !are_rules => add(vec![Token::Name(name)], span),
+                        None => run.iter().for_each(|(word, span)| {
+                            add(term(&text[span.range()]).unwrap_or_else(|| vec![word.clone()]), *span)
+                        }),
+                    }
+                }
+                token => add(vec![token.clone()], span),
             }
         }
     }

@@ -9,8 +9,12 @@ mod antlr;
 mod assemble;
 mod bnf;
 mod builder;
+mod class;
 mod cursor;
+mod fault;
+mod habits;
 mod iso;
+mod notation;
 mod start;
 mod token;
 
@@ -19,10 +23,12 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::{Alphabet, Expr, Grammar, Origin, Role, Span};
 use builder::Builder;
-use cursor::{Cursor, Fault, fault};
+use cursor::Cursor;
+use fault::{Fault, fault};
+use notation::notation;
 
 /// The largest grammar file.
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -101,6 +107,9 @@ pub fn read_str(name: impl AsRef<Path>, text: &str, options: &ReadOptions) -> Re
     defined.map_err(|fault| located(&builder, fault))?;
     builder.close_rules();
     builder.settle_alphabet(options.alphabet).map_err(|fault| located(&builder, fault))?;
+    if builder.grammar.lexer.is_some() {
+        antlr::check(&builder.grammar).map_err(|fault| located(&builder, fault))?;
+    }
     let chosen = start::named(&builder, options.start.as_deref())?;
     let first = chosen.or(builder.written.first().copied()).unwrap_or(builder.grammar.start);
     if builder.grammar.lexer.is_none() {
@@ -135,9 +144,9 @@ fn decode(path: &Path) -> Result<String, String> {
     }
 }
 
-fn define(builder: &mut Builder, name: &Path, text: &str, options: &ReadOptions) -> cursor::Result<()> {
+fn define(builder: &mut Builder, name: &Path, text: &str, options: &ReadOptions) -> fault::Result<()> {
     // Every file is opened before any rule is defined, because ABNF anywhere makes all names match in either case.
-    let mut files = vec![(text.to_owned(), options.notation.unwrap_or_else(|| notation(name, Cursor::new(text, 0))))];
+    let mut files = vec![(text.to_owned(), options.notation.map_or_else(|| notation(name, Cursor::new(text, 0)), Ok)?)];
     let mut next = 0;
     while let Some((text, found)) = files.get(next) {
         let imports =
@@ -145,7 +154,7 @@ fn define(builder: &mut Builder, name: &Path, text: &str, options: &ReadOptions)
         for (name, span) in imports {
             let path = builder.beside(span, &name);
             let Some((source, text)) = builder.open(&path, span)? else { continue };
-            match notation(&path, Cursor::new(&text, source)) {
+            match notation(&path, Cursor::new(&text, source))? {
                 Notation::Antlr => return fault(span, "BNF cannot import an ANTLR grammar"),
                 found => files.push((text, found)),
             }
@@ -183,11 +192,17 @@ fn define_file(
     notation: Notation,
     options: &ReadOptions,
     origin: Origin,
-) -> cursor::Result<()> {
+) -> fault::Result<()> {
     let definitions = match notation {
         Notation::Antlr => return antlr::read(builder, cursor),
         Notation::Abnf => abnf::scan(cursor)?,
-        Notation::Iso => iso::scan(cursor)?.definitions,
+        Notation::Iso => {
+            let file = iso::scan(cursor)?;
+            if let Some(span) = file.plain_backslash {
+                builder.note(Diagnostic::new(Severity::Note, "reading backslashes as text, as ISO 14977 does"), span);
+            }
+            file.definitions
+        }
         Notation::Bnf => {
             let file = bnf::survey(cursor)?;
             file.define(builder, options, origin)?;
@@ -199,40 +214,4 @@ fn define_file(
         }
     };
     definitions.into_iter().try_for_each(|definition| builder.define(definition, Role::Syntax, origin).map(drop))
-}
-
-/// Tells the notation from the text. The file's name settles only what the text leaves open.
-fn notation(path: &Path, cursor: Cursor) -> Notation {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    if extension == "g4" || antlr::has_header(cursor) {
-        return Notation::Antlr;
-    }
-    let head = bnf::first_head(cursor);
-    if head.as_ref().is_some_and(|head| head.angled || !["=", ":"].contains(&head.definer))
-        && !has_iso_punctuation(cursor)
-    {
-        return Notation::Bnf;
-    }
-    let has_marks = |marks: &[&str]| marks.iter().any(|mark| cursor.text.contains(mark));
-    match (abnf::scan(cursor), iso::scan(cursor)) {
-        (Ok(_), _) if extension == "abnf" => Notation::Abnf,
-        (Ok(_), Ok(iso))
-            if iso.terminated || extension == "ebnf" || (has_marks(&["|", "'"]) && !has_marks(&[" / "])) =>
-        {
-            Notation::Iso
-        }
-        (Ok(_), _) => Notation::Abnf,
-        (_, Ok(_)) => Notation::Iso,
-        _ if extension == "abnf" => Notation::Abnf,
-        _ if head.is_none() || !has_marks(&["\"", "'", "“", "%x", "%d"]) || has_marks(&["#x"]) => Notation::Bnf,
-        // Of two readings that fail, the one that got further is likelier to name the real fault.
-        (Err(abnf), Err(iso)) if abnf.span.start >= iso.span.start && extension != "ebnf" => Notation::Abnf,
-        _ => Notation::Iso,
-    }
-}
-
-/// Whether a file has ISO's commas and terminators, which some people use with `::=`.
-fn has_iso_punctuation(cursor: Cursor) -> bool {
-    let has_commas = ["\", ", "\" , ", "', "].iter().any(|mark| cursor.text.contains(mark));
-    has_commas && iso::scan(cursor).is_ok_and(|iso| iso.terminated)
 }

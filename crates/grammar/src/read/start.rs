@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::cursor::tidy_name;
 use crate::diagnostic::{Diagnostic, Severity, did_you_mean};
-use crate::lint::Graph;
+
 use crate::model::{Expr, Origin, Role, RuleId};
 
 /// How many unused rules are weighed against the first rule.
@@ -36,12 +36,12 @@ pub(super) fn choose(builder: &mut Builder) -> Result<RuleId, Diagnostic> {
     let Some(&first) = rules.first() else {
         return Err(Diagnostic::error(format!("{} has no parser rule to start from", grammar.sources[0].name)));
     };
-    let graph = Graph::new(grammar);
-    let size = |id| graph.reached_from(id).iter().filter(|&&reached| reached).count();
+    let graph = grammar.uses();
+    let size = |id| graph.reached_from([id]).iter().filter(|&&reached| reached).count();
     let ends_input = |id| grammar.walk(grammar.rule(id).body).any(|id| *grammar.expr(id) == Expr::End);
     let roots =
-        rules.iter().copied().filter(|&id| graph.users(id).iter().all(|&user| user == id)).take(MOST_CANDIDATES);
-    let is_part = graph.users(first).iter().any(|&user| user != first);
+        rules.iter().copied().filter(|&id| graph.parents(id).iter().all(|&user| user == id)).take(MOST_CANDIDATES);
+    let is_part = graph.parents(first).iter().any(|&user| user != first);
     let best = roots.max_by_key(|&id| (ends_input(id), size(id), std::cmp::Reverse(id))).filter(|_| is_part);
     match best {
         Some(best) if !ends_input(first) && (ends_input(best) || size(best) > 3 * size(first)) => {

@@ -1,7 +1,9 @@
 //! What every notation's scanner turns a rule into.
 
-use super::cursor::{Class, NUMERIC, Result, fault};
-use crate::model::{Expr, Span};
+use super::class::Class;
+use super::cursor::NUMERIC;
+use super::fault::{Result, fault};
+use crate::model::{Expr, Span, other_case};
 
 #[derive(Clone, Debug)]
 pub(super) struct Definition {
@@ -51,7 +53,7 @@ pub(super) enum Bracket {
 
 impl Token {
     pub fn text(chars: Vec<u32>, any_case: bool) -> Token {
-        let has_letter = chars.iter().any(|&c| u8::try_from(c).is_ok_and(|c| c.is_ascii_alphabetic()));
+        let has_letter = chars.iter().any(|&c| other_case(c, true) != c);
         let any_case = any_case && has_letter;
         Token::Leaf(if chars.is_empty() { Expr::Sequence(Vec::new()) } else { Expr::Text { chars, any_case } })
     }
@@ -89,12 +91,14 @@ impl Token {
     }
 }
 
-/// Turns `"a" .. "z"`, `"a" - "z"` and `"a" | ... | "z"` into classes.
-pub(super) fn join_ranges(body: Vec<(Token, Span)>) -> Result<Vec<(Token, Span)>> {
+/// Turns `"a" .. "z"`, `"a" - "z"` and `"a" | ... | "z"` into classes. `dashed` gets the first with a minus sign.
+pub(super) fn join_ranges(body: Vec<(Token, Span)>, dashed: &mut Option<Span>) -> Result<Vec<(Token, Span)>> {
     let mut joined: Vec<(Token, Span)> = Vec::with_capacity(body.len());
     for (token, span) in body {
         let range = token.character().and_then(|high| match &joined[..] {
             [.., (low, from), (Token::Ellipsis, _)] => Some((2, low.character()?, high, *from)),
+            // In `x - "a" - "z"` both are subtracted.
+            [.., (Token::Minus, _), _, (Token::Minus, _)] => None,
             [.., (low, from), (Token::Minus, _)] => Some((2, low.character().filter(|&low| low < high)?, high, *from)),
             [.., (low, _), (Token::Bar, _), (Token::Ellipsis, from), (Token::Bar, _)] => {
                 Some((2, (low.character()? & !NUMERIC) + 1, high, *from))
@@ -102,6 +106,9 @@ pub(super) fn join_ranges(body: Vec<(Token, Span)>) -> Result<Vec<(Token, Span)>
             _ => None,
         });
         if let Some((replaced, low, high, from)) = range {
+            if matches!(joined.last(), Some((Token::Minus, _))) {
+                dashed.get_or_insert(from.to(span));
+            }
             joined.truncate(joined.len() - replaced);
             joined.push((Token::Class(Class::range(low, high, from.to(span))?), from.to(span)));
         } else {

@@ -112,3 +112,17 @@ fn the_example_grammars_parse_their_own_sentences() {
         }
     }
 }
+
+#[test]
+fn a_cycle_that_reads_nothing_is_parsed() {
+    for grammar in ["<s> ::= <s> <o> | @u8(1)\n<o> ::= 'a' | ''", "<s> ::= <t> | @u8(1)\n<t> ::= <s> 'a'?"] {
+        let language = language(grammar);
+        let mut parser = Parser::new(&language);
+        for input in ["\x01", "\x01aaaaaaaa"] {
+            assert_eq!(parser.parse(input.as_bytes()).err(), None, "{grammar}");
+        }
+        assert!(parser.recognise(b"\x01ab").is_err_and(|rejection| !rejection.undecided));
+        assert_eq!(cover(&language, Criterion::Production, 0).unwrap().score.missed, []);
+    }
+    assert_eq!(Parser::new(&language("<s> ::= <s> | @u8(1)")).recognise(b"\x01"), Ok(()));
+}

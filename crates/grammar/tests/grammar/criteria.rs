@@ -52,12 +52,16 @@ fn pairwise_has_every_pair_in_few_sentences() {
 fn derivation_coverage_is_every_sentence_up_to_its_bound() {
     let finite = cover(&language("<s> ::= [a-z] [0-9]?"), Criterion::Derivation { limit: 1000 }, 0).unwrap();
     assert_eq!((finite.sentences.len(), finite.score.bound), (286, None));
-    let texts = all_texts(5);
+    let (texts, mut listed) = (all_texts(5), 0);
     for (source, language) in random_languages(60) {
-        let Ok(suite) = cover(&language, Criterion::Derivation { limit: 63 }, 0) else { continue };
+        // A language in which a subtraction leaves nothing gives an error, and must then have no short sentence.
+        let sentences =
+            cover(&language, Criterion::Derivation { limit: 63 }, 0).map_or(Vec::new(), |suite| suite.sentences);
         let expected = BTreeSet::from_iter(texts.iter().filter(|text| reference(language.grammar(), text)));
-        assert_eq!(BTreeSet::from_iter(suite.sentences.iter().filter(|text| text.len() <= 5)), expected, "{source}");
+        assert_eq!(BTreeSet::from_iter(sentences.iter().filter(|text| text.len() <= 5)), expected, "{source}");
+        listed += expected.len();
     }
+    assert!(listed > 300, "{listed}");
     let bounded = cover(&language("<s> ::= ('a' | 'b')+"), Criterion::Derivation { limit: 20 }, 0).unwrap();
     assert_eq!(bounded.sentences.len(), 14);
     assert!(bounded.score.bound.unwrap().contains("up to 3 characters"));
@@ -80,5 +84,44 @@ fn suites_of_random_grammars_are_valid_and_miss_only_what_has_a_reason() {
             assert!(parser.recognise(sentence).is_ok(), "{:?} from\n{source}", text(sentence));
         }
         assert!(suite.score.missed.iter().all(|missed| missed.why.is_some()), "{source}");
+        assert!(measure(&language, Criterion::Production, &suite.sentences).met >= suite.score.met, "{source}");
+    }
+}
+
+#[test]
+fn a_subtraction_that_leaves_few_sentences_or_none_is_told_as_that() {
+    let list =
+        |grammar| cover(&language(grammar), Criterion::Derivation { limit: 100 }, 0).map_err(|error| error.to_string());
+    assert_eq!(list("s ::= ('a' 'b') - 'ab'").unwrap_err(), "rule `s` has no sentence");
+    let few = list("s ::= 'a'* - ('a' 'a'+)").unwrap();
+    assert!(few.sentences.len() == 2 && few.score.bound.unwrap().starts_with("There may be more"));
+}
+
+#[test]
+fn a_short_input_counts_for_all_its_derivations() {
+    let twins = language(&format!("<s> ::= {}", ["'x'"; 40].join(" | ")));
+    let suite = cover(&twins, Criterion::Production, 0).unwrap();
+    assert_eq!((suite.sentences.len(), suite.score.met), (1, 40));
+    assert_eq!(measure(&twins, Criterion::Production, &suite.sentences), suite.score);
+
+    // Each way is in some derivation of "aaa", but only two pairs are.
+    let halves = language("<s> ::= <l> <r>\n<l> ::= 'a' | 'aa' | 'aaa'\n<r> ::= 'a' | 'aa'");
+    let score = measure(&halves, Criterion::Pairwise, &["aaa"]);
+    assert_eq!((score.met, score.total), (1 + 4 + 2, 1 + 5 + 6));
+    let counted = language("<s> ::= <w>{2,3} 'b'?\n<w> ::= 'a' | 'a' | 'aa' | 'aaa'");
+    assert_eq!(
+        missed(&measure(&counted, Criterion::Production, &["aa"])),
+        ["s with more than 2 in <w>{2,3}", "s with 'b'?", "w as \"aa\"", "w as \"aaa\""]
+    );
+    assert_eq!(missed(&measure(&counted, Criterion::KPath(2), &["aaa"])), ["s > \"b\"", "w > \"aaa\""]);
+}
+
+#[test]
+fn each_alternative_of_a_wide_choice_gets_one_sentence() {
+    let words = Vec::from_iter((0..3000).map(|number| format!("'k{number}' <end>"))).join(" | ");
+    let language = language(&format!("<s> ::= {words}\n<end> ::= ';'"));
+    for criterion in [Criterion::Terminal, Criterion::Production, Criterion::KPath(2)] {
+        let suite = cover(&language, criterion, 0).unwrap();
+        assert_eq!((suite.sentences.len(), suite.score.met), (3000, suite.score.total));
     }
 }

@@ -36,6 +36,7 @@ fn only_faults_that_the_start_rule_meets_block_its_use() {
     assert!(load("<s> ::= \"x\" | <gone>").check().is_err());
     let warnings = load("s = \"x\" / <some words>").check().unwrap();
     assert!(warnings[0].severity == Severity::Warning && warnings[0].message.contains("<some words>"));
+    assert_eq!(load(r#"s = "a" | ("b" - "b");"#).check(), Ok(vec![]));
     let faults = load("s = \"x\" <some words>").check().unwrap_err();
     assert!(faults[1].message.starts_with("no sentence remains"));
 }
@@ -68,6 +69,7 @@ fn counts() {
         "<action> ::= \"dep\" <amount> | \"deb\" <amount>\n<amount> ::= <d>1-3 \".\" <d>2\n<d> ::= \"0\" | \"1\" | \"2\"",
     );
     assert_eq!((bank.rules, bank.terminals, bank.productions), (3, 6, 6));
+    assert_eq!(count(r#"s = "ab" / "AB" / %s"ab""#).terminals, 2);
     assert_eq!(bank.derivations.to_string(), (2 * (3 + 9 + 27) * 9).to_string());
     for (text, expected) in [
         ("<a> ::= [0-9]{30}", "1000000000000000000000000000000"),
@@ -76,6 +78,8 @@ fn counts() {
         ("<a> ::= \"x\" | \"y\" <a>", "infinite"),
         ("<a> ::= \"x\" | <b>*\n<b> ::= \"y\" <b>", "2"),
         ("a ::= ([ab] [ab]) - 'aa'", "at most 4"),
+        ("a ::= 'a'* - ('a' 'a'+)", "possibly infinite"),
+        ("a ::= ('a'* - 'aa') 'b'*", "infinite"),
         ("<a> ::= [0-9]{4000000000}", "finite, but more than 10^10000"),
     ] {
         assert_eq!(count(text).derivations.to_string(), expected, "{text}");

@@ -3,7 +3,7 @@
 use std::fs;
 
 use probity_grammar::model::{Alphabet, Expr};
-use probity_grammar::{Brackets, Grammar, Language, Loaded, Parser, ReadOptions, Spaces, read, read_str};
+use probity_grammar::{Brackets, Generator, Grammar, Language, Loaded, Parser, ReadOptions, Spaces, read, read_str};
 
 #[track_caller]
 fn judge(loaded: Loaded, accepted: &[&str], rejected: &[&str]) {
@@ -14,13 +14,17 @@ fn judge(loaded: Loaded, accepted: &[&str], rejected: &[&str]) {
         assert_eq!(parser.recognise(text.as_bytes()).map_err(|rejection| rejection.to_string()), Ok(()), "{text:?}");
     }
     for text in rejected {
-        assert!(parser.recognise(text.as_bytes()).is_err(), "{text:?} is accepted");
+        assert!(parser.recognise(text.as_bytes()).is_err_and(|rejection| !rejection.undecided), "{text:?}");
     }
 }
 
 #[track_caller]
 fn reads(text: &str, accepted: &[&str], rejected: &[&str]) {
     judge(read_str("g", text, &ReadOptions::default()).unwrap(), accepted, rejected);
+}
+
+fn notes(text: &str) -> Vec<String> {
+    read_str("g", text, &ReadOptions::default()).unwrap().notes.into_iter().map(|note| note.message).collect()
 }
 
 /// Reads the first of some files.
@@ -94,6 +98,72 @@ fn w3c() {
     reads("a ::= [b] ['x'] ['\"] [bc]+\nb ::= 'y'", &["yx'c", "\"b"], &["bx'c"]);
     let tokens = "list ::= 'let' NAME NAME\n@terminals\nNAME ::= LETTER+\nLETTER ::= [a-z]";
     reads(tokens, &["let a\n bc"], &["letab", "let let a"]);
+}
+
+#[test]
+fn a_chain_of_quoted_subtractions_is_no_range() {
+    let string = "s ::= '\"' (Char - '\"' - '\\')* '\"'\nChar ::= [#x20-#xD7FF]";
+    reads(string, &["\"Hi 5\""], &["\"\"\"", "\"\\\""]);
+    assert_eq!(notes(string), [""; 0]);
+    reads(r#"s = l - "a" - "c"; l = "a" | "b" | "c";"#, &["b"], &["a", "c"]);
+    let range = r#"s = "a" - "d" - "b", "0" - "9";"#;
+    reads(range, &["a0", "c5"], &["b0"]);
+    assert_eq!(notes(range), [r#"reading `"a" - "d"` as a range, and not as a subtraction"#]);
+}
+
+#[test]
+fn only_commas_between_items_make_a_file_iso() {
+    reads("s ::= d (\", \" d)* ;\nd ::= [0-9] | #x41\n ;", &["A, 1"], &[""]);
+    reads(r#"s ::= "a" ", " [xyz] ;"#, &["a, y"], &["a, "]);
+    reads(r#"s ::= ("a" ", "){2,3} [b,c] ;"#, &["a, a, ,"], &["a, b"]);
+    reads(r#"s ::= "a",t ; t ::= ["b", "c"] ;"#, &["a", "abc"], &["ab"]);
+    reads("s ::= x , s | y ;\nt ::= z ;", &["x,y"], &["xy"]);
+}
+
+#[test]
+fn a_sign_between_two_names_is_read_by_the_whole_file_and_noted() {
+    let sums = "<s> ::= <n> | <n> - <s> | <n> + <s>\n<n> ::= \"1\" | \"2\"";
+    reads(sums, &["1+2", "1-2+1"], &["112"]);
+    assert_eq!(notes(sums), ["reading the `-` of `<n> - <s>` as text (or use --brackets operators)"]);
+    let (first, letters) = ("<s> ::= <a> - <b>\n", "<a> ::= 'a' | 'b'\n<b> ::= 'b'\n");
+    reads(&format!("{first}{letters}"), &["a"], &["b", "a-b"]);
+    assert!(notes(&format!("{first}{letters}"))[0].contains("as a subtraction"));
+    reads(&format!("{first}{letters}<c> ::= bare"), &["a-b"], &["a"]);
+    let set_off = format!("<s> ::= <a> + <b> *\n{letters}");
+    reads(&set_off, &["aabb"], &["a+b"]);
+    assert!(notes(&set_off)[0].contains("as a repetition"));
+    assert_eq!(notes("s ::= a - b | a+ b\na ::= [ab]\nb ::= 'b'"), [""; 0]);
+    let options = ReadOptions { brackets: Some(Brackets::Operators), ..Default::default() };
+    judge(read_str("g", &format!("<s> ::= <a> * <b>\n{letters}"), &options).unwrap(), &["aab"], &["a*b"]);
+}
+
+#[test]
+fn a_long_hyphenated_word_is_read_once() {
+    let word = "a-".repeat(100_000) + "a";
+    assert_eq!(format!("<s> ::= {word}").parse::<Grammar>().unwrap().count().terminals, 1);
+}
+
+#[test]
+fn iso_follows_the_standard_in_backslashes_names_and_exceptions() {
+    reads(r#"s = "C:\new", "!";"#, &["C:\\new!"], &["C:\new!"]);
+    assert_eq!(notes(r#"s = "C:\new", "!";"#), ["reading backslashes as text, as ISO 14977 does"]);
+    reads(r#"s = "a\", "b";"#, &["a\\b"], &[]);
+    reads(r#"s = "a", "\r\n", "\"";"#, &["a\r\n\""], &[]);
+    reads(r#"s = [a-b], "!"; a = "x" | "y"; b = "y";"#, &["x!", "!"], &["y!", "a!"]);
+    reads(r#"s = longname, lo ng name; long name = "x";"#, &["xx"], &["x"]);
+    reads(r#"s = a b. a = "1". b = "2". ab = "3"."#, &["12"], &["3"]);
+    reads(r#"s = ["y"] - , {"z"}-, "!" - ;"#, &["yz!", "yzz!"], &["z!", "y!"]);
+}
+
+#[test]
+fn only_a_whole_page_header_is_dropped_from_abnf() {
+    let header = "RFC 5234                          ABNF                      January 2008";
+    reads(&format!("s = \"x\"\n{header}\n   RFC 1*DIGIT\nRFC = \"rfc\""), &["xrfc1"], &["x"]);
+}
+
+#[test]
+fn left_recursive_terminals_are_read_character_by_character() {
+    reads("s ::= A '!'\n@terminals\nA ::= A 'a' | 'b'", &["baa!"], &["a!"]);
 }
 
 #[test]
@@ -190,6 +260,10 @@ fn faults_name_their_cause_and_place() {
         ("<a> ::= @bits(3, 4)", "7 bits"),
         ("grammar G; s : A ; A : 'a' -> pushMode(M) ;", "undefined mode `M`"),
         ("grammar G;\ns : 'a'\nt : 'b' ;", "is its `;` missing"),
+        ("grammar G; s: A+; A: A 'a' | 'b';", "1:19: error: the lexer rule `A` is left-recursive"),
+        ("grammar G; s: A; A: 'x'? F; fragment F: A 'a' | 'b';", "left-recursive"),
+        ("grammar G; s: A; A: ~('ab' | 'c');", "1:21: error: `~` takes only single characters"),
+        ("%token NUM\n%%\ne : e \"+\" NUM | NUM ;\n%%", "2:1: error: this is for yacc"),
         ("", "found no rule"),
     ] {
         let fault = text.parse::<Grammar>().unwrap_err().to_string();
@@ -233,6 +307,14 @@ fn a_column_far_along_a_line_counts_characters() {
     assert_eq!(found[0].excerpt.as_ref().unwrap().place.to_string(), "g:2:1510");
 }
 
+/// `None` if the grammar gives no short sentence.
+fn parses_its_own_sentence(grammar: Grammar) -> Option<()> {
+    let (language, mut sentence) = (Language::new(grammar).ok()?, Vec::new());
+    Generator::new(&language, 0).sentence(&mut sentence).ok().filter(|()| sentence.len() < 200)?;
+    assert_eq!(Parser::new(&language).parse(&sentence).err().filter(|rejection| !rejection.undecided), None);
+    Some(())
+}
+
 #[test]
 fn damaged_grammars_never_panic() {
     let seeds = [
@@ -245,8 +327,8 @@ fn damaged_grammars_never_panic() {
         "<p> ::= @bits(4: 1..3, 4: length(<p>) / 2) @u16be(internet(<q> \"\\xFF\" @u8(count(<q>)))) <q>\n<q> ::= @hex(0..9, 2) @copy(<p>)",
     ];
     let mut random = fastrand::Rng::with_seed(1);
-    let mut read = 0;
-    for _ in 0..20_000 {
+    let (mut read, mut made) = (0, 0);
+    for round in 0..20_000 {
         let mut text: Vec<char> = seeds[random.usize(..seeds.len())].chars().collect();
         for _ in 0..random.usize(1..4) {
             let donor: Vec<char> = seeds[random.usize(..seeds.len())].chars().collect();
@@ -259,9 +341,12 @@ fn damaged_grammars_never_panic() {
         let text: String = text.into_iter().collect();
         let outcome = std::panic::catch_unwind(|| {
             let loaded = read_str("g", &text, &ReadOptions::default()).ok()?;
-            Some((loaded.lint(), loaded.check(), loaded.grammar.count()))
+            let (_, checked, _) = (loaded.lint(), loaded.check(), loaded.grammar.count());
+            Some(checked.is_ok() && round % 8 == 0 && parses_its_own_sentence(loaded.grammar).is_some())
         });
-        read += usize::from(outcome.unwrap_or_else(|_| panic!("{text:?}")).is_some());
+        let outcome = outcome.unwrap_or_else(|_| panic!("{text:?}"));
+        read += usize::from(outcome.is_some());
+        made += usize::from(outcome == Some(true));
     }
-    assert!(read > 4000, "only {read} could be read");
+    assert!(read > 4000 && made > 300, "only {read} could be read, and {made} gave a sentence");
 }

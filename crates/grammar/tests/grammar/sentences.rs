@@ -63,6 +63,20 @@ fn sentences_are_varied_seeded_and_valid_for_another_parser() {
 }
 
 #[test]
+fn sentences_written_many_at_a_time_are_the_same_and_valid() {
+    let actions = language("<s> ::= (@weight(2) 'é' | [^a] | 'x'{2,40} | [0-9]{0,300} | '(' <s> <s> ')')?");
+    for language in [json(LISTS[1]), actions, language("<s> ::= ''"), tags()] {
+        let (all, mut generator, mut written) = (sentences(&language, 1500), Generator::new(&language, 1), Vec::new());
+        for count in [600, 1, 0, 899] {
+            generator.write_many(count, 0xFF, &mut written).unwrap();
+        }
+        assert_eq!(written, [all.join(&0xFF), vec![0xFF]].concat());
+        let mut parser = Parser::new(&language);
+        assert!(all.iter().step_by(5).all(|sentence| parser.recognise(sentence).is_ok()));
+    }
+}
+
+#[test]
 fn weights_set_the_odds_and_generation_still_ends() {
     let all = sentences(&language("<s> ::= @weight(9) 'a' | 'b'"), 10_000);
     assert!((850..1150).contains(&all.iter().filter(|sentence| *sentence == b"b").count()));
@@ -173,4 +187,11 @@ fn a_deep_grammar_needs_no_deep_stack() {
     let sentence = &sentences(&language, 1)[0];
     assert_eq!(sentence.len(), 40_001);
     assert!(Parser::new(&language).parse(sentence).is_ok());
+}
+
+#[test]
+fn a_subtraction_that_excludes_long_texts_gives_a_shorter_one() {
+    assert_eq!(sized(&language("s ::= 'a'* - ('a' 'a'+)"), Size::new(100_000)), b"a");
+    assert!((500..=1000).contains(&sized(&language("s ::= 'a'* - 'a'{1001,}"), Size::new(100_000)).len()));
+    assert!(sized(&language("s ::= [a-z]+ - 'if'"), Size::new(100_000)).len() > 97_000);
 }

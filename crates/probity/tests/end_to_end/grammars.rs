@@ -59,6 +59,8 @@ fn exit_statuses_tell_findings_from_unusable_input() {
     project.probity("grammar parse g.bnf --tree good").exits(0).says("item");
     assert!(!project.probity("grammar parse g.bnf good bad").exits(1).says("bad:1:4: expected").text.contains('\x1b'));
     project.probity("grammar parse g.bnf missing").exits(2).says("cannot read missing");
+    fs::File::create(project.path("huge")).unwrap().set_len(1025 << 20).unwrap();
+    project.probity("grammar parse g.bnf huge").exits(2).says("cannot read huge").says("limit of 1024 MiB");
     project.probity("grammar lint broken.bnf").exits(1).says("broken.bnf:1:9: error: undefined rule `b`");
     project.probity("grammar gen broken.bnf").exits(2).says("undefined rule `b`");
     project.probity("grammar gen g.bnf --start lists").exits(2).says("did you mean `list`?");
@@ -96,6 +98,16 @@ fn a_parsers_faults_are_found_and_shrunk() {
     project.write("check.sh", "echo > mark && test -s \"$1\"");
     project.probity("grammar cover g.bnf --criterion production -o c -- sh check.sh @@").exits(0).says("agrees");
     assert!(!project.path("mark").exists());
+}
+
+#[test]
+fn inputs_after_many_hangs_are_still_run() {
+    let project = project();
+    project.write("digits.bnf", "<s> ::= '' | [0-9] | 'xx'");
+    project.write("check.sh", "read text; case $text in ?) exec sleep 9;; xx) exit 1;; esac; sleep 0.06");
+    let ended =
+        project.probity("grammar cover digits.bnf --criterion derivation -o c --timeout 0.2 -j 2 -- sh check.sh");
+    ended.exits(1).says("ran 12 inputs").says("likely hang").says("valid input rejected: `xx`");
 }
 
 #[test]

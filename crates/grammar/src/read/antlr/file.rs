@@ -2,7 +2,9 @@
 
 use super::sets::{self, Set};
 use crate::model::Span;
-use crate::read::cursor::{Cursor, Result, is_word, ordered};
+use crate::read::class::ordered;
+use crate::read::cursor::{Cursor, is_word};
+use crate::read::fault::Result;
 use crate::read::token::Token;
 
 pub(super) type Name = (String, Span);
@@ -271,7 +273,10 @@ impl Parser<'_> {
             return Ok(None);
         }
         Ok(Some(match self.0.peek() {
-            Some('#') => return self.0.bump().map_or(Ok(None), |_| self.name().map(|_| None)),
+            Some('#') => {
+                self.0.bump();
+                return self.name().map(|_| None);
+            }
             Some('[') => Element::Set(Set::read(&mut self.0)?),
             Some('\'') => self.literal_or_range()?,
             Some(c) if is_word(c) => {

@@ -8,11 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(super) use file::has_header;
 
 use super::builder::Builder;
-use super::cursor::{Cursor, Result, any_character, fault};
+use super::class::any_character;
+use super::cursor::Cursor;
+use super::fault::{Result, fault};
 use super::token::{Bracket, Definition, Prefix, Token};
 use crate::diagnostic::{Diagnostic, MOST_SUGGESTIONS, Severity, did_you_mean};
 use crate::model::{
-    CharSet, Expr, Lexer, Mode, ModeChange, ModeId, Origin, Outcome, Role, Span, TokenId, TokenRule, TokenType,
+    CharSet, Expr, Grammar, Lexer, Mode, ModeChange, ModeId, Origin, Outcome, Role, Span, TokenId, TokenRule, TokenType,
 };
 use file::{Element, File, Kind, Name, Rule, is_token_name};
 
@@ -66,6 +68,20 @@ pub(super) fn read(builder: &mut Builder, cursor: Cursor) -> Result<()> {
     }
     builder.grammar.lexer = Some(vocabulary.lexer);
     Ok(())
+}
+
+/// Refuses, as ANTLR does, what its lexer and its `~` cannot do. Differences of sets have been worked out by now.
+pub(super) fn check(grammar: &Grammar) -> Result<()> {
+    if let Some(node) = grammar.nodes.iter().find(|node| matches!(node.expr, Expr::Except { .. })) {
+        return fault(node.span, "`~` takes only single characters, sets or tokens");
+    }
+    let lexical = grammar.rule_ids().filter(|&id| grammar.rule(id).role == Role::Lexical);
+    match grammar.left_recursive(lexical).map(|id| grammar.rule(id)) {
+        Some(rule) => {
+            fault(rule.span, format!("the lexer rule `{}` is left-recursive; write it with `*` or `+`", rule.name))
+        }
+        None => Ok(()),
+    }
 }
 
 fn open(builder: &mut Builder, (name, span): &Name) -> Result<Option<File>> {
@@ -169,7 +185,7 @@ impl Vocabulary {
         let mut vocabulary = Vocabulary::default();
         for name in [DEFAULT_MODE].into_iter().chain(rules.iter().filter_map(|(rule, _)| rule.mode.as_deref())) {
             vocabulary.modes.entry(name.to_owned()).or_insert_with(|| {
-                vocabulary.lexer.modes.push(Mode { name: name.to_owned(), rules: Vec::new() });
+                vocabulary.lexer.modes.push(Mode { rules: Vec::new() });
                 ModeId(vocabulary.lexer.modes.len() as u32 - 1)
             });
         }

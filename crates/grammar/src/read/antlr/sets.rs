@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use regex_syntax::hir::{Class as HirClass, HirKind};
 
 use crate::model::CharSet;
-use crate::read::cursor::{Cursor, Result, any_character, ordered};
+use crate::read::class::{any_character, ordered};
+use crate::read::cursor::Cursor;
+use crate::read::fault::Result;
 
 /// ANTLR 4.13 knows this version of Unicode, so later characters are unassigned to it.
 const ASSIGNED: &str = "Age=15.0";

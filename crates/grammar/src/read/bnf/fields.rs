@@ -2,7 +2,8 @@
 
 use crate::model::{ByteOrder, Computed, Expr, Field, Function, Part, RuleId, Value};
 use crate::read::builder::Builder;
-use crate::read::cursor::{Cursor, NUMERIC, Result, is_word, tidy_name};
+use crate::read::cursor::{Cursor, NUMERIC, is_word, tidy_name};
+use crate::read::fault::Result;
 use crate::read::token::Token;
 
 const FUNCTIONS: [(&str, Function, u32); 5] = [

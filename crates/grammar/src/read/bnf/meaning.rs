@@ -2,11 +2,15 @@
 
 use super::pieces::{Kind, Piece, RawRule, Style};
 use crate::model::Span;
-use crate::read::cursor::{Cursor, Result, any_character, fault};
+use crate::read::class::any_character;
+use crate::read::cursor::{Cursor, tidy_name};
+use crate::read::fault::{Result, fault};
 use crate::read::token::Token;
 use crate::read::{Brackets, ReadOptions, Spaces};
 
 const EMPTY_WORDS: [&str; 5] = ["ε", "ϵ", "λ", "epsilon", "EPSILON"];
+/// Operators that, between two names, may as well be arithmetic.
+const SIGNS: &str = "+*-";
 const EMPTY_NAMES: [&str; 4] = ["empty", "epsilon", "ε", "nothing"];
 
 /// How a file's bare symbols are read.
@@ -25,6 +29,8 @@ pub(super) struct Reading<'a> {
     /// The first bare bracket read as text, and the first read as an operator.
     examples: [Option<Span>; 2],
     has_bare_text: bool,
+    /// Which of [`SIGNS`] are text where they stand between two names.
+    text_signs: &'static str,
 }
 
 impl<'a> Reading<'a> {
@@ -60,10 +66,70 @@ impl<'a> Reading<'a> {
             is_greek: text.contains('μ'),
             examples: [None; 2],
             has_bare_text: false,
+            text_signs: "",
         };
         reading.counts |=
             rules.iter().any(|rule| (1..rule.pieces.len()).any(|at| reading.count_at(&rule.pieces, at).is_some()));
+        if reading.is_strict() && style.angled && options.brackets.is_none() {
+            reading.settle_signs(rules);
+        }
         reading
+    }
+
+    /// Whether bare symbols are operators wherever they can be.
+    fn is_strict(&self) -> bool {
+        self.style.quoted && self.brackets != Some(Brackets::Text)
+    }
+
+    /// `<a> + <b>` is a sum, unless the file sets off its postfix operators. `<a> - <b>` is a subtraction, unless the
+    /// file has other bare text or a rule would be subtracted within itself.
+    fn settle_signs(&mut self, rules: &[RawRule]) {
+        let places =
+            || rules.iter().flat_map(|rule| (1..rule.pieces.len()).map(move |at| (rule, &rule.pieces[..], at)));
+        let sets_off = places().any(|(_, pieces, at)| {
+            let ends_item = pieces.get(at + 1).is_none_or(|next| next.is("|)]}"));
+            pieces[at].is("+*") && !pieces[at].glued && ends_item && !is_alone(pieces, at)
+        });
+        self.text_signs = if sets_off { "" } else { "+*" };
+        let minuses = || places().filter(|&(_, pieces, at)| pieces[at].is("-") && self.is_sign(pieces, at));
+        let is_own = |rule: &RawRule, piece: &Piece| matches!(&piece.kind, Kind::Name(name) if *name == rule.name);
+        let recurs = minuses().any(|(rule, pieces, at)| is_own(rule, &pieces[at - 1]) || is_own(rule, &pieces[at + 1]));
+        if minuses().next().is_some() {
+            // Faults come up again when the rules are read for good.
+            rules.iter().for_each(|rule| drop(self.tokens(&rule.pieces)));
+            if recurs || self.has_bare_text {
+                self.text_signs = if sets_off { "-" } else { SIGNS };
+            }
+        }
+    }
+
+    /// Whether a piece is one of [`SIGNS`] between two names. One that touches a name repeats.
+    fn is_sign(&self, pieces: &[Piece], at: usize) -> bool {
+        let is_name = |piece: &Piece| match piece.kind {
+            Kind::Word => !self.style.angled,
+            _ => matches!(piece.kind, Kind::Name(_)),
+        };
+        matches!(pieces.get(at.wrapping_sub(1)..at + 2), Some([before, sign, after])
+            if sign.is(SIGNS) && is_name(before) && is_name(after) && (sign.is("-") || !sign.glued && !after.glued))
+    }
+
+    /// A note on the first sign between two names that is read as text, and on the first that is an operator.
+    pub fn signs(&self, rules: &[RawRule]) -> Vec<(String, Span)> {
+        // In W3C's notation a minus sign leaves no doubt.
+        let is_doubtful = |piece: &Piece| self.is_strict() && (self.style.angled || !piece.is("-"));
+        let first = |is_text: bool| {
+            let mut runs = rules.iter().flat_map(|rule| rule.pieces.windows(3));
+            let run =
+                runs.find(|run| self.is_sign(run, 1) && is_doubtful(&run[1]) && run[1].is(self.text_signs) == is_text)?;
+            let (sign, whole) = (self.source(&run[1]), tidy_name(&self.text[run[0].span.to(run[2].span).range()]));
+            let meaning = match (is_text, sign) {
+                (true, _) => "text (or use --brackets operators)",
+                (false, "-") => "a subtraction (quote it if it is text)",
+                (false, _) => "a repetition (quote it if it is text)",
+            };
+            Some((format!("reading the `{sign}` of `{whole}` as {meaning}"), run[1].span))
+        };
+        [true, false].into_iter().filter_map(first).collect()
     }
 
     /// One line on how brackets were read, if the file has both bare terminals and bare brackets.
@@ -174,19 +240,14 @@ impl<'a> Reading<'a> {
 
     fn symbol(&self, c: char, pieces: &[Piece], at: usize, follows_item: bool) -> Option<Token> {
         let next = pieces.get(at + 1);
-        let strict = self.style.quoted && self.brackets != Some(Brackets::Text);
+        let strict = self.is_strict();
         let ends = next.is_none_or(|next| !next.glued || next.is("|)]}"));
         let is_postfix = strict || (self.brackets != Some(Brackets::Text) && pieces[at].glued && ends);
         match c {
             '|' => Some(Token::Bar),
+            _ if self.text_signs.contains(c) && self.is_sign(pieces, at) => None,
             '*' | '+' | '?' if follows_item && is_postfix => Token::operator(c),
-            '-' if follows_item && strict && next.is_some_and(|next| !next.is("|")) => {
-                // Between two names in angle brackets it is far more often a minus sign.
-                let is_name = |piece: &Piece| matches!(piece.kind, Kind::Name(_));
-                let has_bare_sign =
-                    self.style.angled && is_name(&pieces[at - 1]) && next.is_some_and(is_name) && self.has_bare_text;
-                (!has_bare_sign).then_some(Token::Minus)
-            }
+            '-' if follows_item && strict && next.is_some_and(|next| !next.is("|")) => Some(Token::Minus),
             '.' if strict && !self.style.angled => Some(Token::Leaf(crate::model::Expr::Class(any_character()))),
             _ => None,
         }

@@ -13,7 +13,9 @@ pub(super) use terminals::add_lexer;
 
 use super::ReadOptions;
 use super::builder::Builder;
-use super::cursor::{Cursor, Result, uses_escapes};
+use super::cursor::Cursor;
+use super::fault::Result;
+use super::habits::uses_escapes;
 use super::token::{Definition, Token};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::{Expr, Origin, Role, Span};
@@ -81,6 +83,12 @@ impl Surveyed<'_> {
         !self.style.angled
     }
 
+    /// Whether the file quotes its terminals and yet has a comma outside them, which BNF has no use for.
+    pub fn has_stray_comma(&self) -> Result<bool> {
+        let rules = pieces::cut(self.cursor, &self.style, None)?.rules;
+        Ok(self.style.quoted && rules.iter().flat_map(|rule| &rule.pieces).any(|piece| piece.is(",")))
+    }
+
     pub fn define(&self, builder: &mut Builder, options: &ReadOptions, origin: Origin) -> Result<()> {
         let File { mut rules, preamble, .. } = pieces::cut(self.cursor, &self.style, Some(builder))?;
         if let Some(span) = preamble.filter(|_| !rules.is_empty()) {
@@ -88,6 +96,9 @@ impl Surveyed<'_> {
         }
         drop_terminators(&mut rules, self.style.quoted);
         let mut reading = Reading::new(self.cursor.text, &self.style, &rules, options);
+        for (note, span) in reading.signs(&rules).into_iter().filter(|_| options.brackets.is_none()) {
+            builder.note(Diagnostic::new(Severity::Note, note), span);
+        }
         for RawRule { name, span, pieces, lexical } in rules {
             let role = if lexical || name == pieces::PASS { Role::Lexical } else { Role::Syntax };
             let definition = Definition { name, span, body: reading.tokens(&pieces)?, extends: false };

@@ -5,7 +5,9 @@ use rustc_hash::FxHashSet;
 use super::fields;
 use crate::model::Span;
 use crate::read::builder::Builder;
-use crate::read::cursor::{Cursor, Result, closing_quotes, has_character_range, is_space, is_word, tidy_name};
+use crate::read::cursor::{Cursor, closing_quotes, is_space, is_word, tidy_name};
+use crate::read::fault::Result;
+use crate::read::habits::has_character_range;
 use crate::read::token::Token;
 
 /// What may stand between a rule's name and its body, the longer before its prefixes.
@@ -141,7 +143,9 @@ pub(super) fn cut(mut cursor: Cursor, style: &Style, mut builder: Option<&mut Bu
             head.angled == style.angled
                 && (head.definer == "::=" || (head.definer == style.definer && cursor.starts_line()))
         };
-        if let Some(head) = head(&mut next).filter(starts_rule) {
+        // Looking for a bare name at each piece would read a long hyphenated word again and again.
+        let may_start_rule = !style.angled || cursor.starts_line() || cursor.rest().starts_with(['<', '⟨', '〈']);
+        if may_start_rule && let Some(head) = head(&mut next).filter(starts_rule) {
             file.rules.push(RawRule { name: tidy_name(head.name), span: head.span, pieces: Vec::new(), lexical });
             cursor = next;
         } else if cursor.starts_line()

@@ -15,12 +15,14 @@ pub(in crate::read) fn add_lexer(builder: &mut Builder, start: RuleId) {
     let nodes_of =
         |role| grammar.rules.iter().filter(move |rule| rule.role == role).flat_map(|rule| grammar.walk(rule.body));
     let leaves: Vec<ExprId> = nodes_of(Role::Syntax).collect();
-    let needs_characters =
-        leaves.iter().any(|&id| matches!(grammar.expr(id), Expr::Class(_) | Expr::Except { .. } | Expr::Field(_)))
-            || nodes_of(Role::Lexical).any(|id| match grammar.expr(id) {
-                Expr::Rule(rule) => grammar.rule(*rule).role == Role::Syntax,
-                expr => matches!(expr, Expr::Except { .. } | Expr::Field(_)),
-            });
+    let needs_characters = leaves
+        .iter()
+        .any(|&id| matches!(grammar.expr(id), Expr::Class(_) | Expr::Except { .. } | Expr::Field(_)))
+        || nodes_of(Role::Lexical).any(|id| match grammar.expr(id) {
+            Expr::Rule(rule) => grammar.rule(*rule).role == Role::Syntax,
+            expr => matches!(expr, Expr::Except { .. } | Expr::Field(_)),
+        })
+        || grammar.left_recursive(grammar.rule_ids().filter(|&id| grammar.rule(id).role == Role::Lexical)).is_some();
     if needs_characters || grammar.rule(start).role == Role::Lexical {
         if needs_characters {
             let message = "no white space is allowed between terminals, as these rules do not split into tokens";
@@ -67,6 +69,6 @@ pub(in crate::read) fn add_lexer(builder: &mut Builder, start: RuleId) {
     });
     let hidden = TokenRule { rule: pass, outcome: Outcome::Hidden, changes: Vec::new() };
     let rules = rules.into_iter().map(|(_, rule)| rule).chain([hidden]).collect();
-    lexer.modes.push(Mode { name: "DEFAULT_MODE".into(), rules });
+    lexer.modes.push(Mode { rules });
     builder.grammar.lexer = Some(lexer);
 }

@@ -18,7 +18,6 @@ Examples:
   probity grammar gen json.abnf --size 1G > big.json   One very large sentence
   probity grammar gen tcp.bnf -n 1000 --pcap tcp.pcap  A capture for Wireshark or tcpreplay";
 
-const BUFFER: usize = 1 << 16;
 const DEFAULT_COUNT: u64 = 10;
 /// Less than this is done before a bar could be read.
 const LEAST_FOR_BAR: u64 = 16 << 20;
@@ -87,7 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 fn print(sentences: &mut Sentences, count: u64, end: u8) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
-    let mut buffer = Vec::with_capacity(2 * BUFFER);
+    let mut buffer = Vec::new();
     if out.is_terminal() {
         // Random text must not steer the terminal.
         for _ in 0..count {
@@ -102,15 +101,7 @@ fn print(sentences: &mut Sentences, count: u64, end: u8) -> anyhow::Result<()> {
     } else {
         // Standard output looks for line breaks in all that it is given, and a duplicate of it does not.
         let mut out = std::fs::File::from(std::os::fd::AsFd::as_fd(&out).try_clone_to_owned()?);
-        for _ in 0..count {
-            sentences.generator.sentence(&mut buffer)?;
-            buffer.push(end);
-            if buffer.len() >= BUFFER {
-                out.write_all(&buffer)?;
-                buffer.clear();
-            }
-        }
-        out.write_all(&buffer)?;
+        sentences.generator.write_many(count, end, &mut out).map_err(plain_io)?;
     }
     Ok(out.flush()?)
 }
@@ -134,14 +125,19 @@ impl Sentences<'_> {
             self.generator.sentence(scratch)?;
             return Ok(out.write_all(scratch)?);
         };
-        let written = self.generator.write_sized(size, &mut self.bar.wrap_write(out)).map_err(|error| match error {
-            probity_grammar::Error::Io(cause) => anyhow::Error::from(cause),
-            error => error.into(),
-        })?;
+        let written = self.generator.write_sized(size, &mut self.bar.wrap_write(out)).map_err(plain_io)?;
         if written.abs_diff(size.bytes) > (size.bytes / 4).max(16) {
             self.missed.get_or_insert(written);
         }
         Ok(())
+    }
+}
+
+/// Leaves a failed write as that, so that a closed pipe is known for one.
+fn plain_io(error: probity_grammar::Error) -> anyhow::Error {
+    match error {
+        probity_grammar::Error::Io(cause) => cause.into(),
+        error => error.into(),
     }
 }
 

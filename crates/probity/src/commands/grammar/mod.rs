@@ -6,17 +6,21 @@ mod program;
 mod source;
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use probity_coverage::{read_stream_within, read_within};
 use probity_grammar::{Parser, Severity};
 use probity_suite::text::show_path;
 
 use super::counted;
 pub use source::Source;
 use source::shown;
+
+/// The most mebibytes in an input.
+const LARGEST_INPUT: u64 = 1024;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -131,8 +135,12 @@ fn judge_inputs(
             files.sort();
         }
         for file in files {
-            let (name, mut bytes) = (show_path(&file), Vec::new());
-            let read = if name == "-" { io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { fs::read(&file) };
+            let name = show_path(&file);
+            let read = if name == "-" {
+                read_stream_within(io::stdin(), 0, LARGEST_INPUT)
+            } else {
+                read_within(&file, LARGEST_INPUT)
+            };
             match judge(&name, &read.with_context(|| format!("cannot read {name}"))?)? {
                 Ok(()) => accepted += 1,
                 Err(rejection) if rejection.undecided => anyhow::bail!("{name}:{rejection}"),

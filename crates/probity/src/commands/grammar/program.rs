@@ -20,7 +20,7 @@ use crate::commands::values::{parse_memory, parse_time};
 const HEADING: &str = "Running a parser";
 const MOST_OF_A_KIND: usize = 10;
 const LONGEST_SHOWN: usize = 200;
-const FAULTS: [Fault; 4] = [Fault::Crash, Fault::Hang, Fault::AcceptedInvalid, Fault::RejectedValid];
+const FAULTS: [Fault; 5] = [Fault::Crash, Fault::Hang, Fault::LikelyHang, Fault::AcceptedInvalid, Fault::RejectedValid];
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -77,13 +77,13 @@ impl Runner {
     /// Returns whether the program and the grammar agree on all samples, which are stored at `paths`.
     pub fn run(self, language: &Language, samples: &[Sample], paths: &[PathBuf]) -> anyhow::Result<bool> {
         let bar = ProgressBar::new(samples.len() as u64);
-        let trial = trial(language, &self.target, self.jobs, samples, || bar.inc(1));
+        let all = trial(language, &self.target, self.jobs, samples, || bar.inc(1));
         bar.finish_and_clear();
-        let trial = trial?;
+        let all = all?;
         let mut out = io::stdout().lock();
-        let mut totals = vec![format!("ran {}", counted(trial.ran, "input"))];
+        let mut totals = vec![format!("ran {}", counted(samples.len(), "input"))];
         for fault in FAULTS {
-            let mut findings: Vec<_> = trial.findings.iter().filter(|found| found.fault == fault).collect();
+            let mut findings: Vec<_> = all.iter().filter(|found| found.fault == fault).collect();
             findings.sort_by_key(|found| !found.shrunk);
             for found in findings.iter().take(MOST_OF_A_KIND) {
                 describe(&mut out, found, samples, paths)?;
@@ -94,27 +94,19 @@ impl Runner {
             let count: usize = findings.iter().map(|found| found.samples.len()).sum();
             totals.extend((count > 0).then(|| format!("{fault}: {count}")));
         }
-        totals.extend(trial.findings.is_empty().then(|| "the program agrees with the grammar on all".to_owned()));
-        totals.extend(
-            (trial.ran < samples.len()).then(|| format!("{} not run, after so many hangs", samples.len() - trial.ran)),
-        );
+        totals.extend(all.is_empty().then(|| "the program agrees with the grammar on all".to_owned()));
         writeln!(out, "{}", totals.join("; "))?;
         if let Some((mut folder, path)) = self.findings {
             folder.clear()?;
-            for found in &trial.findings {
+            for found in &all {
                 folder.add(&found.fault.to_string().replace(' ', "-"), &found.input)?;
             }
-            let shrunk = trial.findings.iter().filter(|found| found.shrunk).count();
-            if !trial.findings.is_empty() {
-                writeln!(
-                    out,
-                    "{} in {}, {shrunk} of them shrunk",
-                    counted(trial.findings.len(), "finding"),
-                    show_path(&path)
-                )?;
+            let shrunk = all.iter().filter(|found| found.shrunk).count();
+            if !all.is_empty() {
+                writeln!(out, "{} in {}, {shrunk} of them shrunk", counted(all.len(), "finding"), show_path(&path))?;
             }
         }
-        Ok(trial.findings.is_empty())
+        Ok(all.is_empty())
     }
 }
 

@@ -35,11 +35,21 @@ pub(crate) struct Shortest {
 
 impl Shortest {
     /// Finds the derivations in which every expression passes `allowed`, given its cost.
-    pub fn new(grammar: &Grammar, graph: &Graph, allowed: impl Fn(ExprId, Cost) -> bool) -> Self {
+    pub fn new(grammar: &Grammar, graph: &Graph<ExprId>, allowed: impl Fn(ExprId, Cost) -> bool) -> Self {
+        Self::from_leaves(grammar, graph, |id| leaf_length(grammar.expr(id)), allowed)
+    }
+
+    /// The same, where `leaf` gives the length of each expression that needs no other.
+    pub fn from_leaves(
+        grammar: &Grammar,
+        graph: &Graph<ExprId>,
+        leaf: impl Fn(ExprId) -> Option<u64>,
+        allowed: impl Fn(ExprId, Cost) -> bool,
+    ) -> Self {
         const STEP: Cost = Cost { length: 0, steps: 1 };
         let mut found = Self { costs: vec![None; grammar.nodes.len()], ways: graph.ids().collect() };
         let mut sums = vec![(0, STEP); grammar.nodes.len()];
-        let leaf = |id| leaf_length(grammar.expr(id)).map(|length| Reverse((Cost { length, steps: 1 }, id, id)));
+        let leaf = |id| leaf(id).map(|length| Reverse((Cost { length, steps: 1 }, id, id)));
         let mut queue: BinaryHeap<_> = graph.ids().filter_map(leaf).collect();
         while let Some(Reverse((cost, id, way))) = queue.pop() {
             if found.costs[id.index()].is_some() || !allowed(id, cost) {
@@ -75,7 +85,7 @@ impl Shortest {
 }
 
 /// The shortest length of an expression that needs no other.
-fn leaf_length(expr: &Expr) -> Option<u64> {
+pub(crate) fn leaf_length(expr: &Expr) -> Option<u64> {
     match expr {
         Expr::Text { chars, .. } => Some(chars.len() as u64),
         Expr::Class(_) | Expr::Tokens(_) => Some(1),
