@@ -131,7 +131,7 @@ impl Machine {
         run
     }
 
-    /// Makes later runs like those on a far slower machine, by another user, in the other kind of sandbox; or ends that.
+    /// Makes later runs like those on a far slower machine, in the other kind of sandbox; or ends that.
     /// The clock is slow for one run only.
     pub fn be_elsewhere(&mut self, elsewhere: bool) {
         self.dispatcher.guest.surroundings.be_elsewhere(elsewhere);
@@ -164,7 +164,13 @@ impl Machine {
 
     fn run_to_end(&mut self, watcher: Watcher, fuel: u64) -> Run {
         let (cost, ended) = self.dispatcher.execute(watcher, Until::InputNeeded, fuel);
-        Run { outcome: ended.err().unwrap_or(Outcome::Hang), cost }
+        match ended.err().unwrap_or(Outcome::Hang) {
+            // A crash is a defect whatever led to it.
+            Outcome::Exit(_) | Outcome::Hang if self.dispatcher.guest.has_strayed() => {
+                Run { outcome: Outcome::Strayed, cost }
+            }
+            outcome => Run { outcome, cost },
+        }
     }
 
     fn reset(&mut self, case: &Case, record_effects: bool) {

@@ -80,9 +80,9 @@ pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice
     let new = if session.is_merging { Vec::new() } else { choose(session, defects)? };
 
     // The last are dropped first, so a new test never merely replaces an old one.
-    let old = session.old_tests.iter().map(|old| (&old.test.case, old.passes != Some(true)));
-    let all: Vec<_> = old.chain(new.iter().map(|(case, _)| (case, false))).collect();
-    let order = |_| Order::Review(all.iter().map(|&(case, pinned)| Entrant { case: case.clone(), pinned }).collect());
+    let old = |old: &OldTest| Entrant { case: old.test.case.clone(), pinned: old.passes != Some(true), is_new: false };
+    let young = |(case, _): &(Case, _)| Entrant { case: case.clone(), pinned: false, is_new: true };
+    let order = |_| Order::Review(session.old_tests.iter().map(old).chain(new.iter().map(young)).collect());
     let answer = |reply| if let Reply::Reviewed(review) = reply { Some(review) } else { None };
     let mut review = session.crew.call(&session.clock, Duration::ZERO, order, answer)?;
     session.crew.notes.extend(review.notes);

@@ -61,7 +61,7 @@ struct Trial {
 impl Defects {
     /// Tries the known defects, the session's suspects, and the cases that dead workers were running.
     pub fn confirm(session: &mut Session, known: Vec<KnownDefect>) -> Result<Self> {
-        let at_start = session.errors_at_start.iter().map(|suspect| suspect.defect.identity()).collect();
+        let at_start = session.errors_at_start.iter().flatten().map(|suspect| suspect.defect.identity()).collect();
         let mut defects = Self { known: known.clone(), at_start, ..Self::default() };
         let mut trials: BTreeMap<_, _> = (session.suspects.0.iter())
             .map(|(identity, suspects)| (identity.clone(), Trial { suspects: suspects.clone(), known: None }))
@@ -76,7 +76,13 @@ impl Defects {
                 false => examine(session, &known.case, fuel, 0, Duration::ZERO)?,
             };
             let Some(suspect) = seen else {
-                unseen.push(known);
+                let may_be_at_start = known.defect.kind.is_of_heap() && known.case == Case::default();
+                if may_be_at_start && session.errors_at_start.is_none() {
+                    defects.at_start.insert(known.defect.identity());
+                    defects.keep(known);
+                } else {
+                    unseen.push(known);
+                }
                 continue;
             };
             let trial = trials.entry(suspect.defect.identity()).or_insert(Trial { suspects: Vec::new(), known: None });

@@ -43,8 +43,9 @@ pub fn suspect_start(session: &mut Session, started: &Started) {
     };
     match checked {
         Ok(sightings) => {
+            let errors = session.errors_at_start.insert(Vec::new());
             for sighting in sightings {
-                session.errors_at_start.push(Suspect::new(sighting.clone(), &mut session.symbolizer));
+                errors.push(Suspect::new(sighting.clone(), &mut session.symbolizer));
                 session.suspects.add(sighting, &mut session.symbolizer);
             }
         }
@@ -63,7 +64,7 @@ fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> O
 pub fn examine(session: &mut Session, case: &Case) -> Result<Vec<Suspect>> {
     let sightings = check(&mut session.crew, &session.clock, case)?;
     let later = sightings.into_iter().map(|sighting| Suspect::new(sighting, &mut session.symbolizer));
-    Ok(session.errors_at_start.iter().cloned().chain(later).collect())
+    Ok(session.errors_at_start.iter().flatten().cloned().chain(later).collect())
 }
 
 pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {

@@ -171,6 +171,8 @@ pub struct Entrant {
     pub case: Case,
     /// It stays even if it adds nothing.
     pub pinned: bool,
+    /// Its expected results are still being worked out.
+    pub is_new: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -189,9 +191,11 @@ pub struct Review {
 pub struct Reviewed {
     /// The places that this test alone reaches.
     pub unique: Vec<GuestAddress>,
-    /// The status and the streams of each of its sealed runs that may count as a repeat of the native ones.
-    pub repeats: Vec<(u8, [Vec<u8>; 2])>,
+    pub repeats: Vec<Repeat>,
 }
+
+/// The status and the streams of a sealed run that may count as a repeat of the native ones.
+pub type Repeat = (u8, [Vec<u8>; 2]);
 
 /// The bytes of a message, which say themselves where they end.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

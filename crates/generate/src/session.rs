@@ -32,8 +32,8 @@ pub struct Session<'a> {
     pub symbolizer: Symbolizer,
     pub corpus: Corpus,
     pub suspects: Suspects,
-    /// The heap errors before the snapshot.
-    pub errors_at_start: Vec<Suspect>,
+    /// The heap errors before the snapshot; `None` if they could not be sought.
+    pub errors_at_start: Option<Vec<Suspect>>,
     pub old_tests: Vec<OldTest>,
     pub estimate: Estimate,
     /// Of this search.
@@ -146,7 +146,7 @@ pub fn generate(request: &Request, joined: Option<Joined>, progress: &mut dyn Fn
         symbolizer: Symbolizer::new(),
         corpus,
         suspects: Suspects::default(),
-        errors_at_start: Vec::new(),
+        errors_at_start: None,
         old_tests: Vec::new(),
         estimate: Estimate { jobs, timeout, startup, old_tests: earlier.tests.len(), ..Estimate::default() },
         counts: Counts::default(),

@@ -6,6 +6,7 @@
 use libc::*;
 use probity_model::Outcome;
 
+use super::identity::USER_ID;
 use super::polling::Patience;
 use super::signals::Sender;
 use super::{Answer, Sealed, Stop, errno};
@@ -151,7 +152,7 @@ impl Sealed {
 
             SYS_getpid | SYS_getpgrp | SYS_getpgid | SYS_getsid => Ok(self.surroundings.process_id),
             SYS_getppid => Ok(self.surroundings.process_id - 1),
-            SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => Ok(self.surroundings.user_id),
+            SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => Ok(USER_ID),
             SYS_getresuid | SYS_getresgid => self.all_ids([a, b, c]),
             SYS_getgroups | SYS_setpgid | SYS_setrlimit | SYS_setpriority | SYS_personality => Ok(0),
             SYS_sched_setaffinity | SYS_sched_getscheduler | SYS_sched_setscheduler | SYS_set_robust_list => Ok(0),

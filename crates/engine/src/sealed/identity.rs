@@ -7,7 +7,8 @@ use super::{Answer, Sealed, errno};
 use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, is_thread_pointer};
 use crate::layout::STACK;
 
-pub const USER_ID: u64 = 1000;
+/// `nobody`, who exists everywhere. Output that depends on the user then differs from a native run's, and is found out.
+pub const USER_ID: u64 = 65534;
 
 const MACHINE_MEMORY: u64 = 8 << 30;
 
@@ -20,7 +21,7 @@ impl Sealed {
     }
 
     pub(super) fn all_ids(&mut self, addresses: [u64; 3]) -> Answer {
-        self.offer_ints(&addresses, self.surroundings.user_id)
+        self.offer_ints(&addresses, USER_ID)
     }
 
     pub(super) fn this_cpu(&mut self, addresses: [u64; 2]) -> Answer {

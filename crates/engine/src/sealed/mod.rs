@@ -105,6 +105,8 @@ struct State {
     output_left: u64,
     /// Whether every call so far has been answered as Linux might.
     is_faithful: bool,
+    /// Whether the case has named a file of the machine.
+    has_strayed: bool,
 }
 
 /// All of a program's state but its memory.
@@ -153,6 +155,7 @@ impl Sealed {
             random: fastrand::Rng::with_seed(1),
             output_left: target.limits.output,
             is_faithful: true,
+            has_strayed: false,
         };
         Self {
             memory: Memory::new(target.limits.memory),

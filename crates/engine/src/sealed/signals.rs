@@ -5,6 +5,7 @@ use std::rc::Rc;
 use libc::*;
 use probity_model::{Crash, Outcome};
 
+use super::identity::USER_ID;
 use super::{Answer, Effect, Sealed, Stop, errno};
 use crate::context::Fault;
 use crate::crash::{self, Handlers, Scene};
@@ -193,7 +194,7 @@ impl Sealed {
 
     fn take_pending(&mut self, signal: i32) -> Delivery {
         let own = self.state.threads.current_mut().pending.take(signal);
-        let ids = self.surroundings.process_id | self.surroundings.user_id << 32;
+        let ids = self.surroundings.process_id | USER_ID << 32;
         match own.or_else(|| self.state.signals.pending.take(signal)) {
             Some(Sender::Kill) => Delivery::new(signal, SI_USER, ids),
             Some(Sender::ThreadKill) => Delivery::new(signal, SI_TKILL, ids),

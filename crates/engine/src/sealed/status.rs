@@ -12,6 +12,7 @@ use libc::*;
 use rustc_hash::FxBuildHasher;
 
 use super::clock::START_OF_TIME;
+use super::identity::USER_ID;
 use super::tree::{Node, is_hidden};
 use super::{Answer, Sealed, errno};
 
@@ -51,8 +52,7 @@ impl Sealed {
         let Status { device, inode, mode, size, modified, minor } = self.status(folder, address, flags)?;
         let special = minor.map_or(0, |minor| 1 << 8 | minor);
         let blocks = size.next_multiple_of(BLOCK_SIZE) / 512;
-        let user = self.surroundings.user_id;
-        let head = [device, inode, 1, mode | user << 32, user, special, size, BLOCK_SIZE, blocks];
+        let head = [device, inode, 1, mode | USER_ID << 32, USER_ID, special, size, BLOCK_SIZE, blocks];
         let times = [modified, 0, modified, 0, modified, 0, 0, 0, 0];
         self.put_words(result, [head, times].as_flattened())?;
         Ok(0)
@@ -61,8 +61,7 @@ impl Sealed {
     pub(super) fn statx(&mut self, folder: u64, address: u64, flags: i32, result: u64) -> Answer {
         let Status { device, inode, mode, size, modified, minor } = self.status(folder, address, flags)?;
         let (known, blocks) = (u64::from(STATX_BASIC_STATS), size.next_multiple_of(BLOCK_SIZE) / 512);
-        let user = self.surroundings.user_id;
-        let head = [known | BLOCK_SIZE << 32, 0, 1 | user << 32, user | mode << 32, inode, size, blocks, 0];
+        let head = [known | BLOCK_SIZE << 32, 0, 1 | USER_ID << 32, USER_ID | mode << 32, inode, size, blocks, 0];
         let times = [modified, 0, 0, 0, modified, 0, modified, 0];
         let device = u64::from(major(device)) | u64::from(libc::minor(device)) << 32;
         let devices = [minor.map_or(0, |minor| 1 | minor << 32), device, 0, 0, 0, 0, 0, 0];

@@ -6,7 +6,6 @@ use fastrand::Rng;
 use probity_model::Target;
 
 use super::Sealed;
-use super::identity::USER_ID;
 use super::threads::Threads;
 use super::tree::Node;
 use crate::layout::{MAPPINGS, PAGE};
@@ -43,7 +42,6 @@ pub struct Surroundings {
     reading_takes: u64,
     /// How many of the next readings take over a second.
     slow_readings: u32,
-    pub user_id: u64,
     /// The error for a change outside the scratch folder.
     pub refusal: i32,
     /// Bytes left out at the start of the heap.
@@ -64,7 +62,6 @@ impl Default for Surroundings {
             lateness: 0,
             reading_takes: 10_000,
             slow_readings: 0,
-            user_id: USER_ID,
             refusal: libc::EROFS,
             heap_gap,
             stack_gap,
@@ -75,11 +72,9 @@ impl Default for Surroundings {
 }
 
 impl Surroundings {
-    /// Makes what follows like a run on a far slower machine, by another user, in the other kind of sandbox; or ends that.
+    /// Makes what follows like a run on a far slower machine, in the other kind of sandbox; or ends that.
     pub fn be_elsewhere(&mut self, elsewhere: bool) {
-        let Self { slow_readings, user_id, refusal, .. } = Self::default();
-        (self.slow_readings, self.user_id, self.refusal) =
-            if elsewhere { (SLOW_READINGS, user_id + 1, libc::EACCES) } else { (slow_readings, user_id, refusal) };
+        (self.slow_readings, self.refusal) = if elsewhere { (SLOW_READINGS, libc::EACCES) } else { (0, libc::EROFS) };
     }
 
     /// The nanoseconds that pass as a clock is read now.

@@ -7,7 +7,7 @@ use probity_model::{Case, GuestAddress, Outcome, Probe};
 use probity_suite::{End, NativeRun};
 
 use super::runner::Runner;
-use crate::protocol::{Entrant, Review, Reviewed};
+use crate::protocol::{Entrant, Repeat, Review, Reviewed};
 
 /// The fewest candidates that reach what the `kept` cases do not, shrunk with up to `effort` fuel.
 pub fn select(runner: &mut Runner, kept: &[Case], candidates: Vec<Case>, effort: u64) -> Vec<Case> {
@@ -63,14 +63,9 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
             runner.hits(Watch::Blocks).for_each(|hit| reached[hit as usize] = true);
             runner.source_probes.keep(&runner.machine);
         }
-        let mut repeats = Vec::from_iter(repeat(&runner.machine, status));
-        if let Some(&(status, _)) = repeats.first() {
-            runner.machine.be_elsewhere(true);
-            let outcome = runner.run_watching(&entrants[index].case, Watch::Blocks, runner.fuel).outcome;
-            runner.machine.be_elsewhere(false);
-            // Another status is likely that of a deadline, which says nothing about the output.
-            repeats.extend(repeat(&runner.machine, Some(status).filter(|_| outcome == Outcome::Exit(status))));
-        }
+        let first = status.filter(|_| entrants[index].is_new).and_then(|status| repeat(&runner.machine, status));
+        let second = first.as_ref().and_then(|first| repeat_elsewhere(runner, &entrants[index].case, first));
+        let repeats = first.into_iter().chain(second).collect();
         Reviewed { unique, repeats }
     };
     let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();
@@ -92,8 +87,22 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
 }
 
 /// What the program says when the seal refuses it something is no sign that its results vary.
-fn repeat(machine: &Machine, status: Option<u8>) -> Option<(u8, [Vec<u8>; 2])> {
-    Some((status.filter(|_| machine.was_faithful())?, [machine.stdout().into(), machine.stderr().into()]))
+fn repeat(machine: &Machine, status: u8) -> Option<Repeat> {
+    machine.was_faithful().then(|| (status, [machine.stdout().into(), machine.stderr().into()]))
+}
+
+/// It counts only for lines that change in place. Another status or more lines are likely those of a deadline or a
+/// progress report, which a real run does not meet.
+fn repeat_elsewhere(runner: &mut Runner, case: &Case, (status, usual): &Repeat) -> Option<Repeat> {
+    runner.machine.be_elsewhere(true);
+    let outcome = runner.run_watching(case, Watch::Blocks, runner.fuel).outcome;
+    runner.machine.be_elsewhere(false);
+    let (_, mut streams) = repeat(&runner.machine, *status).filter(|_| outcome == Outcome::Exit(*status))?;
+    let lines = |bytes: &[u8]| bytes.split_inclusive(|&byte| byte == b'\n').count();
+    for (stream, usual) in streams.iter_mut().zip(usual).filter(|(stream, usual)| lines(stream) != lines(usual)) {
+        stream.clone_from(usual);
+    }
+    Some((*status, streams))
 }
 
 /// What a native run should give, if the sealed one exits with no file changed and nothing refused.

@@ -11,12 +11,12 @@ fn a_case_that_names_a_file_of_the_machine_makes_no_test() {
     let source = r#"#include <stdio.h>
         #include <sys/stat.h>
         int main(void) {
-            char name[200] = "", line[50] = "";
+            char name[200] = "", line[50] = "", root[] = "/";
             struct stat found;
             fgets(name, sizeof name, stdin);
             if (name[0] == '/' && !name[1]) puts("slash");
-            stat("/", &found);
-            FILE *file = fopen(name + (name[0] == '<'), "r");
+            stat(root, &found);
+            FILE *file = fopen(name + 1, "r");
             if (name[0] == '<' && file && fgets(line, sizeof line, file)) puts(line);
         }"#;
     let project = Project::new(source, "");
@@ -35,19 +35,48 @@ fn a_case_that_names_a_file_of_the_machine_makes_no_test() {
 }
 
 #[test]
+fn a_name_that_the_program_adds_to_is_noticed_and_its_crash_still_counts() {
+    let source = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/stat.h>
+        int main(void) {
+            char name[200] = "", path[210], line[50] = "";
+            struct stat found;
+            fgets(name, sizeof name, stdin);
+            if (name[1] == '/' && !stat("/", &found)) puts("division");
+            sprintf(path, "./%s.txt", name);
+            FILE *file = fopen(path, "r");
+            if (file && fgets(line, sizeof line, file) && line[0] == '!') abort();
+            puts(line);
+        }"#;
+    let project = Project::new(source, "");
+    for (name, text) in [("private", "secret"), ("deadly", "!")] {
+        project.write(&format!("{name}.txt"), text);
+        project.write(&format!("seeds/{name}"), format!("../..{}", project.path(name).display()));
+    }
+    project.write("seeds/a", "6/0");
+    project.probity("gen --max-runs 3 --jobs 1 --inputs seeds -- ./prog").exits(1).says(" 1 defect ");
+    assert!(expected(&project).contains("division") && !expected(&project).contains("secret"));
+}
+
+#[test]
 fn what_depends_on_speed_the_user_or_the_kind_of_sandbox_is_unchecked() {
     let source = r#"#include <stdio.h>
         #include <time.h>
         #include <unistd.h>
         int main(void) {
             time_t start = time(0);
+            int user = getuid();
             printf("read %d\n", getchar());
             printf("took %ld s\n", (long)(time(0) - start));
-            printf("user %d\n", getuid());
+            printf("user %d\n", user);
+            if (time(0) > start + 1) fputs("still working\n", stderr);
+            fputs("done\n", stderr);
             if (!fopen("/probity-may-not-write", "w")) printf("refused: %m\n");
         }"#;
     let project = Project::new(source, "");
     project.probity("gen --max-runs 1 --jobs 1 -- ./prog").exits(0);
     let expected = expected(&project);
-    assert!(expected.contains("| read -1\n") && expected.matches("? line").count() == 3, "{expected}");
+    assert!(expected.contains("| read -1\n") && expected.ends_with("stderr\n| done\n"), "{expected}");
+    assert_eq!(expected.matches("? line").count(), 3, "{expected}");
 }
