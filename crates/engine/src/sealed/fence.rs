@@ -25,7 +25,8 @@ impl Sealed {
     pub(super) fn pass_fence(&mut self, address: u64) -> Answer<()> {
         let path = self.text(address)?;
         let way_up = path.iter().find(|&part| part == "..").map(Path::new);
-        let is_constant = self.memory.regions().find(address).is_some_and(|region| !region.allows(libc::PROT_WRITE));
+        let is_read_only = self.memory.regions().find(address).is_some_and(|region| !region.allows(libc::PROT_WRITE));
+        let is_constant = is_read_only && self.modules.find(address).is_some();
         let is_own = is_constant || self.fence.own_paths.contains(path);
         if self.state.has_strayed || is_own || !path.has_root() && way_up.is_none() {
             return Ok(());

@@ -35,6 +35,28 @@ fn a_case_that_names_a_file_of_the_machine_makes_no_test() {
 }
 
 #[test]
+fn a_name_in_a_mapped_input_is_no_constant_of_the_program() {
+    let source = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            char line[50];
+            int input = open(argv[1], O_RDONLY), size = lseek(input, 0, SEEK_END);
+            if (!size) return puts("empty"), 0;
+            FILE *file = fopen(mmap(0, size, PROT_READ, MAP_PRIVATE, input, 0), "r");
+            if (file && fgets(line, sizeof line, file)) puts(line);
+        }"#;
+    let project = Project::new(source, "");
+    project.write("private", "secret");
+    project.write("seeds/a", "");
+    project.write("seeds/b", project.path("private").display().to_string());
+    let generated = project.probity("gen --max-runs 3 --jobs 1 --inputs seeds -- ./prog @@");
+    generated.exits(0).says("names a file of this machine");
+    assert!(expected(&project).contains("empty") && !expected(&project).contains("secret"));
+}
+
+#[test]
 fn a_name_that_the_program_adds_to_is_noticed_and_its_crash_still_counts() {
     let source = r#"#include <stdio.h>
         #include <stdlib.h>
