@@ -159,6 +159,30 @@ fn a_heap_defect_on_an_error_path_is_a_defect_until_it_is_mended() {
 }
 
 #[test]
+fn an_allocation_counts_though_the_last_has_left_its_return_address_on_the_stack() {
+    let source = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        static char *careful(void) { return calloc(1, 16); }
+        static char *careless(void) {
+            char unused[64], *block = malloc(16);
+            block[0] = 1;
+            return block;
+        }
+        int main(void) {
+            char byte;
+            read(0, &byte, 1);
+            char *first = careful();
+            if (first) free(careless()), free(first);
+        }"#;
+    for flags in [FLAGS, "-fno-builtin -static"] {
+        let project = Project::new(source, flags);
+        project.probity("gen --max-runs 20 --jobs 1 --faults -- ./prog").exits(1);
+        assert_eq!(described(&project), [(7, "null-dereference if malloc 2".to_owned())], "{flags}");
+    }
+}
+
+#[test]
 fn a_failing_new_has_the_same_number_under_the_heap_check() {
     let source = r#"#include <new>
         #include <stdio.h>

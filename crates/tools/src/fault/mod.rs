@@ -6,7 +6,7 @@ mod survey;
 
 use std::num::NonZeroU64;
 
-use probity_binary::{Binary, SymbolKind};
+use probity_binary::{Binary, SymbolKind, Walker};
 use probity_coverage::{Call, Fault};
 use probity_engine::iced_x86::Mnemonic;
 use probity_engine::tool::{Block, Guest, HeapFunction, Tool};
@@ -26,6 +26,8 @@ const START_COUNTING: u64 = u64::MAX - 2;
 const SYSTEM_CALL_BYTES: u64 = 2;
 /// The most stack that lies between an allocator's caller and another allocator to which it passes the request.
 const ALLOCATOR_FRAMES: u64 = 256;
+/// The most calls that do, with both allocators.
+const ALLOCATOR_DEPTH: usize = 8;
 
 /// A call of an allocator.
 #[derive(Clone, Copy)]
@@ -38,11 +40,20 @@ struct Allocation {
 
 impl Allocation {
     /// Whether this call is still under way, and has handed its request on, as `realloc` of null does to `malloc`.
-    fn makes(&self, later: &Self, guest: &dyn Guest) -> bool {
+    fn makes(&self, later: &Self, guest: &dyn Guest, walker: &mut Walker) -> bool {
         ![HeapFunction::Malloc, later.function].contains(&self.function)
             && [self.size, IMPOSSIBLE_SIZE].contains(&later.size)
             && self.rsp.wrapping_sub(later.rsp) <= ALLOCATOR_FRAMES
             && guest.word(self.rsp) == self.return_address
+            && (self.rsp == later.rsp || self.has_frame(guest, walker))
+    }
+
+    /// A return address may outlast its call, in a later function's uninitialised local. Where the allocator has no
+    /// unwind tables, that cannot be told.
+    fn has_frame(&self, guest: &dyn Guest, walker: &mut Walker) -> bool {
+        let mut stack = [GuestAddress(0); ALLOCATOR_DEPTH];
+        let depth = walker.walk(guest.cpu(), guest.modules(), |address| guest.word(address), &mut stack);
+        depth == 1 || stack[..depth].iter().any(|call| Some(call.0 + 1) == self.return_address)
     }
 }
 
@@ -56,6 +67,7 @@ pub struct Injector {
     hooks: FxHashMap<usize, FxHashMap<GuestAddress, u64>>,
     /// Each thread's last one that counted.
     allocations: FxHashMap<u64, Allocation>,
+    walker: Walker,
 }
 
 impl Injector {
@@ -110,8 +122,9 @@ impl Injector {
         let (gpr, thread) = (&guest.cpu().gpr, guest.thread());
         let (size, _) = function.request(gpr);
         let this = Allocation { function, size, rsp: gpr[RSP], return_address: guest.word(gpr[RSP]) };
+        let last = self.allocations.get(&thread);
         // For no bytes, a null result is no failure, and `realloc` frees.
-        let is_new = size != 0 && !self.allocations.get(&thread).is_some_and(|last| last.makes(&this, guest));
+        let is_new = size != 0 && !last.is_some_and(|last| last.makes(&this, guest, &mut self.walker));
         self.allocations.extend(is_new.then_some((thread, this)));
         is_new
     }
