@@ -9,7 +9,7 @@ use probity_model::{Case, Target};
 use tempfile::TempDir;
 
 use super::Sandbox;
-use super::protocol::{DEBUGGEE_VARIABLE, Order, Purpose, Setup};
+use super::protocol::{Clock, DEBUGGEE_VARIABLE, Order, Purpose, Setup};
 use crate::error::At;
 use crate::{Error, Result};
 
@@ -37,7 +37,7 @@ impl Debugger {
         let setup = Setup { purpose: Purpose::Debugging, ..Sandbox::new(target)?.setup() };
         let argv = target.command_line(case).into_iter().map(OsString::into_vec).collect();
         let (input, timeout) = (case.input.clone(), target.limits.timeout);
-        let order = Order { argv, input, timeout, shift_clock: false, runs_probity: false };
+        let order = Order { argv, input, timeout, clock: Clock::Real, runs_probity: false };
         let folder = tempfile::Builder::new().prefix("probity-").tempdir().map_err(Error::Server)?;
         let file = folder.path().join("order");
         let bytes = postcard::to_stdvec(&(&setup, order)).map_err(std::io::Error::other);

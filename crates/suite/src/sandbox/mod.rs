@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use debugger::{Debugger, FirstStop};
 pub use faults::FAULT_COMMAND;
 pub use pool::{Pool, Stop};
-use protocol::{Order, Purpose, Reply, Request, Setup};
+use protocol::{Clock, Order, Purpose, Reply, Request, Setup};
 pub use server::forbid_changes;
 
 use crate::disk::names::check_fixture_name;
@@ -145,12 +145,12 @@ impl Sandbox {
 
     /// Runs a case once.
     pub fn run(&mut self, case: &Case) -> Result<NativeRun> {
-        self.order(case, self.target.limits.timeout, false)
+        self.order(case, self.target.limits.timeout, Clock::Real)
     }
 
     /// Runs a case once, with a multiple of the target's timeout.
     pub fn run_patiently(&mut self, case: &Case, factor: u32) -> Result<NativeRun> {
-        self.order(case, self.target.limits.timeout.saturating_mul(factor), false)
+        self.order(case, self.target.limits.timeout.saturating_mul(factor), Clock::Real)
     }
 
     /// Runs a case as often as it takes to tell what is stable: three times if nothing varies, and twice if it
@@ -172,7 +172,7 @@ impl Sandbox {
     }
 
     fn observe_with(&mut self, case: &Case, timeout: Duration, repeats: usize) -> Result<Observations> {
-        let mut seen = Observations::new(self.order(case, timeout, false)?);
+        let mut seen = Observations::new(self.order(case, timeout, Clock::Real)?);
         seen.masks = self.shared.masks.clone();
         for repeat in 1..REPEATS_WHEN_VARYING {
             let varies = self.shared.seen_to_vary.load(Relaxed);
@@ -180,13 +180,17 @@ impl Sandbox {
             if is_enough {
                 break;
             }
-            seen.add(self.order(case, timeout, false)?);
+            seen.add(self.order(case, timeout, Clock::Real)?);
             if seen.always_exits() && !seen.is_exact() {
                 self.shared.seen_to_vary.store(true, Relaxed);
             }
         }
         if seen.always_exits() {
-            let shifted = self.order(case, timeout, true)?;
+            let mut shifted = self.order(case, timeout, Clock::Shifted)?;
+            if shifted.end == End::Hang {
+                // Being followed slows a run that has many signals, threads or processes.
+                shifted = self.order(case, timeout, Clock::ShiftedAtStart)?;
+            }
             // The kernel's timers keep the real clock, so a hang here may be of our making.
             if shifted.end != End::Hang {
                 seen.add(shifted);
@@ -195,7 +199,7 @@ impl Sandbox {
         Ok(seen)
     }
 
-    fn order(&mut self, case: &Case, timeout: Duration, shift_clock: bool) -> Result<NativeRun> {
+    fn order(&mut self, case: &Case, timeout: Duration, clock: Clock) -> Result<NativeRun> {
         if self.shared.cancelled.load(Relaxed) {
             return Err(Error::Stopped);
         }
@@ -206,7 +210,7 @@ impl Sandbox {
             None => (self.target.command_line(case), timeout),
         };
         let argv = argv.into_iter().map(OsString::into_vec).collect();
-        let order = Order { argv, input: case.input.clone(), timeout, shift_clock, runs_probity: self.fault.is_some() };
+        let order = Order { argv, input: case.input.clone(), timeout, clock, runs_probity: self.fault.is_some() };
         let request = Request::Run(order);
         let mut reply = self.exchange(&request);
         if reply.is_err() {

@@ -51,14 +51,23 @@ pub enum Request {
     Cancel,
 }
 
+/// The date and time of day that a run sees.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Clock {
+    Real,
+    /// Another, in every program of the run, which is followed for that.
+    Shifted,
+    /// Another, but not in the programs that it executes. The run is not followed.
+    ShiftedAtStart,
+}
+
 /// One run.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub argv: Vec<Vec<u8>>,
     pub input: Vec<u8>,
     pub timeout: Duration,
-    /// Whether the program is to see another date and time of day.
-    pub shift_clock: bool,
+    pub clock: Clock,
     /// Whether to start the server's own executable, with no environment, in place of the program.
     pub runs_probity: bool,
 }

@@ -10,6 +10,7 @@ const VARYING: &str = r#"
     #include <stdio.h>
     #include <stdlib.h>
     #include <string.h>
+    #include <sys/epoll.h>
     #include <sys/random.h>
     #include <sys/time.h>
     #include <sys/wait.h>
@@ -17,6 +18,8 @@ const VARYING: &str = r#"
     #include <unistd.h>
     #define ON(name) if (!strcmp(argv[1], name))
     void *run(void *command) { fflush(stdout), system(command); }
+    void handle(int signal) {}
+    int pause_for(int milliseconds) { return epoll_wait(epoll_create1(0), &(struct epoll_event){}, 1, milliseconds); }
     int main(int argc, char **argv) {
         long random; struct timeval old; struct timespec new;
         getrandom(&random, sizeof random, 0), gettimeofday(&old, 0), clock_gettime(CLOCK_REALTIME, &new);
@@ -40,6 +43,17 @@ const VARYING: &str = r#"
             if (!child) raise(SIGSTOP), _exit(7);
             waitpid(child, &status, WUNTRACED), printf("%x\n", status), kill(child, SIGCONT);
             waitpid(child, &status, 0), printf("%x\n%ld\n", status, time(0) / year);
+        }
+        struct itimerval often = {{0, 5000}, {0, 5000}};
+        ON("ignored") {
+            if (!fork()) usleep(10000), _exit(0);
+            printf("%d\n", pause_for(40)), run("/bin/date +%Y");
+        }
+        ON("handled") signal(SIGALRM, handle), setitimer(ITIMER_REAL, &often, 0), printf("%d\n", pause_for(-1));
+        ON("handled") signal(SIGALRM, SIG_IGN), run("/bin/date +%Y");
+        ON("often-ignored") {
+            signal(SIGALRM, SIG_IGN), setitimer(ITIMER_REAL, &often, 0);
+            printf("%d\n", pause_for(40)), printf("%ld\n", time(0) / year);
         }
         ON("crash") abort();
         return 0;
@@ -82,6 +96,10 @@ fn the_shifted_clock_reaches_other_programs_and_changes_nothing_else() {
             assert_eq!(stdout, Pattern::Lines(lines("steady\n")), "{what} in {:?}", sandbox.backend());
         }
         assert_eq!(expectation(&mut sandbox, "job-control").stdout, Pattern::Lines(lines("steady\n137f\n700\n")));
+        for (what, text) in [("ignored", "steady\n0\n"), ("handled", "steady\n-1\n"), ("often-ignored", "steady\n0\n")]
+        {
+            assert_eq!(expectation(&mut sandbox, what).stdout, Pattern::Lines(lines(text)), "{what}");
+        }
     }
 }
 

@@ -15,6 +15,9 @@ use super::tracing::{Tracer, ask, trace};
 /// Seconds that change the year, month, day, weekday, hour, minute and second alike.
 const SHIFT: u32 = ((530 * 24 + 12) * 60 + 31) * 60 + 29;
 
+/// The kernel's own error for a call that is made again, unless a handler runs: then it becomes `EINTR`.
+const ERESTARTNOHAND: i64 = 514;
+
 /// The words to write, each with its offset in the vDSO.
 pub struct ShiftedClock(Vec<(u64, u64)>);
 
@@ -105,11 +108,40 @@ impl Tracer for ShiftedClock {
             libc::SIGSTOP if is_first_stop(pid) => (libc::PTRACE_CONT, 0),
             // Job control has stopped it, and `SIGCONT` would not wake a thread that is traced.
             _ if signal_of(pid).is_err() => (libc::PTRACE_DETACH, 0),
-            signal => (libc::PTRACE_CONT, signal),
+            signal @ (libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) => (libc::PTRACE_CONT, signal),
+            signal => {
+                restart_unless_handled(pid);
+                (libc::PTRACE_CONT, signal)
+            }
         };
         // It fails only if the thread has been killed.
         let _ = trace(request, pid, 0, signal as u64);
         None
+    }
+}
+
+/// Shifts the first program's clock, and lets it go.
+pub struct AtStart<'a>(pub &'a ShiftedClock);
+
+impl Tracer for AtStart<'_> {
+    fn begin(&self, pid: i32) -> io::Result<()> {
+        self.0.apply(pid);
+        trace(libc::PTRACE_DETACH, pid, 0, 0)
+    }
+
+    fn resume(&self, _: i32, _: i32) -> Option<String> {
+        None
+    }
+}
+
+/// A traced thread is woken even by a signal that it ignores, and calls such as `epoll_wait` then fail with `EINTR`.
+fn restart_unless_handled(pid: i32) {
+    // SAFETY: the request answers with this structure, which is all integers.
+    let registers = unsafe { ask::<libc::user_regs_struct>(libc::PTRACE_GETREGS, pid) };
+    if registers.is_ok_and(|it| it.orig_rax as i64 >= 0 && it.rax as i64 == -i64::from(libc::EINTR)) {
+        let rax = std::mem::offset_of!(libc::user_regs_struct, rax) as u64;
+        // It fails only if the thread has been killed.
+        let _ = trace(libc::PTRACE_POKEUSER, pid, rax, -ERESTARTNOHAND as u64);
     }
 }
 

@@ -25,9 +25,9 @@ use std::path::Path;
 use rustix::fs::Mode;
 
 use super::Backend;
-use super::protocol::{self, Order, Purpose, Reply, Request, Setup};
+use super::protocol::{self, Clock, Order, Purpose, Reply, Request, Setup};
 use crate::{End, Limit, NativeRun};
-use clock::ShiftedClock;
+use clock::{AtStart, ShiftedClock};
 pub use landlock::forbid_changes;
 use referee::Referee;
 use scratch::{Scratch, Start};
@@ -100,7 +100,12 @@ impl Server {
         let argv = order.argv.iter().map(|arg| CString::new(&arg[..])).collect::<Result<Vec<_>, _>>()?;
         let streams = [stdin, stdout.1.into(), stderr.1.into()];
         let limits = probity_model::Limits { timeout: order.timeout, ..self.setup.limits };
-        let clock = self.clock.as_ref().filter(|_| order.shift_clock).map(|clock| clock as &dyn Tracer);
+        let at_start = self.clock.as_ref().map(AtStart);
+        let clock = match order.clock {
+            Clock::Real => None,
+            Clock::Shifted => self.clock.as_ref().map(|clock| clock as &dyn Tracer),
+            Clock::ShiftedAtStart => at_start.as_ref().map(|clock| clock as &dyn Tracer),
+        };
         let tracer = self.witness.as_ref().map(|witness| witness as &dyn Tracer).or(clock);
         let child = match self.spawner.spawn(&argv, streams, &limits, start.bytes, order, tracer)? {
             Ok(child) => child,

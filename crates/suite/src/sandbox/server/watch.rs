@@ -18,6 +18,9 @@ use crate::{End, Limit};
 /// The time between two looks at a run. Most runs end before the first.
 const TICK: Duration = Duration::from_millis(10);
 
+/// The most stops that are served before the client, the pipes and the limits get their turn.
+const STOPS_AT_ONCE: usize = 256;
+
 /// A run that gets no CPU is given up after this many timeouts, and as many seconds.
 const WALL_CLOCK_FACTOR: u32 = 60;
 
@@ -144,8 +147,12 @@ impl Watch<'_> {
     }
 
     fn reap(&mut self) -> io::Result<Option<Outcome>> {
-        while let Some(ended) = processes::reap(libc::WNOHANG)? {
+        let mut stops = 0;
+        while stops < STOPS_AT_ONCE
+            && let Some(ended) = processes::reap(libc::WNOHANG)?
+        {
             if let Some(tracer) = self.around.tracer.filter(|_| libc::WIFSTOPPED(ended.status)) {
+                stops += 1;
                 if let Some(deed) = tracer.resume(ended.pid, ended.status) {
                     return Ok(Some(Outcome::Trespassed(deed)));
                 }
