@@ -162,7 +162,7 @@ impl Thread {
         self.context = Context::new();
         self.context.load(&registers);
         self.records = Records::new(&mut self.context);
-        self.announce(&mut lock(&self.process.engine), Activity::Still);
+        self.end_lending();
         result(id)
     }
 

@@ -70,20 +70,30 @@ impl Thread {
         !self.is_borrower && ![NOBODY, self.id].contains(&self.process.ender.load(Relaxed))
     }
 
-    /// Keeps a thread that comes back from a system call away from the engine while the process is ending.
+    /// Keeps this thread away from the engine while the process is ending.
     pub(super) fn stay_still(&self) {
         while self.is_halted() {
             std::thread::sleep(PAUSE);
         }
     }
 
+    /// Comes back from `vfork`. An ender that still waits for that is told.
+    pub(super) fn end_lending(&self) {
+        if self.process.has_halted.load(Relaxed) {
+            self.stay_still();
+        }
+        self.announce(&mut lock(&self.process.engine), Activity::Still);
+    }
+
     /// Takes up an activity, once no other thread is ending the process.
     pub(super) fn take_up(&mut self, activity: Activity) -> MutexGuard<'static, Engine> {
         let mut engine = lock(&self.process.engine);
-        if self.is_halted() {
+        while self.is_halted() {
             self.records.drain(&mut self.context, self.id, &mut *engine.tool);
             self.announce(&mut engine, Activity::Still);
-            engine = self.wait_until(engine, |_| !self.process.is_ending());
+            drop(engine);
+            self.stay_still();
+            engine = lock(&self.process.engine);
         }
         self.announce(&mut engine, activity);
         engine
@@ -95,12 +105,14 @@ impl Thread {
         if self.process.ender.swap(self.id, Relaxed) == self.id {
             return engine;
         }
+        self.process.has_halted.store(false, Relaxed);
         for (&id, member) in engine.threads.iter().filter(|(_, member)| member.activity == Activity::Running) {
             // SAFETY: a thread leaves the list before its data goes.
             unsafe { catch::interrupt(id, member.shared as *const Shared) };
         }
         let engine = self.wait_until(engine, |engine| !engine.has_thread(Activity::Running));
         let waited = self.process.halting.wait_timeout_while(engine, PATIENCE, |it| it.has_thread(Activity::Lending));
+        self.process.has_halted.store(true, Relaxed);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
@@ -109,7 +121,6 @@ impl Thread {
         let _engine = self.take_up(Activity::Running);
         if self.process.ender.load(Relaxed) == self.id {
             self.process.ender.store(NOBODY, Relaxed);
-            self.process.halting.notify_all();
         }
     }
 

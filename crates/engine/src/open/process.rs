@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use probity_model::{Cpu, Crash, GuestAddress, LoadedModule};
@@ -29,7 +29,9 @@ pub struct Process {
     /// The thread that halts the others, to end the process or to execute another program. It changes only while the
     /// engine is held.
     pub ender: AtomicU64,
-    /// Tells of changes to [`Self::ender`] and, while there is one, to the threads.
+    /// Whether the ender has done waiting for the others.
+    pub has_halted: AtomicBool,
+    /// Tells the ender of changes to the threads.
     pub halting: Condvar,
 }
 

@@ -113,6 +113,7 @@ impl Host {
             code_version: AtomicU64::new(0),
             engine: Mutex::new(Engine { cache, mappings, tool, threads }),
             ender: AtomicU64::new(NOBODY),
+            has_halted: false.into(),
             halting: Condvar::new(),
         }));
         let mut thread = Thread::new(process, signals, Arc::new(Mutex::new(actions)));
