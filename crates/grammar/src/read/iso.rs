@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::{Cursor, closing_quotes, is_space, is_word, tidy_name};
 use super::fault::Result;
-use super::habits::{has_character_range, uses_escapes};
+use super::habits::{Backslash, has_character_range, uses_escapes};
 use super::token::{Bracket, Definition, Prefix, Token};
 use crate::model::{Expr, Span};
 
@@ -12,43 +12,71 @@ pub(super) struct Scanned {
     pub definitions: Vec<Definition>,
     /// Whether every rule has its `;` or `.`.
     pub terminated: bool,
-    /// Whether any items have a comma between them.
-    pub commas: bool,
-    /// A terminal that shows backslashes to be text, if they might have been escapes.
-    pub plain_backslash: Option<Span>,
+    /// The commas between items.
+    pub commas: Vec<Span>,
+    /// A backslash that could be read either way, with the reading taken.
+    backslash: Option<(&'static str, Span)>,
 }
 
-/// The standard has no escapes, yet people write `"\n"`. So a file with its commas has them only if each terminal
-/// with a backslash is nothing but escapes.
+impl Scanned {
+    /// How often one item follows another without a comma.
+    pub fn missing_commas(&self) -> usize {
+        let is_atom = |token: &Token| matches!(token, Token::Leaf(_) | Token::Class(_) | Token::Name(_));
+        let joints = self.definitions.iter().flat_map(|definition| definition.body.windows(2)).filter(|pair| {
+            (is_atom(&pair[0].0) || matches!(pair[0].0, Token::Close(_) | Token::After { .. }))
+                && (is_atom(&pair[1].0) || matches!(pair[1].0, Token::Open(_) | Token::Before(_)))
+        });
+        joints.count().saturating_sub(self.commas.len())
+    }
+
+    /// The readings that were taken where the file leaves a doubt.
+    pub fn notes(&self) -> impl Iterator<Item = (&'static str, Span)> + use<> {
+        let comma = self.commas.first().filter(|_| self.missing_commas() > 0);
+        let note = "reading commas as separators, though some items have none between them (quote one that is text)";
+        self.backslash.into_iter().chain(comma.map(|&span| (note, span)))
+    }
+
+    /// Each quoted terminal that has a backslash, with what that looks like.
+    fn backslashes<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (Backslash, Span)> + 'a {
+        let tokens = self.definitions.iter().flat_map(|definition| &definition.body);
+        tokens.filter_map(|(token, span)| {
+            let quoted = &text[span.range()];
+            (matches!(token, Token::Leaf(Expr::Text { .. })) && quoted.contains('\\') && !quoted.starts_with('`'))
+                .then(|| (Backslash::of(quoted), *span))
+        })
+    }
+}
+
+/// The standard has no escapes, yet people write `"\n"`. So a file with its commas has them, unless it cannot be read
+/// that way, or some terminal's backslash is plainly text and none is plainly an escape.
 pub(super) fn scan(cursor: Cursor) -> Result<Scanned> {
-    let escapes = cursor.text.contains('\\') && uses_escapes(cursor.text);
-    let first = scan_with(cursor, escapes);
-    let mixed = |file: &Scanned| {
-        let mut tokens = file.definitions.iter().flat_map(|definition| &definition.body);
-        let is_mixed = |span: Span| mixes_backslashes(&cursor.text[span.range()]);
-        tokens
-            .find(|(token, span)| matches!(token, Token::Leaf(Expr::Text { .. })) && is_mixed(*span))
-            .map(|token| token.1)
-    };
-    if !escapes || first.as_ref().is_ok_and(|file| !file.commas || mixed(file).is_none()) {
-        return first;
+    if !cursor.text.contains('\\') || !uses_escapes(cursor.text) {
+        return scan_with(cursor, false);
+    }
+    let mut escaped = scan_with(cursor, true);
+    if let Ok(file) = &mut escaped {
+        if file.commas.is_empty() {
+            return escaped;
+        }
+        let doubt = file.backslashes(cursor.text).find(|(look, _)| *look != Backslash::Escape);
+        file.backslash = doubt.map(|(_, span)| (r"reading `\n` and the like as escapes (`\\` is a backslash)", span));
+        let has = |wanted| file.backslashes(cursor.text).any(|(look, _)| look == wanted);
+        if has(Backslash::Escape) || !has(Backslash::Text) {
+            return escaped;
+        }
     }
     match scan_with(cursor, false) {
-        Ok(plain) if plain.commas => Ok(Scanned { plain_backslash: mixed(&plain), ..plain }),
-        _ => first,
+        Ok(plain) if !plain.commas.is_empty() => {
+            let first = plain.backslashes(cursor.text).next();
+            let backslash = first.map(|(_, span)| ("reading backslashes as text, as ISO 14977 does", span));
+            Ok(Scanned { backslash, ..plain })
+        }
+        _ => escaped,
     }
-}
-
-/// Whether a quoted terminal has a backslash, and also something that is no escape.
-fn mixes_backslashes(quoted: &str) -> bool {
-    let mut cursor = Cursor::new(quoted, 0);
-    cursor.bump();
-    while cursor.eat("\\") && cursor.escape().is_some() {}
-    quoted.contains('\\') && !quoted.starts_with('`') && cursor.rest().chars().count() != 1
 }
 
 fn scan_with(mut cursor: Cursor, escapes: bool) -> Result<Scanned> {
-    let mut scanned = Scanned { definitions: Vec::new(), terminated: true, commas: false, plain_backslash: None };
+    let mut scanned = Scanned { definitions: Vec::new(), terminated: true, commas: Vec::new(), backslash: None };
     let mut open = false;
     while skip_gap(&mut cursor)? {
         let start = cursor.at;
@@ -60,7 +88,7 @@ fn scan_with(mut cursor: Cursor, escapes: bool) -> Result<Scanned> {
             cursor.skip_line();
             return cursor.fault(start, "expected a rule, such as `name = ... ;`");
         } else if cursor.eat(",") {
-            scanned.commas = true;
+            scanned.commas.push(cursor.span(start));
         } else if !cursor.rest().starts_with("..") && cursor.eat_any(&[";", "."]).is_some() {
             open = false;
         } else if let Some(definition) = scanned.definitions.last_mut() {
@@ -71,7 +99,7 @@ fn scan_with(mut cursor: Cursor, escapes: bool) -> Result<Scanned> {
         }
     }
     scanned.terminated &= !open;
-    resolve_names(&mut scanned.definitions, cursor.text, scanned.commas);
+    resolve_names(&mut scanned.definitions, cursor.text, !scanned.commas.is_empty());
     Ok(scanned)
 }
 

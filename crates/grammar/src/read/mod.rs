@@ -198,8 +198,8 @@ fn define_file(
         Notation::Abnf => abnf::scan(cursor)?,
         Notation::Iso => {
             let file = iso::scan(cursor)?;
-            if let Some(span) = file.plain_backslash {
-                builder.note(Diagnostic::new(Severity::Note, "reading backslashes as text, as ISO 14977 does"), span);
+            for (note, span) in file.notes() {
+                builder.note(Diagnostic::new(Severity::Note, note), span);
             }
             file.definitions
         }

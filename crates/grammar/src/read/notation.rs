@@ -42,9 +42,9 @@ pub(super) fn notation(path: &Path, mut cursor: Cursor) -> Result<Notation> {
     })
 }
 
-/// Whether a file has ISO's commas and terminators, which some people use with `::=`. In BNF those commas must not
-/// lie in a class or a count, or be text.
+/// Whether a file has ISO's commas and terminators, which some people use with `::=`. At least half of the items
+/// that follow another must have a comma, and in BNF those commas must not lie in a class or a count, or be text.
 fn has_iso_punctuation(cursor: Cursor) -> bool {
-    iso::scan(cursor).is_ok_and(|iso| iso.commas && iso.terminated)
+    iso::scan(cursor).is_ok_and(|iso| iso.commas.len() >= iso.missing_commas().max(1) && iso.terminated)
         && bnf::survey(cursor).and_then(|file| file.has_stray_comma()).unwrap_or(true)
 }

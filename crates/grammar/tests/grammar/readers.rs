@@ -138,6 +138,48 @@ fn a_sign_between_two_names_is_read_by_the_whole_file_and_noted() {
 }
 
 #[test]
+fn a_spaced_repetition_anywhere_makes_every_spaced_sign_one() {
+    let rest = "\n<l> ::= 'a'\n<d> ::= '1'";
+    let before_terminal = format!("<id> ::= <l> + <d> + '!'{rest}");
+    reads(&before_terminal, &["aa11!"], &["a+11!"]);
+    assert_eq!(notes(&before_terminal), ["reading the `+` of `<l> + <d>` as a repetition (quote it if it is text)"]);
+    reads("<s> ::= <ws> * <w> <ws> * <w>\n<w> ::= ('a' | 'b') + ';'\n<ws> ::= ' '", &["  ba;ab;"], &[" *ba; *ab;"]);
+    // A sign that follows no item repeats nothing.
+    reads(&format!("<s> ::= <l> + <d> | + <d> | x * <d> | ( + | * ) <l>{rest}"), &["a+1", "+1", "x*1", "*a"], &["a1"]);
+    reads(&format!("<s> ::= <l> - <d> | <d> + <d>{rest}"), &["a-1", "1+1"], &["a"]);
+}
+
+#[test]
+fn a_comma_among_items_that_have_none_is_not_dropped_unseen() {
+    let fault = r#"s ::= "f(" a , a ")" ;  a ::= "x" ;"#.parse::<Grammar>().unwrap_err().to_string();
+    assert!(fault.contains("1:14: error: unexpected `,`; quote it if it is text"), "{fault}");
+    let one_forgotten = r#"s ::= "f(", a, a ")" ;  a ::= "x" ;"#;
+    reads(one_forgotten, &["f(xx)"], &["f(x,x)"]);
+    assert!(notes(one_forgotten)[0].starts_with("reading commas as separators"));
+    assert_eq!(notes(r#"s ::= long name, {"b"}-, 2 * ("c" | "d"), ["e"] ; long name ::= "x" ;"#), [""; 0]);
+}
+
+#[test]
+fn iso_has_escapes_unless_its_backslashes_are_plainly_text() {
+    let (text, escapes) = (Some("reading backslashes as text"), Some(r"reading `\n` and the like as escapes"));
+    for (grammar, sentence, note) in [
+        (r#"s = "GET / HTTP/1.1\r\n", "Host: x", "\r\n";"#, "GET / HTTP/1.1\r\nHost: x\r\n", None),
+        (r#"s = "\\", "n", "\\u", "0";"#, r"\n\u0", None),
+        (r#"s = "Q:\n", "b";"#, "Q:\nb", None),
+        (r#"s = "say \"hi\"", "a\n";"#, "say \"hi\"a\n", None),
+        (r#"s = "one\ntwo", "!";"#, "one\ntwo!", escapes),
+        (r#"s = "C:\dir", "\r\n";"#, "C:\\dir\r\n", escapes),
+        (r#"s = "\alpha", "\theta";"#, r"\alpha\theta", text),
+        (r#"s = "a\", "\n";"#, r"a\\n", text),
+    ] {
+        reads(grammar, &[sentence], &[]);
+        let found = notes(grammar);
+        assert_eq!(found.len(), usize::from(note.is_some()), "{grammar}");
+        assert!(note.is_none_or(|note| found[0].starts_with(note)), "{grammar} gave {found:?}");
+    }
+}
+
+#[test]
 fn a_long_hyphenated_word_is_read_once() {
     let word = "a-".repeat(100_000) + "a";
     assert_eq!(format!("<s> ::= {word}").parse::<Grammar>().unwrap().count().terminals, 1);

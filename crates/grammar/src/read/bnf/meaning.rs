@@ -82,13 +82,19 @@ impl<'a> Reading<'a> {
     }
 
     /// `<a> + <b>` is a sum, unless the file sets off its postfix operators. `<a> - <b>` is a subtraction, unless the
-    /// file has other bare text or a rule would be subtracted within itself.
+    /// file has other bare text, such as the sign of a sum, or a rule would be subtracted within itself.
     fn settle_signs(&mut self, rules: &[RawRule]) {
         let places =
             || rules.iter().flat_map(|rule| (1..rule.pieces.len()).map(move |at| (rule, &rule.pieces[..], at)));
         let sets_off = places().any(|(_, pieces, at)| {
-            let ends_item = pieces.get(at + 1).is_none_or(|next| next.is("|)]}"));
-            pieces[at].is("+*") && !pieces[at].glued && ends_item && !is_alone(pieces, at)
+            let is_item = match &pieces[at - 1].kind {
+                Kind::Word | Kind::Token(Token::Weight(_)) => false,
+                Kind::Symbol(c) => ")]}".contains(*c),
+                _ => true,
+            };
+            // The first half of `**` or `+=` is not set off.
+            let is_spaced = !pieces[at].glued && pieces.get(at + 1).is_none_or(|next| !next.glued || next.is("|)]}"));
+            pieces[at].is("+*") && is_item && is_spaced && !self.is_sign(pieces, at)
         });
         self.text_signs = if sets_off { "" } else { "+*" };
         let minuses = || places().filter(|&(_, pieces, at)| pieces[at].is("-") && self.is_sign(pieces, at));
