@@ -18,6 +18,10 @@ const LARGEST_CLOSURE: usize = 1 << 22;
 /// The threads that may be visited for one input, and so many more for each closure.
 const PATIENCE: i64 = 1 << 26;
 const WORK_A_CLOSURE: i64 = 256;
+/// A closure may make so many threads, and four for each of the grammar's expressions. Past that each visit costs this
+/// much work: deeply nested counts make threads by the million, and then every look-up misses the cache.
+const FREE_THREADS: usize = 1 << 14;
+const WORK_A_THREAD: i64 = 96;
 /// The most that the automaton may hold, in the units of [`States::volume`].
 const MOST_VOLUME: usize = 1 << 28;
 
@@ -37,7 +41,6 @@ pub(crate) type Trail = FxHashMap<ThreadId, Option<(ThreadId, Decision)>>;
 pub(crate) struct Facts {
     /// The entries that are matched.
     pub returns: Vec<ExprId>,
-
     /// Whether any thread waits for a symbol or a call.
     pub waits: bool,
     /// Whether any thread calls a subtraction.
@@ -175,6 +178,7 @@ impl<'a> States<'a> {
         let mut trail = Trail::default();
         let mut pending: Vec<_> = seeds.into_iter().rev().map(|seed| (seed, None)).collect();
         let (mut moves, mut callees) = (Vec::new(), Vec::new());
+        let free = self.threads.len() + FREE_THREADS + 4 * self.language.grammar.nodes.len();
         self.had_tie = false;
         self.work_left += WORK_A_CLOSURE;
         self.overflowed |= self.volume() > MOST_VOLUME;
@@ -183,7 +187,7 @@ impl<'a> States<'a> {
                 self.had_tie = true;
                 continue;
             }
-            self.work_left -= 1;
+            self.work_left -= if self.threads.len() > free { WORK_A_THREAD } else { 1 };
             if trail.len() == LARGEST_CLOSURE || self.work_left < 0 || self.overflowed {
                 (self.overflowed, self.had_tie) = (true, true);
                 break;

@@ -137,6 +137,14 @@ fn nested_counts_keep_only_the_best_ways() {
     }
 }
 
+/// Each character makes a million threads, so the recogniser must stop by the third.
+#[test]
+fn counts_nested_a_thousand_deep_are_given_up_early() {
+    let language = language(&format!("<s> ::= {}'a'{}", "(".repeat(1000), "){1,2}".repeat(1000)));
+    let rejection = Parser::new(&language).recognise(&[b'a'; 50]).unwrap_err();
+    assert!(rejection.undecided && rejection.column <= 3, "{rejection}");
+}
+
 #[test]
 fn a_long_chain_of_subtractions_takes_linear_work() {
     let words: String = (0..20_000).map(|number| format!(" - 'k{number}'")).collect();
