@@ -7,7 +7,6 @@ use super::index::{Index, has_shape};
 use super::{Criterion, Missed, Score};
 use crate::generate::plan::{Routes, Turn};
 use crate::model::{Expr, ExprId};
-
 use crate::{Error, Language, Tree};
 
 /// The most turns in all the goals of a criterion.

@@ -12,7 +12,6 @@ use super::goals::Goals;
 use super::planner::Planner;
 use crate::generate::plan::Plan;
 use crate::generate::walker::Walker;
-
 use crate::{Language, Parser};
 
 /// How many plans compete for each sentence: fewer as there are more goals.
@@ -27,7 +26,6 @@ pub(super) struct Builder<'g, 'a> {
     parser: Parser<'a>,
     walker: Walker<'a>,
     rng: Rng,
-
     sentences: IndexSet<Vec<u8>, FxBuildHasher>,
 }
 

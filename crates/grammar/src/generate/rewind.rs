@@ -25,7 +25,6 @@ impl Walker<'_> {
         let decides = match task {
             Task::Derive(id, aim) => match self.language.expr(id) {
                 Expr::Choice(_) | Expr::Repeat { .. } | Expr::Tokens(_) | Expr::Class(_) => true,
-
                 _ => self.language.plain[id.index()] && !matches!(aim, Aim::Planned(_)),
             },
             _ => false,

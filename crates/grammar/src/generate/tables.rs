@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 
 use crate::Language;
 use crate::interner::Numbering;
-
 use crate::language::draw::usual_chars;
 use crate::model::{Alphabet, CharSet, Expr, ExprId, Field, RuleId, Value, cases};
 

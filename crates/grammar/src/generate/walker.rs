@@ -15,7 +15,6 @@ use super::speller::{Speller, Spelling};
 use super::tables::{FUSED, OTHER_CASE};
 use crate::fields::{self, Ledger};
 use crate::language::draw::{draw_char, usual_chars};
-
 use crate::model::{Expr, ExprId, other_case};
 use crate::{Error, Language, Parser, Size, Tree};
 

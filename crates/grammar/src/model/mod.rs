@@ -208,6 +208,7 @@ impl Expr {
             _ => return None,
         })
     }
+
     /// The expressions directly inside this one.
     pub fn children(&self) -> impl DoubleEndedIterator<Item = ExprId> + '_ {
         let (items, alternatives, pair): (&[ExprId], &[Alternative], _) = match self {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::Operator;
-
 use crate::describe::quote;
 use crate::fields::Scopes;
 use crate::generate::walker::{Aim, Job, Walker};

@@ -10,7 +10,6 @@ use rustc_hash::FxHashSet;
 use crate::generate::plan::{Plan, Routes};
 use crate::generate::walker::Job;
 use crate::model::{Expr, ExprId, Span, TokenId};
-
 use crate::tree::Step;
 use crate::{Error, Generator, Language, Parser, Tree};
 use edits::{Edit, Editor};

@@ -12,7 +12,7 @@ use super::{Parser, Part, Rejection, rejection};
 use crate::describe::quote;
 use crate::fields::{self, Ledger, LedgerMark, Scopes};
 use crate::interner::Numbering;
-use crate::model::{Expr, ExprId, Field};
+use crate::model::{Expr, ExprId, Field, RuleId};
 use crate::{Language, Tree};
 
 /// The search gives up after this much work, and this much more for each byte.
@@ -101,8 +101,7 @@ pub(crate) fn run(parser: &mut Parser, text: &[u8]) -> Result<Vec<Event>, Reject
     let finish = frames.number(Frame(Task::Finish, 0, 0));
     let (events, branches, tried) = Default::default();
     let (ledger, failure) = (Ledger::new(language), (0, Failure::Expected(0..0, Vec::new())));
-    let involves = |rule| language.scopes.involves(language.grammar.rule(rule).body);
-    let pivots = language.grammar.rule_ids().filter(|&rule| language.pivots[rule.index()] && involves(rule)).count();
+    let pivots = language.grammar.rule_ids().filter(|&rule| is_pivot(language, rule)).count();
     let mut search = Search {
         parser,
         language,
@@ -130,6 +129,11 @@ pub(crate) fn run(parser: &mut Parser, text: &[u8]) -> Result<Vec<Event>, Reject
         }
     }
     Err(search.rejection())
+}
+
+/// Whether the search counts a rule as it enters it.
+fn is_pivot(language: &Language, rule: RuleId) -> bool {
+    language.pivots[rule.index()] && language.scopes.involves(language.grammar.rule(rule).body)
 }
 
 /// The tree of an outline.
@@ -260,8 +264,7 @@ impl Search<'_, '_> {
     }
 
     fn is_pivot(&self, id: ExprId) -> bool {
-        let (language, scopes) = (self.language, &self.language.scopes);
-        matches!(*language.expr(id), Expr::Rule(rule) if language.pivots[rule.index()] && scopes.involves(language.grammar.rule(rule).body))
+        matches!(*self.language.expr(id), Expr::Rule(rule) if is_pivot(self.language, rule))
     }
 
     /// The text from `at` that the open parts can reach.

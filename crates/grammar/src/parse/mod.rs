@@ -127,37 +127,35 @@ impl<'a> Parser<'a> {
 
     /// Shows `see` each number of leading symbols that an expression without fields derives.
     pub(crate) fn prefixes(&mut self, entry: ExprId, symbols: &[u32], mut see: impl FnMut(usize)) {
-        let mut situation = self.chart.start(entry);
-        for (at, &symbol) in symbols.iter().enumerate() {
-            if self.chart.accepts(situation) {
-                see(at);
-            }
-            situation = self.chart.advance(situation, symbol);
-            if situation == STUCK {
-                return;
-            }
-        }
-        if self.chart.can_end(situation) {
-            see(symbols.len());
+        let (at, last) = self.walk(entry, |at| symbols.get(at).map(|&symbol| (symbol, 1)), &mut see);
+        if at == symbols.len() && !self.chart.accepts(last) && self.chart.can_end(last) {
+            see(at);
         }
     }
 
     /// Reads characters until they end or one does not fit, and gives that offset. Shows `see` each offset up to which
     /// an expression without tokens or fields derives them.
-    fn scan(&mut self, entry: ExprId, text: &[u8], mut see: impl FnMut(usize)) -> usize {
+    fn scan(&mut self, entry: ExprId, text: &[u8], see: impl FnMut(usize)) -> usize {
         let alphabet = self.language.grammar.alphabet;
+        self.walk(entry, |at| (at < text.len()).then(|| decode(alphabet, &text[at..])), see).0
+    }
+
+    /// Takes symbols, each with its width, until they end or one does not fit, and gives that offset and the situation
+    /// there. Shows `see` each offset up to which `entry` derives them.
+    fn walk(
+        &mut self,
+        entry: ExprId,
+        symbol_at: impl Fn(usize) -> Option<(u32, usize)>,
+        mut see: impl FnMut(usize),
+    ) -> (usize, Situation) {
         let (mut at, mut situation) = (0, self.chart.start(entry));
         loop {
             if self.chart.accepts(situation) {
                 see(at);
             }
-            if at == text.len() {
-                return at;
-            }
-            let (c, width) = decode(alphabet, &text[at..]);
-            match self.chart.advance(situation, c) {
-                STUCK => return at,
-                next => (at, situation) = (at + width, next),
+            match symbol_at(at).map(|(symbol, width)| (self.chart.advance(situation, symbol), width)) {
+                None | Some((STUCK, _)) => return (at, situation),
+                Some((next, width)) => (at, situation) = (at + width, next),
             }
         }
     }

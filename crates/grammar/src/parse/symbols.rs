@@ -3,7 +3,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Language;
-
 use crate::model::{Alphabet, CharSet, Expr, ExprId, TokenId, cases, other_case};
 
 /// The symbol that `EOF` matches.

@@ -8,7 +8,6 @@ use regex_syntax::utf8::Utf8Sequences;
 use super::builder::Builder;
 use super::cursor::NUMERIC;
 use super::fault::{Result, fault};
-
 use crate::model::{Alphabet, Alternative, CharSet, Expr, ExprId, Role, Span, cases};
 
 /// The most ranges in all the sets that subtractions work out. Each in a chain copies the one before.

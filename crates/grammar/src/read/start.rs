@@ -3,7 +3,6 @@
 use super::builder::Builder;
 use super::cursor::tidy_name;
 use crate::diagnostic::{Diagnostic, Severity, did_you_mean};
-
 use crate::model::{Expr, Origin, Role, RuleId};
 
 /// How many unused rules are weighed against the first rule.
