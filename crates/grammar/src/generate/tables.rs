@@ -254,6 +254,9 @@ impl<'a> Tables<'a> {
             return false;
         }
         let (ways, before) = (self.ways(first, closing), out.len());
+        if ways.len() > draft.slots {
+            return false;
+        }
         let least = if ways.len() == 1 || draft.slots == SLOTS { 0.0 } else { 2.0 };
         let (mut sum, mut given) = (0.0, 0);
         for (index, way) in ways.iter().enumerate() {

@@ -195,3 +195,11 @@ fn a_subtraction_that_excludes_long_texts_gives_a_shorter_one() {
     assert!((500..=1000).contains(&sized(&language("s ::= 'a'* - 'a'{1001,}"), Size::new(100_000)).len()));
     assert!(sized(&language("s ::= [a-z]+ - 'if'"), Size::new(100_000)).len() > 97_000);
 }
+
+#[test]
+fn a_choice_may_have_more_alternatives_than_its_table_has_slots_left() {
+    let language = language(&format!("<s> ::= {}(<w> {})\n<w> ::= [a-z]*", "'p'? ".repeat(5), "| 'Q' ".repeat(8)));
+    let (sentences, mut parser) = (sentences(&language, 200), Parser::new(&language));
+    assert!(sentences.iter().all(|sentence| parser.recognise(sentence).is_ok()));
+    assert!(sentences.iter().any(|sentence| sentence.ends_with(b"Q")));
+}
