@@ -54,8 +54,10 @@ impl Image {
         let interpreter = interpreter.flatten().map(|path| OsStr::from_bytes(path).into());
         segments.retain(|segment| segment.p_type(LE) == PT_LOAD);
         let starts = segments.iter().map(|segment| segment.p_vaddr(LE));
-        let ends = starts.clone().zip(&segments).map(|(at, segment)| at.saturating_add(segment.p_memsz(LE)));
-        let span = page_down(starts.min().unwrap_or(0))..page_up(ends.max().unwrap_or(0));
+        let mut ends = starts.clone().zip(&segments).map(|(at, segment)| at.checked_add(segment.p_memsz(LE)));
+        // A segment that wraps around leaves the span empty.
+        let end = ends.try_fold(0, |last, end| Some(end?.max(last))).unwrap_or(0);
+        let span = page_down(starts.min().unwrap_or(0))..page_up(end);
         Ok(Self { header, segments, interpreter, span })
     }
 

@@ -67,15 +67,20 @@ fn a_program_that_never_reads_does_not_start() {
 }
 
 #[test]
-fn a_position_independent_program_may_state_the_highest_addresses() {
+fn a_position_independent_program_may_state_the_highest_addresses_but_not_pass_them() {
     let program = Program::compile("ends.c", &[]);
     let mut header = std::fs::read(&program.target.program).unwrap()[..64].to_vec();
     // The type, and the number of segments.
     (header[16], header[56]) = (3, 1);
-    let segment = [u64::from(libc::PT_LOAD), 0, u64::MAX << 13, 0, 0, 4096, 4096].map(u64::to_le_bytes);
-    std::fs::write(&program.target.program, [&header, segment.as_flattened()].concat()).unwrap();
-    let error = Machine::start(&program.target, Box::new(|_| Vec::new())).err();
+    let start_with = |size| {
+        let segment = [u64::from(libc::PT_LOAD), 0, u64::MAX << 13, 0, 0, size, 4096].map(u64::to_le_bytes);
+        std::fs::write(&program.target.program, [&header, segment.as_flattened()].concat()).unwrap();
+        Machine::start(&program.target, Box::new(|_| Vec::new())).err()
+    };
+    let error = start_with(4096);
     assert!(matches!(error, Some(StartError::EndedEarly { outcome: Outcome::Crash(_), .. })), "{error:?}");
+    let error = start_with(u64::MAX << 13);
+    assert!(matches!(&error, Some(StartError::Load(why)) if why.contains("not an x86-64 executable")), "{error:?}");
 }
 
 #[test]
