@@ -9,6 +9,8 @@ use probity_coverage::restore_path;
 
 /// A larger file is taken to be no source.
 const LARGEST_FILE: u64 = 128 << 20;
+/// The extensions of files that are shown wherever they lie, as the sources of a build in another folder are.
+const CODE: &str = "c h cc cpp cxx c++ hh hpp hxx h++ inl ipp tcc inc rs go s y yy l ll";
 
 /// Where the source files are now.
 #[derive(Clone, Debug, Default)]
@@ -76,7 +78,10 @@ impl Sources {
 
     fn may_show(&self, real: &Path) -> bool {
         let is_visible = |rest: &Path| !rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-        self.embedded.iter().chain([&self.root]).any(|folder| real.strip_prefix(folder).is_ok_and(is_visible))
+        let is_code =
+            real.extension().is_some_and(|found| CODE.split(' ').any(|known| found.eq_ignore_ascii_case(known)));
+        is_code
+            || self.embedded.iter().chain([&self.root]).any(|folder| real.strip_prefix(folder).is_ok_and(is_visible))
     }
 
     /// The file's contents, unless it is withheld. A `#line` can name anything, so only regular files are read.

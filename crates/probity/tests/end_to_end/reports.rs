@@ -120,7 +120,7 @@ fn sarif_takes_the_defects_of_a_heap_check() {
 }
 
 #[test]
-fn a_page_holds_no_file_from_outside_the_source_root_unless_that_is_asked_for() {
+fn a_page_holds_only_code_from_outside_the_source_root_unless_more_is_asked_for() {
     let project = Project::new(BEFORE, "");
     project.write("private/key", "the secret");
     project.write("work/.git/config", "the secret");
@@ -136,6 +136,7 @@ fn a_page_holds_no_file_from_outside_the_source_root_unless_that_is_asked_for() 
         assert!(!page(String::new()).says("1 file outside the source root").text.contains("the secret"), "{file}");
         page(format!("--embed {folder}")).says("the secret");
     }
+    project.shell("cd work && probity cov -- ../prog && probity report probity-cov --format html").says("return 0;");
 }
 
 #[test]
