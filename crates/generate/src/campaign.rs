@@ -12,6 +12,7 @@ use crate::crew::Event;
 use crate::error::Result;
 use crate::protocol::{Order, Reply};
 use crate::session::{Session, timed};
+use crate::suspects::Suspect;
 use crate::{Ending, Phase};
 
 /// A seat is given up after this many workers in a row died without finishing a run.
@@ -152,7 +153,7 @@ impl Campaign<'_, '_> {
                 self.hear(seat, Reply::Flawed(sighting))?;
             }
             Reply::Flawed(sighting) => {
-                if let Some(case) = session.suspects.add(sighting, &mut session.symbolizer) {
+                if let Some(case) = session.suspects.add(Suspect::new(sighting, &mut session.symbolizer)) {
                     session.corpus.save(&case)?;
                 }
             }

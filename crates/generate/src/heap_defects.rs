@@ -45,8 +45,9 @@ pub fn suspect_start(session: &mut Session, started: &Started) {
         Ok(sightings) => {
             let errors = session.errors_at_start.insert(Vec::new());
             for sighting in sightings {
-                errors.push(Suspect::new(sighting.clone(), &mut session.symbolizer));
-                session.suspects.add(sighting, &mut session.symbolizer);
+                let suspect = Suspect::new(sighting, &mut session.symbolizer);
+                errors.push(suspect.clone());
+                session.suspects.add(suspect);
             }
         }
         Err(why) => session.notes.push(format!("the heap was not checked before the first read of the input: {why}")),

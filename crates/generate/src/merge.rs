@@ -153,7 +153,7 @@ fn make_unique(names: Vec<&mut String>) {
 }
 
 /// The fewest tests that reach all that any does, and after them the others that may fail, since the last are the first to
-/// be dropped. A sealed run vouches for the rest, at a hundredth of the cost of a native one.
+/// be dropped. A sealed run vouches for the rest, at a fraction of the cost of a native one.
 pub fn sift(session: &mut Session, tests: Vec<Test>) -> Result<Vec<Test>> {
     let cases = |tests: &[Test]| Vec::from_iter(tests.iter().map(|test| test.case.clone()));
     let order = |_| Order::Select { kept: Vec::new(), candidates: cases(&tests), effort: 0 };

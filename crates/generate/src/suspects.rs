@@ -49,8 +49,7 @@ pub struct Suspects(pub BTreeMap<DefectIdentity, Vec<Suspect>>);
 
 impl Suspects {
     /// Gives the case back if it is kept.
-    pub fn add(&mut self, sighting: Sighting, symbolizer: &mut Symbolizer) -> Option<Case> {
-        let suspect = Suspect::new(sighting, symbolizer);
+    pub fn add(&mut self, suspect: Suspect) -> Option<Case> {
         let peers = self.0.entry(suspect.defect.identity()).or_default();
         let rank = peers.partition_point(|peer| peer.case.size() <= suspect.case.size());
         if rank >= MOST_AT_ONE_PLACE || peers.iter().any(|peer| peer.case == suspect.case) {

@@ -185,7 +185,8 @@ impl Breeding {
             return;
         }
         shared.stats.cost += PARSE_COST * case.size().min(1 << 13) as u64;
-        let [old_input, old_args] = self.strains.get(&index).map(|known| known.1.clone()).unwrap_or_default();
+        let [old_input, old_args] =
+            self.strains.get_mut(&index).map(|known| std::mem::take(&mut known.1)).unwrap_or_default();
         let [input, args] = &mut self.breeders;
         let input = input.as_mut().and_then(|breeder| breeder.parse(&case.input));
         let args = args.as_mut().and_then(|breeder| command_lines(&case.args).find_map(|line| breeder.parse(&line)));
