@@ -127,7 +127,7 @@ fn the_script_never_passes_for_want_of_something_to_check() {
     let project = recorded(|suite| suite.tests[0].expected.status = Some(134));
     project.probity("export -o out").exits(0).says("left out: arguments expects status 134");
     project.shell("out/run.sh '' time time").exits(2).says("named twice");
-    project.shell("rm out/data/tests/time/stdout && out/run.sh '' time").exits(1).says("lacks");
+    project.shell("rm out/data/stdout/time && out/run.sh '' time").exits(1).says("lacks");
     project.shell("rm out/data/list && out/run.sh").exits(2).says("names no test");
 
     let project = recorded(|suite| suite.tests.retain(|test| test.name == "outside"));
@@ -172,4 +172,32 @@ fn long_names_that_differ_only_at_their_end_stay_apart() {
     let project = recorded(|suite| (suite.tests[0].name, suite.tests[2].name) = (long(1), long(2)));
     project.probity("export -o out").exits(0).says("Wrote 6 of 7");
     project.shell("out/run.sh").exits(0).says("1..6\n");
+}
+
+#[test]
+fn tests_that_run_in_one_batch_keep_their_own_output() {
+    // The changes move a byte from one test's output to the next one's, and print without end.
+    let source = r#"#include <stdio.h>
+        int main(void) {
+            int number = getchar();
+            if (CHANGE == 1 && number == 3) putchar('.');
+            while (CHANGE == 2 && number == 3) puts("more");
+            printf(CHANGE == 1 && number == 4 ? "" : ".");
+        }"#;
+    let project = Project::new(source, "-DCHANGE=0");
+    let target = Target { program: project.path("prog"), argv0: "prog".into(), ..Target::default() };
+    let seen = Sandbox::new(&target).unwrap().observe(&Case::default()).unwrap();
+    let Behaviour::Test(expected) = seen.behaviour() else { panic!() };
+    let test = |number: u8| {
+        let case = Case { input: vec![number], args: Vec::new() };
+        Test { name: format!("t{number:03}"), case, fault: None, expected: expected.clone() }
+    };
+    let suite = Suite { target, tests: (1..=107).map(test).collect(), ..Suite::default() };
+    SuiteFolder::create(&project.path("probity-suite")).unwrap().write(&suite, &[]).unwrap();
+    project.probity("export -o out").exits(0);
+    project.shell("out/run.sh").exits(0).says("ok 100 - t100\nok 101 - t101\n").says("ok 107 - t107\n");
+    for (change, failing) in [(1, "not ok 3 - t003\nnot ok 4 - t004\n2\n"), (2, "not ok 3 - t003\n1\n")] {
+        project.build(source, &format!("-DCHANGE={change} -o changed"));
+        project.shell("out/run.sh changed | grep '^not' | tee failed && wc -l <failed").says(failing);
+    }
 }

@@ -56,7 +56,10 @@ pub fn files(target: &Target, tests: &BTreeMap<String, &Test>, left_out: &[(&Tes
     for (name, test) in tests {
         files.push((Path::new("inputs").join(name), test.case.input.clone()));
         let folder = Path::new("tests").join(name);
-        files.extend(test_files(target, test).into_iter().map(|(name, bytes)| (folder.join(name), bytes)));
+        // A stream has a folder of its own, in which the script can compare many tests at once.
+        let is_stream = |file: &Path| ["stdout", "stderr"].map(Path::new).contains(&file);
+        let place = |file: PathBuf| if is_stream(&file) { file.join(name) } else { folder.join(file) };
+        files.extend(test_files(target, test).into_iter().map(|(file, bytes)| (place(file), bytes)));
     }
     files
 }

@@ -12,6 +12,9 @@ LC_ALL=C
 export LC_ALL
 umask 022
 
+# Starting processes is nearly all that a small test costs, so those that can be are started once for a batch.
+batch_size=100
+
 bail_out() {
     printf 'Bail out! %s\n' "$1" | tr -c '\n -~' '[?*]'
     exit 2
@@ -53,7 +56,6 @@ remove() {
 }
 
 # Sets $count to the number of files in the scratch folder, and fails if it holds anything but files that can be read.
-# It starts no process, and processes are nearly all that a small test costs.
 count_plain_files() {
     [ ! -L "$scratch" ] && [ -d "$scratch" ] && [ -r "$scratch" ] && [ -w "$scratch" ] && [ -x "$scratch" ] || return
     count=0
@@ -65,15 +67,21 @@ count_plain_files() {
     done
 }
 
-# Copies the fixtures, and the inputs of these tests, and dates them as they were when the results were recorded.
-copy_files() (
-    mkdir "$work/inputs" && cd "$data/inputs" || return
-    # shellcheck disable=SC2016
-    printf '%s\n' "$@" | xargs sh -c 'cp -- "$@" "$0"' "$work/inputs" || return
-    [ ! -d "$data/fixtures" ] || cp -R "$data/fixtures" "$work" || return
-    set -- "$work/inputs"
-    [ ! -d "$work/fixtures" ] || { chmod 700 "$work/fixtures" && set -- "$@" "$work/fixtures"; }
-    chmod -R u+w "$@" && TZ=UTC0 find "$@" -type f -exec touch -t 200109090146.40 {} +
+# The files get the date that they had when the results were recorded.
+set_date() {
+    TZ=UTC0 find "$@" -type f -exec touch -t 200109090146.40 {} +
+}
+
+copy_fixtures() {
+    cp -R "$data/fixtures" "$work" && chmod 700 "$work/fixtures" && chmod -R u+w "$work/fixtures" &&
+        set_date "$work/fixtures"
+}
+
+# Both streams are pipes, as they were when the results were recorded, and each test has its own.
+open_batch() (
+    mkdir "$batch" && cd "$batch" && mkdir inputs stdout stderr stdout-pipes stderr-pipes reports || return
+    cd "$data/inputs" && cp -- "$@" "$batch/inputs" && cd "$batch" && chmod -R u+w inputs && set_date inputs || return
+    cd stdout-pipes && mkfifo -- "$@" && cd ../stderr-pipes && mkfifo -- "$@"
 )
 
 # Empties and fills the scratch folder. Where it holds just the last test's input, that is simply replaced.
@@ -84,7 +92,7 @@ prepare() {
         remove "$scratch" && mkdir -m 700 "$scratch" || return
     fi
     [ ! -d "$work/fixtures" ] || cp -Rp "$work/fixtures/." "$scratch" || return
-    stdin=$work/inputs/$name
+    stdin=$batch/inputs/$name
     [ -f "$data/input-is-file" ] || return 0
     mv -f "$stdin" "$scratch/input" && stdin=/dev/null
 }
@@ -103,35 +111,50 @@ start() {
     if command -v timeout >/dev/null; then
         set -- timeout -s KILL "$seconds" "$@"
     fi
+    ulimit -f "$blocks"
     cd "$scratch" && exec "$@"
 }
 
-# Both streams are pipes, as they were when the results were recorded.
-run() (
+# Saves what comes through each test's pipe for stream $1. Past the limit on output it goes on to the next.
+collect() {
+    stream=$1
+    shift
+    trap '' XFSZ
     ulimit -f "$blocks"
-    {
-        {
-            (start) <"$stdin" 2>&4 >&3 3>&- 4>&-
-            echo "$?" >"$work/status"
-        } 4>&1 2>/dev/null | cat >"$work/stderr"
-    } 3>&1 | cat >"$work/stdout"
-)
+    cd "$batch/$stream-pipes" && exec cp -- "$@" "$batch/$stream" 2>/dev/null
+}
 
-# Prints how file $3, called $1, differs from $2. Beside a test's own $2, NAME.any stands for any contents, and NAME.sed
-# blanks the unchecked lines.
+# Every pipe is opened whatever goes wrong, as its reader waits for that. Opening waits for the last test's to close.
+run_tests() {
+    for name; do
+        test=$data/tests/$name
+        {
+            if prepare; then
+                (start) <"$stdin" >&3 2>&4 3>&- 4>&-
+                { check_status "$?"; check_files; } >"$batch/reports/$name" 2>&1
+            fi
+        } 3>"$batch/stdout-pipes/$name" 4>"$batch/stderr-pipes/$name" 2>/dev/null
+    done
+}
+
+# Prints how file $3, called $1, differs from $2. If $4 is given, $4.any stands for any contents, and $4.sed blanks the
+# unchecked lines.
 compare() {
     gaps=/dev/null
-    case $2 in "$test"/*)
-        [ ! -f "$2.any" ] || return 0
-        [ ! -f "$2.sed" ] || gaps=$2.sed
-        ;;
-    esac
+    if [ -n "${4-}" ]; then
+        [ ! -f "$4.any" ] || return 0
+        [ ! -f "$4.sed" ] || gaps=$4.sed
+    fi
     if [ ! -f "$2" ]; then
         printf 'the exported suite lacks %s\n' "$2"
         return
     fi
     if { [ ! -s "$2" ] && [ ! -s "$3" ]; } || cmp -s "$2" "$3"; then
         return
+    fi
+    if [ ! -f "$work/scratch.sed" ]; then
+        printf '%s\n' "$scratch" |
+            sed -e 's/[][\\.*^$+?(){}|/]/\\&/g' -e 's|.*|s/&/\\/tmp\\/probity/g|' >"$work/scratch.sed"
     fi
     # The added line feed keeps sed from changing a last line that has none.
     { cat "$2" && echo; } >"$work/expected"
@@ -165,16 +188,17 @@ check_files() {
     while IFS= read -r line; do
         index=$((index + 1))
         kind=${line%% *}
+        wanted=$test/file-$index
         decode "${line#* }"
         if ! is_kind "$kind" "$scratch/$word"; then
             printf '%s in the scratch folder: expected %s\n' "$word" "$kind"
             continue
         fi
         case $kind in
-        file) compare "$line" "$test/file-$index" "$scratch/$word" ;;
+        file) compare "$line" "$wanted" "$scratch/$word" "$wanted" ;;
         fixture) compare "$line" "$data/fixtures/$word" "$scratch/$word" ;;
         input) compare input "$data/inputs/$name" "$scratch/$word" ;;
-        link) readlink -n "$scratch/$word" >"$work/link" && compare "$line" "$test/file-$index" "$work/link" ;;
+        link) readlink -n "$scratch/$word" >"$work/link" && compare "$line" "$wanted" "$work/link" "$wanted" ;;
         esac
     done <"$test/files"
     if read_word "$test/entries" && [ "$word" != unchecked ] && [ "$count" != "$word" ]; then
@@ -186,17 +210,50 @@ check_files() {
     fi
 }
 
-check() {
-    read -r status <"$work/status"
+check_status() {
     read_word "$test/status"
     if [ "$word" = unchecked ]; then
-        [ "$status" -le 128 ] || [ "$status" -gt 192 ] || echo "expected an exit, but got status $status"
+        [ "$1" -le 128 ] || [ "$1" -gt 192 ] || echo "expected an exit, but got status $1"
     else
-        [ "$status" = "$word" ] || echo "expected status $word, but got $status"
+        [ "$1" = "$word" ] || echo "expected status $word, but got $1"
     fi
-    compare stdout "$test/stdout" "$work/stdout"
-    compare stderr "$test/stderr" "$work/stderr"
-    check_files
+}
+
+# Prints the sizes and contents of these tests' streams in folder $1.
+bundle() (
+    folder=$1
+    shift
+    for stream in stdout stderr; do
+        cd "$folder/$stream" && wc -c -- "$@" && cat -- "$@" || return
+    done
+) 2>/dev/null
+
+has_exact_streams() {
+    bundle "$data" "$@" >"$work/expected" && bundle "$batch" "$@" >"$work/actual" &&
+        cmp -s "$work/expected" "$work/actual"
+}
+
+run_batch() {
+    open_batch "$@" || bail_out "cannot copy the inputs"
+    collect stdout "$@" | collect stderr "$@" | run_tests "$@"
+    # For a few tests it is quicker to compare each.
+    if [ "$#" -gt 5 ] && has_exact_streams "$@"; then streams=''; else streams='stdout stderr'; fi
+    for name; do
+        number=$((number + 1))
+        report=$batch/reports/$name
+        [ -f "$report" ] || bail_out "cannot fill the scratch folder"
+        for stream in $streams; do
+            compare "$stream" "$data/$stream/$name" "$batch/$stream/$name" "$data/tests/$name/$stream" >>"$report" 2>&1 ||
+                [ -s "$report" ] || bail_out "cannot compare the output of $name"
+        done
+        if [ -s "$report" ]; then
+            failed=1
+            echo "not ok $number - $name"
+            tr -c '\n -~' '[?*]' <"$report" | sed 's/^/# /'
+        else
+            echo "ok $number - $name"
+        fi
+    done
 }
 
 case $0 in /*) here=$0 ;; *) here=$PWD/$0 ;; esac
@@ -213,16 +270,16 @@ else
 fi
 [ "$#" = 0 ] || shift
 if [ "$#" = 0 ]; then
-    sed 's/^/# left out: /' "$data/left-out"
+    [ ! -s "$data/left-out" ] || sed 's/^/# left out: /' "$data/left-out"
     # A test's name has no space or wildcard in it.
     # shellcheck disable=SC2046
     set -- $(cat "$data/list")
     [ "$#" != 0 ] || bail_out "$data/list names no test"
-else
+elif [ "$#" != 1 ]; then
     [ -z "$(printf '%s\n' "$@" | sort | uniq -d)" ] || bail_out "a test is named twice"
 fi
 for name; do
-    case $name in */* | .*) false ;; esac && [ -f "$data/tests/$name/command" ] && continue
+    case $name in *[!A-Za-z0-9_-]*) false ;; esac && [ -f "$data/tests/$name/command" ] && continue
     bail_out "there is no test named $name"
 done
 
@@ -236,7 +293,7 @@ work=$(CDPATH='' cd -P -- "$work" && pwd) || bail_out "cannot enter the temporar
 trap 'remove "$work"' EXIT
 trap 'exit 2' HUP INT PIPE TERM
 scratch=$work/scratch
-printf '%s\n' "$scratch" | sed -e 's/[][\\.*^$+?(){}|/]/\\&/g' -e 's|.*|s/&/\\/tmp\\/probity/g|' >"$work/scratch.sed"
+batch=$work/batch
 
 executable=$program
 if [ -f "$data/probity-harness" ]; then
@@ -248,23 +305,20 @@ read_word "$data/argv0"
 { mkdir -m 700 "$work/bin" "$scratch" && ln -s "$executable" "$work/bin/$word"; } || bail_out "cannot link to the program"
 read_word "$data/path" && search_path=$word
 read -r seconds blocks <"$data/limits" || bail_out "$data lacks the limits"
-copy_files "$@" || bail_out "cannot copy the inputs and fixtures"
+[ ! -d "$data/fixtures" ] || copy_fixtures || bail_out "cannot copy the fixtures"
 
 echo "1..$#"
 number=0
 failed=0
-for name; do
-    number=$((number + 1))
-    test=$data/tests/$name
-    prepare || bail_out "cannot fill the scratch folder"
-    run
-    check >"$work/report" 2>&1
-    if [ -s "$work/report" ]; then
-        failed=1
-        echo "not ok $number - $name"
-        tr -c '\n -~' '[?*]' <"$work/report" | sed 's/^/# /'
-    else
-        echo "ok $number - $name"
-    fi
+waiting=''
+left=$#
+for next; do
+    waiting="$waiting $next"
+    left=$((left - 1))
+    [ "$((($# - left) % batch_size))" = 0 ] || [ "$left" = 0 ] || continue
+    [ ! -d "$batch" ] || remove "$batch"
+    # shellcheck disable=SC2086
+    run_batch $waiting
+    waiting=''
 done
 exit "$failed"
