@@ -14,6 +14,7 @@ use crate::{Error, Result};
 const MAX_FILE: u64 = 1 << 30;
 /// The most bytes of a file that are searched for its version.
 const LONGEST_HEADING: u64 = 64;
+const IS_LINK: &str = "is a symbolic link, which a suite may not hold";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -27,6 +28,20 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Also gives the file's size.
+fn open_regular(path: &Path, options: &mut OpenOptions) -> Result<(File, u64)> {
+    // Opening a FIFO would otherwise wait.
+    let file = match options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
+        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return Err(Error::invalid(path, IS_LINK)),
+        opened => opened.at(path)?,
+    };
+    match file.metadata().at(path)? {
+        found if !found.is_file() => Err(Error::invalid(path, "is not a regular file")),
+        found if found.len() > MAX_FILE => Err(Error::invalid(path, "is larger than 1 GiB")),
+        found => Ok((file, found.len())),
+    }
+}
+
 impl Tree {
     /// The full path of an entry, once it is sure that no link leads there. The entry itself may be one.
     pub fn path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
@@ -35,7 +50,7 @@ impl Tree {
             return Err(Error::invalid(path, "leads out of the suite"));
         }
         match path.ancestors().skip(1).take_while(|&folder| folder != self.root).find(|folder| folder.is_symlink()) {
-            Some(link) => Err(Error::invalid(link, "is a symbolic link, which a suite may not hold")),
+            Some(link) => Err(Error::invalid(link, IS_LINK)),
             None => Ok(path),
         }
     }
@@ -48,19 +63,14 @@ impl Tree {
     }
 
     pub fn open(&self, name: impl AsRef<Path>, options: &mut OpenOptions) -> Result<File> {
-        let path = self.real_path(name)?;
-        // Opening a FIFO would otherwise wait.
-        let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path).at(&path)?;
-        match file.metadata().at(&path)? {
-            found if !found.is_file() => Err(Error::invalid(path, "is not a regular file")),
-            found if found.len() > MAX_FILE => Err(Error::invalid(path, "is larger than 1 GiB")),
-            _ => Ok(file),
-        }
+        open_regular(&self.path(name)?, options).map(|(file, _)| file)
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(&name, File::options().read(true))?.read_to_end(&mut bytes).at(&self.root.join(name))?;
+        let path = self.path(name)?;
+        let (file, size) = open_regular(&path, File::options().read(true))?;
+        let mut bytes = Vec::with_capacity(size as usize);
+        file.take(size).read_to_end(&mut bytes).at(&path)?;
         Ok(bytes)
     }
 
