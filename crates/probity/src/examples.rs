@@ -27,8 +27,10 @@ fn assert_parses(words: &[String], place: &str) {
 
 /// Each command with the words that name it, `probity` itself first.
 fn all_commands(command: &Command, name: String) -> Vec<(String, Command)> {
+    let mut command = command.clone();
+    command.build();
     let inner =
-        crate::subcommands(command).flat_map(|inner| all_commands(inner, format!("{name} {}", inner.get_name())));
+        crate::subcommands(&command).flat_map(|inner| all_commands(inner, format!("{name} {}", inner.get_name())));
     [(name.clone(), command.clone())].into_iter().chain(inner).collect()
 }
 
@@ -45,6 +47,15 @@ fn the_help_of_each_command_has_an_example_that_parses() {
         let examples = Vec::from_iter(command.render_help().to_string().lines().filter_map(command_in));
         examples.iter().for_each(|words| assert_parses(words, &format!("{name} --help")));
         assert!(examples.iter().any(|words| words.join(" ").starts_with(&name)), "{name} --help has no example");
+    }
+}
+
+#[test]
+fn each_command_has_one_description() {
+    let (listed, mut built) = (crate::definition(), crate::definition());
+    built.build();
+    for (listed, built) in crate::subcommands(&listed).zip(crate::subcommands(&built)) {
+        assert_eq!(listed.get_about(), built.get_about());
     }
 }
 

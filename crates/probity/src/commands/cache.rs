@@ -17,7 +17,6 @@ Examples:
 
 A cache is SIZE,WAYS,LINE, with sizes in bytes. The tables go to standard error, and it ends as COMMAND ends.";
 
-/// Simulate the processor's caches, and count misses by function and line
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -16,7 +16,6 @@ Examples:
   ./prog && probity report probity-cov      Runs add to the store in PROBITY_COV, or to probity-cov
   probity gen -- ./prog                     Write the tests that complete the coverage";
 
-/// Compile C with source probes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

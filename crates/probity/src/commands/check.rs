@@ -25,7 +25,6 @@ inside a program's own allocator.";
 /// In mebibytes.
 const LARGEST_SUPPRESSIONS: u64 = 16;
 
-/// Find the heap errors and leaks of an unmodified command
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

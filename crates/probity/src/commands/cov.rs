@@ -23,7 +23,6 @@ Examples:
 
 It ends as COMMAND ends. Its own failures are 125, 126 (cannot be run) and 127 (not found).";
 
-/// Measure the coverage of an unmodified command, or of a running process
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -12,7 +12,6 @@ use serde::de::DeserializeOwned;
 
 use super::{tell, wrap};
 
-/// The options of `profile` and `cache`.
 #[derive(clap::Args)]
 pub struct Tables {
     /// Write all counts to this file

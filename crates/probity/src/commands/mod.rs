@@ -35,8 +35,9 @@ use probity_tools::counted;
 /// The suite that a command means if it is told of none.
 pub const DEFAULT_SUITE: &str = "probity-suite";
 
-/// The subcommands.
+/// The subcommands. Only the chosen one's options are built, so a doc comment on its `Args` would replace its text here.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Generate a test suite for an unmodified executable
     Gen(Box<generate::Args>),

@@ -17,7 +17,6 @@ Examples:
 
 The tables go to standard error, and it ends as COMMAND ends.";
 
-/// Count the instructions that a command runs, by block, function and line
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -11,7 +11,6 @@ Example:
   PROBITY_COV=/tmp/store ./server.cov     Needs no probity; the default store is probity-cov
   probity report /tmp/store";
 
-/// Put coverage probes into an executable or shared library on disk
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -23,7 +23,6 @@ Examples:
 
 Exit status: 0 if every test passed, 1 if one failed, 2 for an unusable suite or program.";
 
-/// The options of `probity test`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -22,7 +22,6 @@ Examples:
 
 Recording ends as COMMAND ends.";
 
-/// Record a command's instructions, memory accesses, calls and system calls
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -41,6 +41,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Verb {
     /// Find undefined, unreachable, unproductive and duplicate rules
     #[command(

@@ -23,7 +23,6 @@ Examples:
   probity report --diff main --fail-under 80        Fail unless 80% of the lines changed since main ran
   probity report --format lcov -o coverage.info";
 
-/// Show the coverage of stores and suites
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
