@@ -23,6 +23,7 @@ mod program;
 mod ranges;
 mod regions;
 mod scope;
+mod shared;
 mod source_lines;
 mod source_path;
 mod stored;

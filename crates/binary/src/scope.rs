@@ -34,13 +34,13 @@ pub fn scope(modules: Vec<String>) -> Scope {
         let is_executable = std::mem::take(&mut is_first);
         is_hosted |= is_executable && is_harness_driver(path);
         // The user's library may have the name of a runtime, such as `libutil.so.1`.
-        let is_harness = || is_hosted && Binary::open(path).is_ok_and(|binary| binary.linkage().has_harness);
+        let is_harness = || is_hosted && Binary::shared(path).is_ok_and(|binary| binary.linkage().has_harness);
         let chosen = match modules.as_slice() {
             [] => !is_harness_driver(path) && (is_executable || !is_runtime_library(path) || is_harness()),
             names => names.iter().any(|name| module_is_named(path, name)),
         };
         // A file whose headers cannot be read cannot be loaded either, and the loader says so.
-        chosen.then(|| Binary::open(path).ok()).flatten().map(|binary| binary.code_under_test()).unwrap_or_default()
+        chosen.then(|| Binary::shared(path).ok()).flatten().map(|binary| binary.code_under_test()).unwrap_or_default()
     })
 }
 

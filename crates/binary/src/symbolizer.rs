@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use probity_coverage::legend::Blind;
 use probity_coverage::{Coverage, Frame, Observed, Place, SourceLine};
@@ -21,14 +22,14 @@ pub struct Symbolizer {
 }
 
 struct File {
-    binary: Binary,
+    binary: Arc<Binary>,
     sources: OnceCell<Option<SourceLines>>,
     outline: OnceCell<Outline>,
 }
 
 impl File {
     fn open(module: &LoadedModule) -> Result<Self, Error> {
-        Ok(Self { binary: Binary::open(&module.path)?, sources: OnceCell::new(), outline: OnceCell::new() })
+        Ok(Self { binary: Binary::shared(&module.path)?, sources: OnceCell::new(), outline: OnceCell::new() })
     }
 
     fn outline(&self, module: &LoadedModule) -> &Outline {
@@ -52,7 +53,7 @@ impl Symbolizer {
         self.open(modules);
         let locate = |address| {
             let (_, module) = LoadedModule::at(modules, GuestAddress(address))?;
-            Some((&self.file(module)?.binary, module.to_module(GuestAddress(address))))
+            Some((&*self.file(module)?.binary, module.to_module(GuestAddress(address))))
         };
         Unwinder { locate: &locate, read: &mut read }.unwind(cpu)
     }

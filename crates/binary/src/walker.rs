@@ -4,6 +4,7 @@
 //! which leaves a look-up and one or two loads for each frame.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use gimli::{CfaRule, Register, RegisterRule, UnwindContext};
 use probity_model::{Cpu, GuestAddress, LoadedModule, ModuleAddress, gpr};
@@ -26,7 +27,7 @@ struct Rule {
 #[derive(Default)]
 pub struct Walker {
     /// By module index.
-    files: Vec<OnceCell<Option<Binary>>>,
+    files: Vec<OnceCell<Option<Arc<Binary>>>>,
     rules: FxHashMap<u64, Option<Rule>>,
 }
 
@@ -77,7 +78,7 @@ impl Walker {
 
     fn locate(&self, address: u64, modules: &[LoadedModule]) -> Option<(&Binary, ModuleAddress)> {
         let (index, module) = LoadedModule::at(modules, GuestAddress(address))?;
-        let binary = self.files[index].get_or_init(|| Binary::open(&module.path).ok()).as_ref()?;
+        let binary = self.files[index].get_or_init(|| Binary::shared(&module.path).ok()).as_deref()?;
         Some((binary, module.to_module(GuestAddress(address))))
     }
 

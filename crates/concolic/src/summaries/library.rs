@@ -105,7 +105,7 @@ impl Library {
         while let Some(module) = machine.modules().get(self.modules_seen).cloned() {
             // A static executable has the library inside it. A file that cannot be read has no summaries.
             if (self.modules_seen == 0 || is_runtime_library(&module.path))
-                && let Ok(binary) = Binary::open(&module.path)
+                && let Ok(binary) = Binary::shared(&module.path)
             {
                 self.learn(machine, case, &module, &binary);
             }

@@ -110,8 +110,8 @@ impl Cache {
         let data = COMPARE_LOG.end + settings.index as u32 * DATA_SIZE;
         let Range { start, end } = settings.area;
         let limits = [9, 15, 16].map(|sixteenths| start + (end - start) / 16 * sixteenths);
-        // Large pages spare the CPU's instruction TLB, and hundreds of page faults.
-        crate::host::prefer_large_pages(&(start..limits[1]));
+        // Large pages spare the CPU's instruction TLB, and hundreds of page faults. Few programs fill one with stubs.
+        crate::host::prefer_large_pages(&(start..limits[0]));
         crate::host::prefer_large_pages(&(data.into()..u64::from(data + LARGE_PAGE)));
         Self {
             assembler: Assembler::new(start),

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use probity_binary::{Binary, BlockId, Callee, Cfg, Exit, SymbolKind, Takes};
 use probity_model::{GuestAddress, LoadedModule};
@@ -19,7 +20,7 @@ pub struct Code {
 
 struct ModuleFile {
     module: LoadedModule,
-    binary: Binary,
+    binary: Arc<Binary>,
     cfg: OnceCell<Cfg>,
 }
 
@@ -92,7 +93,7 @@ impl Code {
 
     fn catch_up(&mut self, modules: &[LoadedModule]) {
         for module in modules[self.seen..].iter().filter(|module| !module.under_test.is_empty()) {
-            if let Ok(binary) = Binary::open(&module.path) {
+            if let Ok(binary) = Binary::shared(&module.path) {
                 self.files.push(ModuleFile { module: module.clone(), binary, cfg: OnceCell::new() });
             }
         }

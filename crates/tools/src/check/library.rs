@@ -4,6 +4,7 @@
 //! can choose, so they are all found even in a stripped library.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use probity_binary::{Binary, Symbol, SymbolKind, is_runtime_library};
 use probity_engine::iced_x86::{Decoder, DecoderOptions, Mnemonic};
@@ -63,7 +64,8 @@ impl Module {
         let mut module = Self { is_linker: is_runtime && is_named(&["ld-linux", "ld-2.", "ld.so"]), ..Self::default() };
         let is_libc = is_runtime && is_named(&["libc.", "libc-", "ld-musl"]);
         let is_cxx = is_runtime && is_named(&["libstdc++", "libc++"]);
-        let Some(binary) = (index == 0 || is_libc || is_cxx).then(|| Binary::open(&loaded.path).ok()).flatten() else {
+        let Some(binary) = (index == 0 || is_libc || is_cxx).then(|| Binary::shared(&loaded.path).ok()).flatten()
+        else {
             return module;
         };
         let is_static = binary.dynamic(DT_NEEDED).is_none();
@@ -169,7 +171,7 @@ impl Library {
     /// Whether only the runtime defines `new` and `delete`. If not, they run as they are, down to `malloc`.
     pub fn has_standard_operators(&mut self, modules: &[LoadedModule]) -> bool {
         for module in &modules[self.searched..] {
-            let defines = Binary::open(&module.path).is_ok_and(|binary| operators(&binary).next().is_some());
+            let defines = Binary::shared(&module.path).is_ok_and(|binary| operators(&binary).next().is_some());
             self.with_operators += usize::from(defines);
         }
         self.searched = modules.len();
@@ -182,11 +184,11 @@ impl Library {
         if !self.modules().any(|module| module.has_libc) {
             return Some(format!("the heap of {program:?} was not checked: no symbol names the C library's malloc"));
         }
-        let defines_malloc = |binary: Binary| {
+        let defines_malloc = |binary: Arc<Binary>| {
             binary.dynamic(DT_NEEDED).is_some() && functions(&binary, "malloc").any(|symbol| symbol.global)
         };
         let mut paths = modules.iter().map(|module| &module.path).filter(|path| !is_runtime_library(path));
-        let owner = paths.find(|path| Binary::open(path).is_ok_and(defines_malloc))?;
+        let owner = paths.find(|path| Binary::shared(path).is_ok_and(defines_malloc))?;
         Some(format!("the heap of {program:?} was not checked: {owner:?} has a malloc of its own"))
     }
 }
