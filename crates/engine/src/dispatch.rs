@@ -2,7 +2,7 @@
 
 use iced_x86::Mnemonic;
 use probity_model::gpr::{RDI, RDX, RSI};
-use probity_model::{GuestAddress, Outcome, TextCompare};
+use probity_model::{Bound, GuestAddress, Outcome, TextCompare};
 
 use crate::cache::{Cache, CacheAddress, Event, MOST_CACHES, Program, Settings, Watch};
 use crate::context::Fault;
@@ -117,7 +117,7 @@ impl Dispatcher {
                 None
             };
             if self.guest.memory.exhausted {
-                return Err(Outcome::OutOfMemory);
+                return Err(Outcome::Passed(Bound::Memory));
             }
             if resume.is_some() {
                 continue;

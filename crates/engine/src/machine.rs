@@ -3,7 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use probity_model::gpr::RSP;
-use probity_model::{Case, Compare, Cpu, Crash, GuestAddress, LoadedModule, Outcome, Probe, Run, Target, TextCompare};
+use probity_model::{
+    Bound, Case, Compare, Cpu, Crash, GuestAddress, LoadedModule, Outcome, Probe, Run, Target, TextCompare,
+};
 
 use crate::cache::{COMPARE_LOG, Watch};
 use crate::catch::{self, Faults};
@@ -167,7 +169,7 @@ impl Machine {
         match ended.err().unwrap_or(Outcome::Hang) {
             // A crash is a defect whatever led to it.
             Outcome::Exit(_) | Outcome::Hang if self.dispatcher.guest.has_strayed() => {
-                Run { outcome: Outcome::Strayed, cost }
+                Run { outcome: Outcome::Passed(Bound::Fence), cost }
             }
             outcome => Run { outcome, cost },
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use probity_model::{Outcome, Target};
+use probity_model::{Bound, Outcome, Target};
 
 use crate::protocol::EarlyEnd;
 
@@ -89,9 +89,8 @@ impl Error {
                 "It starts in an empty folder, with a fixed environment; --file and --env add to them.",
             ),
             Outcome::Hang => ("ran out of time".into(), "If it is slow to start, raise --timeout."),
-            Outcome::OutOfMemory => ("ran out of memory".into(), "If it needs that much, raise --memory."),
-            Outcome::Strayed => ("was stopped".into(), to_read),
-            Outcome::TooMuchOutput => ("passed the limit on output".into(), to_read),
+            Outcome::Passed(Bound::Memory) => ("ran out of memory".into(), "If it needs that much, raise --memory."),
+            Outcome::Passed(bound) => (format!("passed {bound}"), to_read),
         };
         let advice = if stderr.contains(LIBFUZZER_GREETING) { STRIPPED_FUZZER } else { advice };
         let said = stderr.lines().take(MOST_QUOTED_LINES).map(|line| format!("\n  it said: {}", tame(line)));

@@ -16,5 +16,5 @@ mod target;
 pub use address::{GuestAddress, LoadedModule, ModuleAddress};
 pub use cpu::{Cpu, gpr};
 pub use path::{CallFrame, ContextId, Decision, DecisionKind, Keep, Path, PathSolver, Solved, Verdict};
-pub use run::{Compare, Crash, DefectKind, Outcome, Probe, Run, TextCompare};
+pub use run::{Bound, Compare, Crash, DefectKind, Outcome, Probe, Run, TextCompare};
 pub use target::{Case, Fixture, INPUT_NAME, Limits, SCRATCH_FOLDER, Target};

@@ -26,12 +26,30 @@ pub enum Outcome {
     Signalled(i32),
     /// It used up its fuel, or every thread waits for ever.
     Hang,
-    /// It passed the limit on memory.
-    OutOfMemory,
-    /// It passed the limit on output.
-    TooMuchOutput,
-    /// Its input or arguments named a file or folder of the machine. A test of that would not travel, and might tell secrets.
-    Strayed,
+    /// It went where a run may not, and so is neither a test nor a defect.
+    Passed(Bound),
+}
+
+/// What a sealed run must stay within.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Bound {
+    /// The limit on memory.
+    Memory,
+    /// The limit on output.
+    Output,
+    /// Its input and arguments may name no file or folder of the machine. A test of that would not travel, and might
+    /// tell secrets.
+    Fence,
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Memory => "the limit on memory",
+            Self::Output => "the limit on output",
+            Self::Fence => "the fence around the machine's files",
+        })
+    }
 }
 
 /// A fatal fault.

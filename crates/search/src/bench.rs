@@ -230,7 +230,7 @@ impl Bench<'_> {
             Outcome::Exit(_) => return Trial { run, kept: self.keep_if_new(case, run, report) },
             Outcome::Crash(crash) => shared.failures.is_new_crash(crash, counters),
             Outcome::Hang => shared.failures.is_new_hang(counters),
-            Outcome::Signalled(_) | Outcome::OutOfMemory | Outcome::TooMuchOutput | Outcome::Strayed => false,
+            Outcome::Signalled(_) | Outcome::Passed(_) => false,
         };
         if failed {
             shared.gain += 1.0;

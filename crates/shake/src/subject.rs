@@ -126,8 +126,8 @@ impl<'a> Subject<'a> {
         match &mut end {
             Outcome::Crash(crash) => (crash.at, place) = (Default::default(), Some(self.place_of(trial.guest()))),
             // How far it got before a limit stopped it is an accident.
-            Outcome::Hang | Outcome::OutOfMemory | Outcome::TooMuchOutput => (streams, files) = Default::default(),
-            Outcome::Exit(_) | Outcome::Signalled(_) | Outcome::Strayed => {}
+            Outcome::Hang | Outcome::Passed(_) => (streams, files) = Default::default(),
+            Outcome::Exit(_) | Outcome::Signalled(_) => {}
         }
         let (behaviour, cost) = (Behaviour { end, streams, files }, trial.cost());
         Ok(Witness { recipe, behaviour, place, cost, switches: trial.switches(), had_threads: trial.had_threads() })

@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 
 use libc::*;
-use probity_model::{GuestAddress, Outcome};
+use probity_model::{Bound, GuestAddress, Outcome};
 
 use super::descriptors::OpenFile;
 use super::signals::Sender;
@@ -18,7 +18,8 @@ const LONGEST_DEVICE_READ: usize = 1 << 20;
 
 impl Sealed {
     pub(super) fn charge_output(&mut self, bytes: u64) -> Answer<()> {
-        self.state.output_left = self.state.output_left.checked_sub(bytes).ok_or(Stop::End(Outcome::TooMuchOutput))?;
+        self.state.output_left =
+            self.state.output_left.checked_sub(bytes).ok_or(Stop::End(Outcome::Passed(Bound::Output)))?;
         Ok(())
     }
 

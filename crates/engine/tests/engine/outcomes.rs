@@ -2,7 +2,7 @@
 
 use probity_engine::{Machine, StartError, Watch};
 use probity_model::DefectKind::*;
-use probity_model::{Case, Outcome};
+use probity_model::{Bound, Case, Outcome};
 
 use crate::Program;
 
@@ -44,10 +44,10 @@ fn runaways_are_cut_off() {
         ("H", Outcome::Hang),
         ("p", Outcome::Hang),
         ("l", Outcome::Hang),
-        ("m", Outcome::OutOfMemory),
-        ("M", Outcome::OutOfMemory),
+        ("m", Outcome::Passed(Bound::Memory)),
+        ("M", Outcome::Passed(Bound::Memory)),
         ("u", Outcome::Exit(6)),
-        ("e", Outcome::TooMuchOutput),
+        ("e", Outcome::Passed(Bound::Output)),
     ];
     let mut program = Program::compile("ends.c", &[]);
     program.target.limits.memory = 16 << 20;

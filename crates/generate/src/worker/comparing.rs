@@ -169,7 +169,7 @@ impl Recorder<'_, '_> {
     fn record(&mut self, case: &Case, watch: Watch, fuel: u64) -> Run {
         let run = self.runner.run_watching(case, watch, fuel);
 
-        if !matches!(run.outcome, Outcome::OutOfMemory | Outcome::TooMuchOutput | Outcome::Strayed) {
+        if !matches!(run.outcome, Outcome::Passed(_)) {
             self.tried.push((case.clone(), gave(self.runner, run)));
         }
         run

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use probity_concolic::Tracer;
 use probity_engine::{Machine, Watch};
-use probity_model::{Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
+use probity_model::{Bound, Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
 use probity_model::{Solved, Target, TextCompare, Verdict};
 use probity_search::{Block, Dictionary, Executor, RUN_OVERHEAD};
 use probity_tools::{Finding, Startup};
@@ -18,7 +18,7 @@ use crate::board::Board;
 use crate::protocol::Activity;
 
 /// Stands for a run that is not made. It is neither a test nor a defect.
-const SKIPPED: Run = Run { outcome: Outcome::OutOfMemory, cost: 0 };
+const SKIPPED: Run = Run { outcome: Outcome::Passed(Bound::Memory), cost: 0 };
 
 pub struct Runner<'a> {
     pub machine: Machine,

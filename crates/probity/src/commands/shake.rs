@@ -129,9 +129,7 @@ fn ending(witness: &Witness) -> String {
         }
         Outcome::Signalled(signal) => format!("is killed by signal {signal}"),
         Outcome::Hang => "hangs".into(),
-        Outcome::OutOfMemory => "passes the limit on memory".into(),
-        Outcome::Strayed => "is stopped".into(),
-        Outcome::TooMuchOutput => "passes the limit on output".into(),
+        Outcome::Passed(bound) => format!("passes {bound}"),
     }
 }
 
