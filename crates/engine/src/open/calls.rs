@@ -10,7 +10,6 @@ use libc::*;
 use probity_model::gpr::RAX;
 
 use super::children::Clone;
-use super::process::lock;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
 use crate::emulate::{ARCH_GET_FS, ARCH_SET_FS, ARCH_SET_GS, enter_kernel, is_thread_pointer};
@@ -45,7 +44,7 @@ impl Thread {
             SYS_mremap => self.remap(arguments),
             SYS_shmat => self.attach_segment(arguments),
             SYS_shmdt => self.detach_segment(arguments),
-            SYS_brk => Ok(lock(&self.process.engine).mappings.set_break(a)),
+            SYS_brk => Ok(self.engine().mappings.set_break(a)),
             // The kernel would restart a sequence by its address, which is not where it runs.
             SYS_rseq => Err(Stop::Errno(ENOSYS)),
             SYS_arch_prctl => self.thread_pointer(arguments),

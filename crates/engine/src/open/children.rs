@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use libc::*;
 use probity_model::gpr::{RAX, RSP};
 
-use super::halting::{Activity, Member, NOBODY};
+use super::halting::{Activity, Member};
 use super::process::lock;
 use super::signals::{install, set_real_mask};
 use super::thread::Thread;
@@ -103,7 +103,7 @@ impl Thread {
     fn start_thread(&mut self, request: Clone) -> Answer {
         let (process, registers) = (self.process, self.context.save());
         let (signals, actions) = (self.signals.inherited(), self.actions.clone());
-        lock(&process.engine).cache.expect_threads();
+        self.engine().cache.expect_threads();
         let (tell_id, id) = mpsc::sync_channel(1);
         let started = std::thread::Builder::new().stack_size(HOST_STACK as usize).spawn(move || {
             let Ok(_stack) = SignalStack::install() else { return };
@@ -112,7 +112,7 @@ impl Thread {
             if request.has(CLONE_PARENT_SETTID) {
                 Unchecked.store(request.parent_id, 4, thread.id).ok();
             }
-            lock(&process.engine).threads.insert(thread.id, Member::this_thread());
+            thread.engine().threads.insert(thread.id, Member::this_thread());
             tell_id.send(thread.id).ok();
             thread.apply_mask();
             thread.run();
@@ -124,7 +124,7 @@ impl Thread {
     fn fork(&mut self, request: Clone) -> Answer {
         // The child must find no lock held by a thread that it lacks. The library's `fork` sees to its own.
         let actions = self.actions.clone();
-        let (mut engine, _actions) = (lock(&self.process.engine), lock(&actions));
+        let (mut engine, _actions) = (self.engine(), lock(&actions));
         let id = if request.real_flags() == SIGCHLD {
             // SAFETY: the child goes on with this thread alone, and all the locks.
             result(with_errno(unsafe { fork() }))?
@@ -135,7 +135,8 @@ impl Thread {
             self.become_child(&request, &self.context.save());
             self.is_borrower = false;
             engine.threads = [(self.id, Member::this_thread())].into_iter().collect();
-            self.process.ender.store(NOBODY, Relaxed);
+            self.process.forget_ender();
+            self.process.entrants.store(0, Relaxed);
             engine.tool.forked();
         }
         Ok(id)
@@ -162,7 +163,7 @@ impl Thread {
         self.context = Context::new();
         self.context.load(&registers);
         self.records = Records::new(&mut self.context);
-        self.end_lending();
+        self.announce(&mut self.engine(), Activity::Still);
         result(id)
     }
 
@@ -172,7 +173,7 @@ impl Thread {
         if self.context.has_signal() {
             return Err(Stop::NotStarted);
         }
-        let mut engine = lock(&self.process.engine);
+        let mut engine = self.engine();
         if self.is_borrower || engine.threads.len() == 1 {
             drop(engine);
             self.end_process(Ending::Exit(status));

@@ -207,7 +207,7 @@ impl Thread {
         let ignores_pipe = lock(&self.actions)[SIGPIPE as usize - 1].handler as usize == SIG_IGN;
         let exec = Exec::new(&self.process.job, &path, texts(arguments)?, texts(environment)?, ignores_pipe);
         if let Err(Refusal::Unwatchable(program, reason)) = &exec {
-            lock(&self.process.engine).tool.not_followed(program, &reason.to_string());
+            self.engine().tool.not_followed(program, &reason.to_string());
         }
         if !self.is_borrower && !matches!(exec, Err(Refusal::Unusable { .. })) {
             let mut engine = self.halt_others();

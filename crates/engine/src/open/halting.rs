@@ -5,9 +5,9 @@
 //! and is left alone, so the program notices nothing if the `exec` fails.
 //!
 //! The child of a `vfork` shares the engine and may outlive the process. So that it does not find the engine held by a
-//! dead thread, the halted threads wait without it.
+//! dead thread, the ender waits until no other thread holds it or waits for it, and none takes it afterwards.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -54,6 +54,11 @@ impl Process {
     fn is_ending(&self) -> bool {
         self.ender.load(Relaxed) != NOBODY
     }
+
+    pub(super) fn forget_ender(&self) {
+        self.has_halted.store(false, SeqCst);
+        self.ender.store(NOBODY, Relaxed);
+    }
 }
 
 impl Thread {
@@ -77,23 +82,34 @@ impl Thread {
         }
     }
 
-    /// Comes back from `vfork`. An ender that still waits for that is told.
-    pub(super) fn end_lending(&self) {
-        if self.process.has_halted.load(Relaxed) {
-            self.stay_still();
+    /// Takes the engine, but not while the process may end at any moment. Only a running thread can do without this,
+    /// as the ender waits for those.
+    pub(super) fn engine(&self) -> MutexGuard<'static, Engine> {
+        let Process { engine, entrants, has_halted, .. } = self.process;
+        if self.is_borrower {
+            return lock(engine);
         }
-        self.announce(&mut lock(&self.process.engine), Activity::Still);
+        loop {
+            // Either the ender sees this count, or this thread sees that the ender is done.
+            entrants.fetch_add(1, SeqCst);
+            let taken = (!(has_halted.load(SeqCst) && self.is_halted())).then(|| lock(engine));
+            entrants.fetch_sub(1, SeqCst);
+            match taken {
+                Some(engine) => return engine,
+                None => self.stay_still(),
+            }
+        }
     }
 
     /// Takes up an activity, once no other thread is ending the process.
     pub(super) fn take_up(&mut self, activity: Activity) -> MutexGuard<'static, Engine> {
-        let mut engine = lock(&self.process.engine);
+        let mut engine = self.engine();
         while self.is_halted() {
             self.records.drain(&mut self.context, self.id, &mut *engine.tool);
             self.announce(&mut engine, Activity::Still);
             drop(engine);
             self.stay_still();
-            engine = lock(&self.process.engine);
+            engine = self.engine();
         }
         self.announce(&mut engine, activity);
         engine
@@ -105,22 +121,27 @@ impl Thread {
         if self.process.ender.swap(self.id, Relaxed) == self.id {
             return engine;
         }
-        self.process.has_halted.store(false, Relaxed);
         for (&id, member) in engine.threads.iter().filter(|(_, member)| member.activity == Activity::Running) {
             // SAFETY: a thread leaves the list before its data goes.
             unsafe { catch::interrupt(id, member.shared as *const Shared) };
         }
         let engine = self.wait_until(engine, |engine| !engine.has_thread(Activity::Running));
         let waited = self.process.halting.wait_timeout_while(engine, PATIENCE, |it| it.has_thread(Activity::Lending));
-        self.process.has_halted.store(true, Relaxed);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let mut engine = waited.unwrap_or_else(PoisonError::into_inner).0;
+        self.process.has_halted.store(true, SeqCst);
+        while self.process.entrants.load(SeqCst) > 0 {
+            drop(engine);
+            std::thread::sleep(PAUSE);
+            engine = lock(&self.process.engine);
+        }
+        engine
     }
 
     /// Runs again, and so do the others if this thread halted them and the process did not end after all.
     pub(super) fn go_on(&mut self) {
         let _engine = self.take_up(Activity::Running);
         if self.process.ender.load(Relaxed) == self.id {
-            self.process.ender.store(NOBODY, Relaxed);
+            self.process.forget_ender();
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use libc::*;
 use rustc_hash::FxHashMap;
 
-use super::process::{Engine, lock};
+use super::process::Engine;
 use super::thread::Thread;
 use super::{Answer, Stop, pass};
 use crate::host::{self, Area};
@@ -124,7 +124,7 @@ impl Thread {
         if has(MAP_FIXED) && hint < ENGINE_DATA.end && ENGINE_DATA.start < pages(hint, length).end {
             return Err(Stop::Errno(ENOMEM));
         }
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         let start = pass(SYS_mmap, [hint, length, readable(protection as i32) as u64, flags, number, offset])?;
         let range = pages(start, length);
         self.forget_code(engine, &range);
@@ -146,7 +146,7 @@ impl Thread {
     }
 
     pub(super) fn unmap(&mut self, arguments @ [start, length, ..]: [u64; 6]) -> Answer {
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         pass(SYS_munmap, arguments)?;
         self.forget_code(engine, &pages(start, length));
         engine.mappings.regions.remove(&pages(start, length));
@@ -154,7 +154,7 @@ impl Thread {
     }
 
     pub(super) fn attach_segment(&mut self, arguments @ [id, _, flags, ..]: [u64; 6]) -> Answer {
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         // SAFETY: the structure is all integers.
         let mut status: shmid_ds = unsafe { std::mem::zeroed() };
         // Whoever may attach a segment may also ask for its size.
@@ -169,7 +169,7 @@ impl Thread {
     }
 
     pub(super) fn detach_segment(&mut self, arguments @ [start, ..]: [u64; 6]) -> Answer {
-        let mappings = &mut lock(&self.process.engine).mappings;
+        let mappings = &mut self.engine().mappings;
         pass(SYS_shmdt, arguments)?;
         if let Some(size) = mappings.segments.remove(&start) {
             mappings.regions.remove(&pages(start, size));
@@ -178,7 +178,7 @@ impl Thread {
     }
 
     pub(super) fn protect(&mut self, number: i64, [start, length, protection, key, ..]: [u64; 6]) -> Answer {
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         pass(number, [start, length, readable(protection as i32) as u64, key, 0, 0])?;
         let (range, protection) = (pages(start, length), protection as i32);
         if protection & (PROT_EXEC | PROT_WRITE) != PROT_EXEC {
@@ -194,7 +194,7 @@ impl Thread {
     }
 
     pub(super) fn remap(&mut self, arguments @ [old, old_length, new_length, flags, ..]: [u64; 6]) -> Answer {
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         let start = pass(SYS_mremap, arguments)?;
         let (protection, backing) = engine
             .mappings

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use probity_model::{Cpu, Crash, GuestAddress, LoadedModule};
@@ -24,13 +24,16 @@ pub struct Process {
     pub program: PathBuf,
     /// Counts the changes to code that was taken never to change.
     pub code_version: AtomicU64,
-    /// Held for short times only, and never across a system call that can block.
+    /// Held for short times only, and never across a system call that can block. A thread that may be still takes it
+    /// through `Thread::engine`.
     pub engine: Mutex<Engine>,
     /// The thread that halts the others, to end the process or to execute another program. It changes only while the
     /// engine is held.
     pub ender: AtomicU64,
     /// Whether the ender has done waiting for the others.
     pub has_halted: AtomicBool,
+    /// The threads that have not seen that, and are about to take the engine.
+    pub entrants: AtomicUsize,
     /// Tells the ender of changes to the threads.
     pub halting: Condvar,
 }

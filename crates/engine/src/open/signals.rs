@@ -89,7 +89,7 @@ impl Thread {
     }
 
     pub(super) fn fault(&mut self, fault: Fault) {
-        let crash = lock(&self.process.engine).classify(&mut self.context, self.id, &fault);
+        let crash = self.engine().classify(&mut self.context, self.id, &fault);
         self.deliver(&Delivery::of_fault(&fault), Some(crash));
     }
 
@@ -116,7 +116,7 @@ impl Thread {
     }
 
     fn tell_of_handler(&mut self, signal: i32) {
-        let engine = &mut *lock(&self.process.engine);
+        let engine = &mut *self.engine();
         self.tell(engine, |tool, guest| tool.signalled(signal, guest));
         if let Some(code) = engine.tool.outdated_code() {
             self.forget_code(engine, &(code.0..code.0 + 1));

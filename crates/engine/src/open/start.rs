@@ -114,6 +114,7 @@ impl Host {
             engine: Mutex::new(Engine { cache, mappings, tool, threads }),
             ender: AtomicU64::new(NOBODY),
             has_halted: false.into(),
+            entrants: 0.into(),
             halting: Condvar::new(),
         }));
         let mut thread = Thread::new(process, signals, Arc::new(Mutex::new(actions)));
