@@ -1,8 +1,8 @@
 //! Finds the blocks to which nothing points when the program exits.
 //!
-//! Any aligned word that points into a block keeps it, and any other that points to its start. So a leak may be missed,
-//! but a block that the program can still reach by a plain pointer is never reported. A lost block that only other lost
-//! blocks point to is counted with them.
+//! Any word that points into a block keeps it, aligned or not. So a leak may be missed, but a block that the program can
+//! still reach by a plain pointer is never reported. A lost block that only other lost blocks point to is counted with
+//! them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -184,14 +184,14 @@ impl HeapCheck {
     }
 
     /// Marks the blocks that are reached only through words that are not aligned, as in a packed structure. That is
-    /// eight times the work, so it waits until a block would be reported. The bytes of two neighbouring words may look
-    /// like a pointer by chance, so such a word must point to the block's very start.
+    /// eight times the work, so it waits until a block would be reported. It seldom hides a leak: the heap lies so high
+    /// that no pointer, read a few bytes off, points into it.
     fn follow_packed_pointers(&mut self, mut memory: Vec<Range<u64>>, guest: &dyn Guest) {
         let (mut lowest, mut highest, mut pending) = (u64::MAX, 0, Vec::new());
         for id in self.heap.live().collect::<Vec<_>>() {
             match self.heap.block(id) {
                 block if block.is_marked => memory.push(block.start..block.end()),
-                block => (lowest, highest) = (lowest.min(block.start), highest.max(block.start)),
+                block => (lowest, highest) = (lowest.min(block.start), highest.max(block.end())),
             }
         }
         let mut buffer = vec![0; PAGE as usize + 7];
@@ -199,9 +199,7 @@ impl HeapCheck {
             read_pages(range, 7, guest, &mut buffer, |bytes| {
                 let words = bytes.windows(8).filter_map(<[u8]>::first_chunk).map(|&word| u64::from_le_bytes(word));
                 for word in words.filter(|word| (lowest..=highest).contains(word)) {
-                    if self.heap.find(word).is_some_and(|id| self.heap.block(id).start == word) {
-                        self.mark(word, &mut pending, &mut |_| {});
-                    }
+                    self.mark(word, &mut pending, &mut |_| {});
                 }
             });
             while let Some(id) = pending.pop() {

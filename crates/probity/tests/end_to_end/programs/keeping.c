@@ -14,7 +14,7 @@ struct __attribute__((packed)) node {
     struct node *next;
 };
 
-struct node list;
+struct node list, cursor;
 static void *volatile kept;
 static volatile long disguised, spins;
 
@@ -42,6 +42,7 @@ static void keep(void) {
     memcpy(vast + 4093, &across_pages, 8);
     list.next = calloc(1, sizeof list);
     list.next->next = calloc(1, sizeof list);
+    cursor.next = (struct node *)malloc(9 * sizeof list) + 4;
     kept = malloc(3); /* leak */
     kept = malloc(4ul << 30);
     ((void **)kept)[1 << 28] = malloc(4);
