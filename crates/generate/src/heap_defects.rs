@@ -25,13 +25,14 @@ fn check(crew: &mut Crew, clock: &Clock, case: &Case) -> Result<Vec<Sighting>> {
 }
 
 /// The errors that the program makes before the snapshot, which no later run repeats.
-fn check_start(setup: &Setup, started: &Started, clock: &Clock) -> Result<Vec<Sighting>> {
+fn check_start(setup: &Setup, started: &Started, clock: &Clock, symbolizer: &mut Symbolizer) -> Result<Vec<Suspect>> {
     if !started.may_have_erred {
         return Ok(Vec::new());
     }
     let mut crew = Crew::new(Setup { checks_start: true, ..setup.clone() }, 1);
     let answer = |reply| if let Reply::CheckedStart(findings) = reply { Some(findings) } else { None };
-    Ok(crate::worker::sightings(crew.first_reply(clock, answer)?, &started.modules))
+    let sightings = crate::worker::sightings(crew.first_reply(clock, answer)?, &started.modules);
+    Ok(sightings.into_iter().map(|sighting| Suspect::new(sighting, symbolizer)).collect())
 }
 
 /// Makes suspects of the errors before the snapshot.
@@ -39,16 +40,13 @@ pub fn suspect_start(session: &mut Session, started: &Started) {
     let checked = if started.may_have_erred && session.estimate.startup * CHECKED_START > session.clock.left() {
         Err("there was no time".to_owned())
     } else {
-        check_start(session.crew.setup(), started, &session.clock).map_err(|error| error.to_string())
+        check_start(session.crew.setup(), started, &session.clock, &mut session.symbolizer)
+            .map_err(|error| error.to_string())
     };
     match checked {
-        Ok(sightings) => {
-            let errors = session.errors_at_start.insert(Vec::new());
-            for sighting in sightings {
-                let suspect = Suspect::new(sighting, &mut session.symbolizer);
-                errors.push(suspect.clone());
-                session.suspects.add(suspect);
-            }
+        Ok(errors) => {
+            errors.iter().for_each(|error| drop(session.suspects.add(error.clone())));
+            session.errors_at_start = Some(errors);
         }
         Err(why) => session.notes.push(format!("the heap was not checked before the first read of the input: {why}")),
     }
@@ -61,11 +59,22 @@ fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> O
     alike.min_by_key(|suspect| suspect.defect.identity() != old.identity())
 }
 
+/// The errors before the snapshot, and then the heap defects of a case.
+fn examine_after(
+    at_start: &[Suspect],
+    crew: &mut Crew,
+    clock: &Clock,
+    symbolizer: &mut Symbolizer,
+    case: &Case,
+) -> Result<Vec<Suspect>> {
+    let later = check(crew, clock, case)?.into_iter().map(|sighting| Suspect::new(sighting, symbolizer));
+    Ok(at_start.iter().cloned().chain(later).collect())
+}
+
 /// The heap defects of a case, from the program's start.
 pub fn examine(session: &mut Session, case: &Case) -> Result<Vec<Suspect>> {
-    let sightings = check(&mut session.crew, &session.clock, case)?;
-    let later = sightings.into_iter().map(|sighting| Suspect::new(sighting, &mut session.symbolizer));
-    Ok(session.errors_at_start.iter().flatten().cloned().chain(later).collect())
+    let at_start = session.errors_at_start.as_deref().unwrap_or_default();
+    examine_after(at_start, &mut session.crew, &session.clock, &mut session.symbolizer, case)
 }
 
 pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {
@@ -135,10 +144,10 @@ pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, Defect
     }
     let mut crew = Crew::new(Setup { target: target.clone(), modules: target.modules.clone(), ..Setup::default() }, 1);
     let started = crew.start(&clock)?;
-    let at_start = check_start(crew.setup(), &started, &clock)?;
+    let at_start = check_start(crew.setup(), &started, &clock, &mut symbolizer)?;
     for (known, state) in unchecked {
-        let sightings = at_start.iter().cloned().chain(check(&mut crew, &clock, &known.case)?);
-        let is_there = find_again(known, sightings.map(|sighting| Suspect::new(sighting, &mut symbolizer))).is_some();
+        let suspects = examine_after(&at_start, &mut crew, &clock, &mut symbolizer, &known.case)?;
+        let is_there = find_again(known, suspects.into_iter()).is_some();
         *state = if is_there { DefectState::StillFound } else { DefectState::Fixed };
     }
     Ok(())

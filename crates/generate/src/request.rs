@@ -213,7 +213,7 @@ impl Request {
     }
 }
 
-pub(crate) fn find_program(name: &OsStr) -> Result<PathBuf> {
+fn find_program(name: &OsStr) -> Result<PathBuf> {
     let here = std::env::current_dir().map_err(|cause| Error::Load(name.into(), cause.to_string()))?;
     let path = probity_suite::find_program(Path::new(name), &here);
     if path.is_relative() {

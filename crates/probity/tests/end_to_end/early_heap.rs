@@ -16,6 +16,10 @@ fn an_error_before_the_first_read_is_found_and_replayed() {
         project.generate("").exits(1).says("heap-overflow in main").says("prog.c:5").says(" 1 defect ");
         assert_eq!(project.inputs().len(), 2);
     }
+    // The check cannot reserve its address space here, which is no sign that the defect is gone.
+    let unchecked = project.shell("ulimit -v 8000000000 && probity gen --max-runs 100 -- ./prog");
+    unchecked.says("the heap was not checked before the first read");
+    assert_eq!(project.files("probity-suite/defects").len(), 1);
     project.probity("test").exits(0).says("still there");
     project.build(source, "-DAT=7");
     project.probity("test").exits(0).says("fixed: 1 of 1");
