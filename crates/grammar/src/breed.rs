@@ -48,7 +48,7 @@ impl<'a> Breeder<'a> {
 
     /// The tree of a sentence, unless that would take long.
     pub fn parse(&mut self, text: &[u8]) -> Option<Tree> {
-        (text.len() <= LONGEST_TEXT).then(|| self.parser.parse(text).ok())?
+        (text.len() <= LONGEST_TEXT).then(|| self.parser.parse_variant(text, 0).ok())?
     }
 
     /// Keeps some subtrees of a tree, to splice into others.

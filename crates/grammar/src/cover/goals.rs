@@ -92,6 +92,11 @@ impl<'a> Goals<'a> {
         !self.requirements[self.goals[goal].requirement].met
     }
 
+    /// Whether a requirement that could be met is not.
+    pub fn has_open(&self) -> bool {
+        self.requirements.iter().any(|requirement| !requirement.met && requirement.obstacle.is_none())
+    }
+
     /// Marks what a derivation meets, and tells whether any of that is new.
     pub fn credit(&mut self, tree: &Tree) -> bool {
         let Self { language, goals, requirements, index, .. } = self;

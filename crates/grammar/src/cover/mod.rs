@@ -49,7 +49,8 @@ pub struct Score {
     pub total: usize,
     /// The requirements that are not met.
     pub missed: Vec<Missed>,
-    /// A sentence that states how derivation coverage was bounded, if it was.
+    /// A sentence that states how derivation coverage was bounded, or that not every derivation of the inputs was
+    /// counted, if that is so.
     pub bound: Option<String>,
 }
 
@@ -105,12 +106,15 @@ pub struct Measure<'a> {
     language: &'a Language,
     parser: Parser<'a>,
     requirements: Requirements<'a>,
+    /// The inputs of which only some derivations were counted.
+    sampled: usize,
 }
 
 impl<'a> Measure<'a> {
     /// A measure that has seen no input.
     pub fn new(language: &'a Language, criterion: Criterion) -> Result<Self, Error> {
-        Ok(Self { language, parser: Parser::new(language), requirements: Requirements::new(language, criterion)? })
+        let requirements = Requirements::new(language, criterion)?;
+        Ok(Self { language, parser: Parser::new(language), requirements, sampled: 0 })
     }
 
     /// Counts an input. One that is not in the language counts for nothing.
@@ -118,10 +122,11 @@ impl<'a> Measure<'a> {
         match &mut self.requirements {
             Requirements::Shapes(goals) => {
                 credit(goals, &mut self.parser, text)?;
-                if goals.requirements.iter().any(|requirement| !requirement.met && requirement.obstacle.is_none())
-                    && let Some(forest) = Forest::new(self.language, &mut self.parser, text)
-                {
-                    goals.credit_all(forest);
+                if goals.has_open() {
+                    match Forest::new(self.language, &mut self.parser, text) {
+                        Some(forest) => drop(goals.credit_all(forest)),
+                        None => self.sampled += 1,
+                    }
                 }
                 Ok(())
             }
@@ -134,16 +139,27 @@ impl<'a> Measure<'a> {
     /// The score of the inputs so far.
     pub fn score(&self) -> Score {
         match &self.requirements {
-            Requirements::Shapes(goals) => goals.score(),
+            Requirements::Shapes(goals) => {
+                Score { bound: (self.sampled > 0 && goals.has_open()).then(|| self.doubt()), ..goals.score() }
+            }
             Requirements::Sentences(derivations) => derivations.score(None),
         }
+    }
+
+    fn doubt(&self) -> String {
+        let cause = match self.sampled {
+            _ if self.language.scopes.involves(self.language.root) => "In a grammar with fields".to_owned(),
+            1 => "For 1 long input".to_owned(),
+            count => format!("For {count} long inputs"),
+        };
+        format!("{cause}, only some derivations are counted. If the grammar is ambiguous, the score may be too low.")
     }
 }
 
 /// Marks what a text meets, and tells whether any of that is new.
 fn credit(goals: &mut Goals, parser: &mut Parser, text: &[u8]) -> Result<bool, Rejection> {
     let ties = parser.ties();
-    let (first, mut gained) = (parser.parse(text)?, false);
+    let (first, mut gained) = (parser.parse_variant(text, 0)?, false);
     let readings = if parser.ties() > ties && text.len() <= SHORT_INPUT { READINGS } else { 1 };
     for variant in 1..readings {
         let other = parser.parse_variant(text, variant)?;

@@ -34,6 +34,8 @@ pub(super) struct Planner<'a> {
     /// For each expression, the last search that came to it, or [`BARREN`].
     visits: Vec<u64>,
     searches: u64,
+    /// How many of the expressions nearest to the root have no goal left.
+    settled: usize,
     /// The requirements that the current plan meets.
     planned: FxHashSet<usize>,
 }
@@ -67,6 +69,7 @@ impl<'a> Planner<'a> {
             apart: vec![false; goals.goals.len()],
             visits: vec![0; count],
             searches: 0,
+            settled: 0,
             planned: FxHashSet::default(),
         }
     }
@@ -82,7 +85,11 @@ impl<'a> Planner<'a> {
         self.planned.clear();
         while taken.len() < room && (taken.is_empty() || plan.parts.len() < FULL_PLAN) {
             let wanting = (offered..plan.parts.len()).find(|&part| self.has_goal(goals, plan.parts[part].node));
-            let Some(part) = wanting.or_else(|| self.extend(goals, &mut plan)) else { break };
+            let further = || match plan.parts.len() == 1 && taken.is_empty() {
+                true => self.begin(goals, &mut plan),
+                false => self.extend(goals, &mut plan),
+            };
+            let Some(part) = wanting.or_else(further) else { break };
             offered = part + 1;
             for queue in &mut self.queues[plan.parts[part].node.index()] {
                 let (mut drawn, mut refusals) = (0, 0);
@@ -126,6 +133,15 @@ impl<'a> Planner<'a> {
             }
         }
         false
+    }
+
+    /// Extends an empty plan to the nearest goal, and gives the part for that. A search from the root would go through
+    /// ever more of the grammar for each plan, as the near goals are met first.
+    fn begin(&mut self, goals: &Goals, plan: &mut Plan) -> Option<usize> {
+        while !self.has_goal(goals, *goals.routes.reached.get(self.settled)?) {
+            self.settled += 1;
+        }
+        Some(plan.lay(self.language, 0, &goals.routes.to(goals.routes.reached[self.settled], None)))
     }
 
     /// Extends the plan to the nearest expression below it that has a goal, and gives the part for that.

@@ -5,13 +5,17 @@
 
 mod chars;
 mod field;
+mod fixity;
 mod lexer;
 mod source;
+
+use std::collections::BTreeMap;
 
 pub use chars::{Alphabet, CharSet};
 pub(crate) use chars::{cases, other_case};
 pub(crate) use field::Number;
 pub use field::{ByteOrder, Computed, Field, Function, Part, Value};
+pub use fixity::Fixity;
 pub use lexer::{Lexer, Mode, ModeChange, Outcome, TokenRule, TokenType};
 pub use source::{Place, Source, Span};
 
@@ -66,6 +70,8 @@ pub struct Grammar {
     pub start: RuleId,
     /// ANTLR's lexer. With one, [`Role::Syntax`] rules match tokens and never characters.
     pub lexer: Option<Lexer>,
+    /// For an ANTLR grammar, the alternatives of each left-recursive rule. They shape its trees and not its language.
+    pub fixities: Option<BTreeMap<RuleId, Vec<Fixity>>>,
     /// The files that spans point into.
     pub sources: Vec<Source>,
 }

@@ -1,6 +1,7 @@
 //! Recognises the sentences of any context-free grammar, and recovers their derivations.
 
 pub(crate) mod chart;
+mod descent;
 pub(crate) mod lexer;
 mod matcher;
 mod reading;
@@ -18,6 +19,7 @@ use crate::describe::class;
 use crate::model::{CharSet, Expr, ExprId, cases};
 use crate::{Language, Tree};
 use chart::{Chart, MOST_ENDS, STUCK, Situation};
+use descent::{Failure, Ways};
 use lexer::Scanner;
 use reading::Reader;
 pub use rejection::Rejection;
@@ -26,6 +28,8 @@ use threads::{Need, Style};
 
 /// The work that is spent on keeping every grouping of operators open, before they are grouped to the left.
 const EXACT_PATIENCE: i64 = 1 << 20;
+/// A step of the search for ANTLR's derivation takes memory, and so counts for this much work.
+const WORK_A_DESCENT: i64 = 32;
 
 /// A character or a token, and where it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,13 +62,15 @@ pub struct Parser<'a> {
     reader: Reader,
     /// For short inputs to a grammar whose operators group either way.
     exact: Option<(Chart<'a>, Reader)>,
+    /// For the trees of an ANTLR grammar.
+    ways: Option<Ways<'a>>,
 }
 
 impl<'a> Parser<'a> {
     /// A parser that has seen no input.
     pub fn new(language: &'a Language) -> Self {
         let (chart, scanner) = (Chart::new(language, Style::LeftGrouped), Scanner::new(language));
-        Self { language, chart, scanner, reader: Reader::default(), exact: None }
+        Self { language, chart, scanner, reader: Reader::default(), exact: None, ways: None }
     }
 
     /// Checks that all of `text` is one sentence, with every computed field right.
@@ -82,12 +88,27 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A derivation of `text`. Of several it gives one, and favours early alternatives.
+    /// A derivation of `text`. Of several it gives the one that ANTLR gives or, in other notations, one that favours
+    /// early alternatives.
     pub fn parse(&mut self, text: &[u8]) -> Result<Tree, Rejection> {
-        self.parse_variant(text, 0)
+        let (language, mut tree) = (self.language, Tree::default());
+        let Some(fixities) = language.grammar.fixities.as_ref().filter(|_| self.scanner.is_some()) else {
+            return self.parse_variant(text, 0);
+        };
+        let (mut symbols, _) = self.follow(language.root, text, 0..text.len(), false)?;
+        let tokens = symbols.partition_point(|symbol| symbol.value != END);
+        symbols.resize(tokens + MOST_ENDS, Symbol { value: END, start: text.len(), end: text.len() });
+        let ways = self.ways.get_or_insert_with(|| Ways::new(language, fixities));
+        match descent::decisions(ways, &symbols, tokens, (self.chart.patience / WORK_A_DESCENT) as usize) {
+            Ok(decisions) => reading::replay(language, language.root, decisions, text, &symbols, &mut tree),
+            Err(Failure::Refused) => return self.parse_variant(text, 0),
+            Err(Failure::GaveUp) => None,
+        }
+        .map(|()| tree)
+        .ok_or_else(|| Rejection::undecided(language.grammar.alphabet, text, 0))
     }
 
-    /// A derivation of `text`. Each variant breaks ties in its own way.
+    /// Any derivation of `text`. Each variant breaks ties in its own way.
     pub(crate) fn parse_variant(&mut self, text: &[u8], variant: u64) -> Result<Tree, Rejection> {
         let (root, mut tree) = (self.language.root, Tree::default());
         if self.language.scopes.involves(root) {

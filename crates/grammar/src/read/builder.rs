@@ -35,9 +35,9 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn new() -> Self {
-        let (rules, nodes, sources) = Default::default();
+        let (rules, nodes, lexer, fixities, sources) = Default::default();
         Builder {
-            grammar: Grammar { alphabet: Alphabet::Unicode, rules, nodes, start: RuleId(0), lexer: None, sources },
+            grammar: Grammar { alphabet: Alphabet::Unicode, rules, nodes, start: RuleId(0), lexer, fixities, sources },
             notes: Vec::new(),
             fold_names: false,
             noted_range: false,

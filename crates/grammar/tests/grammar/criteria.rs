@@ -125,3 +125,13 @@ fn each_alternative_of_a_wide_choice_gets_one_sentence() {
         assert_eq!((suite.sentences.len(), suite.score.met), (3000, suite.score.total));
     }
 }
+
+#[test]
+fn a_score_says_so_if_derivations_that_were_not_counted_could_raise_it() {
+    let twins = language(&format!("<s> ::= ({}) 'y'*", ["'x'"; 40].join(" | ")));
+    let long = format!("x{}", "y".repeat(200));
+    let score = measure(&twins, Criterion::Production, &[&long]);
+    assert!(score.met < 40 && score.bound.unwrap().starts_with("For 1 long input, only some derivations"));
+    assert_eq!(measure(&twins, Criterion::Production, &["xy"]).bound, None);
+    assert_eq!(measure(&twins, Criterion::Production, &[&long, "x"]).bound, None);
+}

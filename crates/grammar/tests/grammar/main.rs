@@ -4,6 +4,7 @@ mod computed;
 mod criteria;
 mod lint;
 mod mutation;
+mod precedence;
 mod readers;
 mod recogniser;
 mod sentences;

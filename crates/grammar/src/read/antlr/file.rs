@@ -1,7 +1,7 @@
 //! The syntax of one ANTLR 4 file. Labels, arguments and the target language's code are passed over.
 
 use super::sets::{self, Set};
-use crate::model::Span;
+use crate::model::{Fixity, Span};
 use crate::read::class::ordered;
 use crate::read::cursor::{Cursor, is_word};
 use crate::read::fault::Result;
@@ -38,6 +38,8 @@ pub(super) struct Rule {
     pub commands: Vec<(Name, Option<Name>)>,
     /// Its first action or predicate.
     pub code: Option<Span>,
+    /// The elements of the body that follow an `<assoc=right>`, in order.
+    pub groups_right: Vec<usize>,
 }
 
 pub(super) enum Element {
@@ -52,6 +54,34 @@ pub(super) enum Element {
 impl Rule {
     pub fn is_lexical(&self) -> bool {
         is_token_name(&self.name.0)
+    }
+
+    /// That of each alternative. A mention of the rule within brackets is no operand, as in ANTLR.
+    pub fn fixities(&self) -> Vec<Fixity> {
+        let (mut depth, mut start) = (0_i32, 0);
+        let is_own = |(element, _): &(Element, Span)| matches!(element, Element::Name(name) if *name == self.name.0);
+        let alternatives = self.body.split(|(element, _)| {
+            match element {
+                Element::Operator(Token::Open(_)) => depth += 1,
+                Element::Operator(Token::Close(_)) => depth -= 1,
+                _ => {}
+            }
+            depth == 0 && matches!(element, Element::Operator(Token::Bar))
+        });
+        let fixity = |elements: &[(Element, Span)]| {
+            let groups_right = self.groups_right.binary_search(&start).is_ok();
+            start += elements.len() + 1;
+            let [first, second, ..] = elements else { return Fixity::Operand };
+            let leads = is_own(first) && !matches!(second.0, Element::Operator(Token::After { .. }));
+            match (leads, elements.last().is_some_and(is_own)) {
+                (true, true) if groups_right => Fixity::Right,
+                (true, true) => Fixity::Left,
+                (true, false) => Fixity::Suffix,
+                (false, true) => Fixity::Prefix,
+                (false, false) => Fixity::Operand,
+            }
+        };
+        alternatives.map(fixity).collect()
     }
 }
 
@@ -269,7 +299,14 @@ impl Parser<'_> {
             return Ok(None);
         }
         let after_open = matches!(rule.body.last(), Some((Element::Operator(Token::Open(_)), _)));
-        if self.code('<', '>')? || (!rule.is_lexical() && self.code('[', ']')?) || (after_open && self.0.eat(":")) {
+        if self.code('<', '>')? {
+            let words =
+                Vec::from_iter(self.0.text[start..self.0.at].split(|c| !is_word(c)).filter(|it| !it.is_empty()));
+            rule.groups_right
+                .extend(words.windows(2).any(|pair| pair == ["assoc", "right"]).then_some(rule.body.len()));
+            return Ok(None);
+        }
+        if (!rule.is_lexical() && self.code('[', ']')?) || (after_open && self.0.eat(":")) {
             return Ok(None);
         }
         Ok(Some(match self.0.peek() {

@@ -3,6 +3,8 @@
 mod file;
 mod sets;
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use file::has_header;
@@ -47,6 +49,7 @@ pub(super) fn read(builder: &mut Builder, cursor: Cursor) -> Result<()> {
     vocabulary.resolve(builder, &rules, combined)?;
     check_spellings(&rules, vocabulary.lexer.tokens.len())?;
     let all = Expr::Tokens((0..vocabulary.lexer.tokens.len() as u32).map(TokenId).collect());
+    let mut fixities = BTreeMap::new();
     for (rule, origin) in rules {
         let mut body = Vec::new();
         for (element, span) in &rule.body {
@@ -60,13 +63,20 @@ pub(super) fn read(builder: &mut Builder, cursor: Cursor) -> Result<()> {
         }
         let role = if rule.is_lexical() { Role::Lexical } else { Role::Syntax };
         let definition = Definition { body, ..Definition::new(&rule.name.0, rule.name.1) };
-        if let Some(id) = builder.define(definition, role, origin)?.filter(|_| rule.is_lexical() && !rule.fragment) {
+        let Some(id) = builder.define(definition, role, origin)? else { continue };
+        if !rule.is_lexical() {
+            let own = rule.fixities();
+            if own.iter().any(|fixity| fixity.is_left_recursive()) {
+                fixities.entry(id).or_insert(own);
+            }
+        } else if !rule.fragment {
             let (outcome, changes) = vocabulary.commands(&rule)?;
             let mode = vocabulary.modes[rule.mode.as_deref().unwrap_or(DEFAULT_MODE)];
             vocabulary.lexer.modes[mode.index()].rules.push(TokenRule { rule: id, outcome, changes });
         }
     }
     builder.grammar.lexer = Some(vocabulary.lexer);
+    builder.grammar.fixities = Some(fixities);
     Ok(())
 }
 
