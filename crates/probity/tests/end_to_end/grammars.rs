@@ -101,6 +101,14 @@ fn a_parsers_faults_are_found_and_shrunk() {
 }
 
 #[test]
+fn a_file_that_the_command_names_is_copied_even_if_its_last_name_is_input() {
+    let project = project();
+    fs::create_dir(project.path("conf")).unwrap();
+    project.write("conf/input", "test -s \"$1\"");
+    project.probity("grammar cover g.bnf -o c -- sh conf/input @@").exits(0).says("agrees");
+}
+
+#[test]
 fn inputs_after_many_hangs_are_still_run() {
     let project = project();
     project.write("digits.bnf", "<s> ::= '' | [0-9] | 'xx'");

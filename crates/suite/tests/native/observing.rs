@@ -1,5 +1,7 @@
 //! What varies between runs is found, and only that is left unchecked.
 
+use std::time::Duration;
+
 use probity_suite::{Behaviour, End, Entry, Expectation, NativeRun, Observations, Pattern, Sandbox, SealedRun};
 
 use crate::{build, sandboxes, words};
@@ -101,6 +103,29 @@ fn the_shifted_clock_reaches_other_programs_and_changes_nothing_else() {
             assert_eq!(expectation(&mut sandbox, what).stdout, Pattern::Lines(lines(text)), "{what}");
         }
     }
+}
+
+#[test]
+fn a_followed_run_that_never_stops_stopping_is_still_held_to_its_timeout() {
+    let mut built = build(
+        r#"
+        #include <pthread.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void *storm(void *unused) { for (;;) raise(SIGURG); }
+        int main(void) {
+            int tracer = 0; char line[999]; pthread_t thread;
+            for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
+                sscanf(line, "TracerPid: %d", &tracer);
+            if (!tracer) return puts("steady") < 0;
+            for (int count = 0; count < 100; count++) pthread_create(&thread, 0, storm, 0);
+            sleep(10), puts("outlasted its timeout");
+        }"#,
+    );
+    built.target.limits.timeout = Duration::from_millis(300);
+    let expected = expectation(&mut Sandbox::new(&built.target).unwrap(), "nothing");
+    assert_eq!(expected.stdout, Pattern::Exact(b"steady\n".to_vec()));
 }
 
 fn ended(end: End) -> NativeRun {
