@@ -58,6 +58,11 @@ struct Trial {
     known: Option<KnownDefect>,
 }
 
+/// Any case shows an error before the snapshot, so it is stored with the empty one.
+fn may_be_at_start(known: &KnownDefect) -> bool {
+    known.defect.kind.is_of_heap() && known.case == Case::default()
+}
+
 impl Defects {
     /// Tries the known defects, the session's suspects, and the cases that dead workers were running.
     pub fn confirm(session: &mut Session, known: Vec<KnownDefect>) -> Result<Self> {
@@ -72,14 +77,18 @@ impl Defects {
         for known in known {
             let fuel = if known.defect.kind == DefectKind::Hang { patience } else { full };
             let seen = match known.defect.kind.is_of_heap() {
-                true => heap_defects::examine_known(session, &known)?,
+                true => match heap_defects::examine(session, &known.case)? {
+                    Some(suspects) => heap_defects::find_again(&known, suspects.into_iter()),
+                    None => {
+                        defects.keep_unchecked(known);
+                        continue;
+                    }
+                },
                 false => examine(session, &known.case, fuel, 0, Duration::ZERO)?,
             };
             let Some(suspect) = seen else {
-                let may_be_at_start = known.defect.kind.is_of_heap() && known.case == Case::default();
-                if may_be_at_start && session.errors_at_start.is_none() {
-                    defects.at_start.insert(known.defect.identity());
-                    defects.keep(known);
+                if may_be_at_start(&known) && session.errors_at_start.is_none() {
+                    defects.keep_unchecked(known);
                 } else {
                     unseen.push(known);
                 }
@@ -104,6 +113,12 @@ impl Defects {
         defects.try_all(session, crashes, for_hangs + for_tests, session.clock.left() / 4)?;
         defects.try_all(session, hangs, for_tests, for_hangs)?;
         Ok(defects)
+    }
+
+    /// Keeps a heap defect that the check could not look for.
+    fn keep_unchecked(&mut self, known: KnownDefect) {
+        self.at_start.extend(may_be_at_start(&known).then(|| known.defect.identity()));
+        self.keep(known);
     }
 
     /// Leaves `needed` on the clock, but takes `at_least`.

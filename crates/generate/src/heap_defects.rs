@@ -19,7 +19,8 @@ use crate::suspects::Suspect;
 /// A checked start takes a few plain ones, and is made only if there is time left for this many.
 const CHECKED_START: u32 = 12;
 
-fn check(crew: &mut Crew, clock: &Clock, case: &Case) -> Result<Vec<Sighting>> {
+/// `None` if the check cannot be made.
+fn check(crew: &mut Crew, clock: &Clock, case: &Case) -> Result<Option<Vec<Sighting>>> {
     let answer = |reply| if let Reply::Checked(sightings) = reply { Some(sightings) } else { None };
     crew.call(clock, Duration::ZERO, |_| Order::Check(case.clone()), answer)
 }
@@ -53,7 +54,7 @@ pub fn suspect_start(session: &mut Session, started: &Started) {
 }
 
 /// The same defect, if the case still shows it. An edit may have moved its line.
-fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> Option<Suspect> {
+pub fn find_again(known: &KnownDefect, suspects: impl Iterator<Item = Suspect>) -> Option<Suspect> {
     let (old, is_in) = (&known.defect, |defect: &Defect| defect.place.function == known.defect.place.function);
     let alike = suspects.filter(|suspect| suspect.defect.kind == old.kind && is_in(&suspect.defect));
     alike.min_by_key(|suspect| suspect.defect.identity() != old.identity())
@@ -66,19 +67,16 @@ fn examine_after(
     clock: &Clock,
     symbolizer: &mut Symbolizer,
     case: &Case,
-) -> Result<Vec<Suspect>> {
-    let later = check(crew, clock, case)?.into_iter().map(|sighting| Suspect::new(sighting, symbolizer));
-    Ok(at_start.iter().cloned().chain(later).collect())
+) -> Result<Option<Vec<Suspect>>> {
+    let Some(sightings) = check(crew, clock, case)? else { return Ok(None) };
+    let later = sightings.into_iter().map(|sighting| Suspect::new(sighting, symbolizer));
+    Ok(Some(at_start.iter().cloned().chain(later).collect()))
 }
 
-/// The heap defects of a case, from the program's start.
-pub fn examine(session: &mut Session, case: &Case) -> Result<Vec<Suspect>> {
+/// The heap defects of a case, from the program's start. `None` if the check cannot be made.
+pub fn examine(session: &mut Session, case: &Case) -> Result<Option<Vec<Suspect>>> {
     let at_start = session.errors_at_start.as_deref().unwrap_or_default();
     examine_after(at_start, &mut session.crew, &session.clock, &mut session.symbolizer, case)
-}
-
-pub fn examine_known(session: &mut Session, known: &KnownDefect) -> Result<Option<Suspect>> {
-    Ok(find_again(known, examine(session, &known.case)?.into_iter()))
 }
 
 /// What the heap check says of a known defect with a fault.
@@ -119,7 +117,7 @@ pub fn recheck_under_faults(
 
 /// The first heap error of a case.
 pub fn first_error(session: &mut Session, case: &Case) -> Result<Option<Defect>> {
-    let first = check(&mut session.crew, &session.clock, case)?.into_iter().find(Sighting::is_heap_error);
+    let first = check(&mut session.crew, &session.clock, case)?.into_iter().flatten().find(Sighting::is_heap_error);
     Ok(first.map(|sighting| Suspect::new(sighting, &mut session.symbolizer).defect))
 }
 
@@ -146,7 +144,9 @@ pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, Defect
     let started = crew.start(&clock)?;
     let at_start = check_start(crew.setup(), &started, &clock, &mut symbolizer)?;
     for (known, state) in unchecked {
-        let suspects = examine_after(&at_start, &mut crew, &clock, &mut symbolizer, &known.case)?;
+        let Some(suspects) = examine_after(&at_start, &mut crew, &clock, &mut symbolizer, &known.case)? else {
+            continue;
+        };
         let is_there = find_again(known, suspects.into_iter()).is_some();
         *state = if is_there { DefectState::StillFound } else { DefectState::Fixed };
     }

@@ -100,7 +100,8 @@ pub enum Reply {
         notes: Vec<String>,
     },
     Examined(Option<Sighting>),
-    Checked(Vec<Sighting>),
+    /// `None` if the check cannot be made.
+    Checked(Option<Vec<Sighting>>),
     /// `None` where the check could not be made.
     CheckedUnder(Vec<Option<Vec<Sighting>>>),
     /// The heap check found this in a case that may still make a test.

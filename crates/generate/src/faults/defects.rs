@@ -113,7 +113,7 @@ impl Suspects {
 
         for (fault, Suspect { case, defect, .. }) in self.flaws {
             if reported.insert(defect.identity()) {
-                let mut plain = heap_defects::examine(session, &case)?.into_iter().map(|suspect| suspect.defect);
+                let mut plain = heap_defects::examine(session, &case)?.into_iter().flatten().map(|it| it.defect);
                 let plain = plain.find(|plain| plain.identity() == defect.identity());
                 let defect = plain.unwrap_or(Defect { fault: Some(fault), ..defect });
                 all.push(KnownDefect { name: names.next(&crate::defects::stem(&defect)), case, defect });

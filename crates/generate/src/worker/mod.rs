@@ -53,7 +53,10 @@ pub fn serve() -> io::Result<()> {
     };
     probity_suite::forbid_changes()?;
     if checks_start {
-        let mut check = probity_tools::Startup::own_check()?;
+        let mut check = match probity_tools::Startup::own_check() {
+            Ok(check) => check,
+            Err(error) => return send(&mut socket, &Reply::CannotLoad(error.to_string())),
+        };
         // What was found holds however the start ends.
         drop(Machine::start_with(&target, probity_binary::scope(modules), Some(&mut check)));
         return send(&mut socket, &Reply::CheckedStart(check.finish_run()));
@@ -163,7 +166,10 @@ impl Worker<'_> {
                 let sighting = sighting::examine(&mut self.runner, &case, fuel);
                 Some(Reply::Examined(sighting.map(|sighting| sighting::shrink(&mut self.runner, sighting, effort))))
             }
-            Order::Check(case) => Some(Reply::Checked(heap::examine(&mut self.runner, &case))),
+            Order::Check(case) => {
+                let fuel = self.runner.fuel;
+                Some(Reply::Checked(heap::examine_within(&mut self.runner, &case, fuel)))
+            }
             Order::CheckUnder(runs) => Some(Reply::CheckedUnder(error_paths::examine_all(&mut self.runner, &runs))),
             Order::ShrinkChecked { case, failure, effort } => {
                 Some(Reply::Examined(heap::shrink(&mut self.runner, case, failure, effort)))
