@@ -43,6 +43,8 @@ pub struct Fake {
     pub path_memory: usize,
     pub runs: u64,
     pub hangs: u64,
+    /// The size of each case that was traced.
+    pub traced: Vec<usize>,
 }
 
 fn address(step: usize) -> GuestAddress {
@@ -83,6 +85,7 @@ impl Fake {
             path_memory: 0,
             runs: 0,
             hangs: 0,
+            traced: Vec::new(),
         }
     }
 
@@ -104,7 +107,9 @@ impl Step {
 
 impl Executor for Fake {
     fn run(&mut self, case: &Case, fuel: u64) -> Run {
-        self.trace(case, fuel).run
+        let run = self.trace(case, fuel).run;
+        self.traced.pop();
+        run
     }
 
     fn knows_code(&self) -> bool {
@@ -133,6 +138,7 @@ impl Executor for Fake {
 
     fn trace(&mut self, case: &Case, fuel: u64) -> Path {
         self.runs += 1;
+        self.traced.push(case.size());
         self.counters.fill(0);
         self.compares.clear();
         let (mut decisions, mut frames, mut words) = (Vec::new(), Vec::new(), Vec::new());

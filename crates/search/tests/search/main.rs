@@ -151,6 +151,25 @@ fn a_long_input_is_not_cut_off_for_being_long() {
 }
 
 #[test]
+fn a_long_case_is_trimmed_before_it_is_traced() {
+    // Each long case comes to a guard of its own. They are so many that mutation has not yet trimmed them all.
+    let room = |index: u8| {
+        let to = 3 * usize::from(index) + 3;
+        [UnlessCount { byte: 128 + index, count: 9, to }, Unless { offset: 0, value: 77, to }, Mark]
+    };
+    let mut fake = Fake::new((0..20).flat_map(room).collect());
+    let without = vec![Technique::Operands, Technique::Distance];
+    let mut search = Search::new(Settings { without, ..settings(Strategy::Hybrid) });
+    // The very first case is traced as it is.
+    search.import(Case::default());
+    (0..20).for_each(|index| search.import(Case::from_input([&[128 + index; 9][..], &[b'a'; 2000]].concat())));
+    while fake.traced.len() < 5 && search.stats().runs < 60_000 {
+        search.step(&mut fake, Allowance::UNLIMITED);
+    }
+    assert!(matches!(fake.traced[..], [0, 9..256, 9..256, 9..256, 9..256]), "{:?}", fake.traced);
+}
+
+#[test]
 fn arguments_come_from_the_option_table_and_stay_valid() {
     let mut fake = Fake::new(vec![
         UnlessArgument { word: b"--verbose", to: 9 },

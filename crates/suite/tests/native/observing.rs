@@ -113,17 +113,23 @@ fn a_followed_run_that_never_stops_stopping_is_still_held_to_its_timeout() {
         #include <signal.h>
         #include <stdio.h>
         #include <unistd.h>
-        void *storm(void *unused) { for (;;) raise(SIGURG); }
+        pthread_barrier_t all; volatile char is_late, vast[96 << 20];
+        void *storm(void *unused) { pthread_barrier_wait(&all); while (!is_late) raise(SIGURG); }
         int main(void) {
-            int tracer = 0; char line[999]; pthread_t thread;
+            int tracer = 0; char line[999]; pthread_t thread; pthread_attr_t small;
             for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
                 sscanf(line, "TracerPid: %d", &tracer);
             if (!tracer) return puts("steady") < 0;
-            for (int count = 0; count < 100; count++) pthread_create(&thread, 0, storm, 0);
-            sleep(10), puts("outlasted its timeout");
+            pthread_attr_init(&small), pthread_attr_setstacksize(&small, 1 << 16), pthread_barrier_init(&all, 0, 400);
+            for (int count = 0; count < 400; count++) pthread_create(&thread, &small, storm, 0);
+            // A run that outlasts its timeout shows as one over the limit on memory.
+            sleep(10);
+            for (int at = 0; at < sizeof vast; at += 4096) vast[at] = 1;
+            is_late = 1, pause();
         }"#,
     );
     built.target.limits.timeout = Duration::from_millis(300);
+    built.target.limits.memory = 64 << 20;
     let expected = expectation(&mut Sandbox::new(&built.target).unwrap(), "nothing");
     assert_eq!(expected.stdout, Pattern::Exact(b"steady\n".to_vec()));
 }
