@@ -73,6 +73,8 @@ pub struct Event {
 pub struct DefectIdentity {
     kind: DefectKind,
     place: Place,
+    /// Two calculations behind one branch can each differ from another program's.
+    difference: Option<String>,
 }
 
 impl Defect {
@@ -90,6 +92,11 @@ impl Defect {
             history: Vec::new(),
             accepted: None,
         }
+    }
+
+    /// Whether the two have one place, as [`Self::identity`] sees it.
+    pub fn is_at(&self, other: &Self) -> bool {
+        self.identity().place == other.identity().place
     }
 
     /// The kind with the source line, or with the address where there is no DWARF.
@@ -114,7 +121,8 @@ impl Defect {
             // A wild jump that left no stack: its target says nothing about its cause.
             _ => Place::default(),
         };
-        DefectIdentity { kind: self.kind, place }
+        let difference = (self.kind == DefectKind::Difference).then(|| self.detail.clone());
+        DefectIdentity { kind: self.kind, place, difference }
     }
 
     /// The first by name of the functions that fill the stack, whichever of them was running at the end.

@@ -13,6 +13,7 @@ mod file;
 mod filter;
 mod format;
 mod frontier;
+mod panic;
 mod paths;
 pub mod source;
 mod store;
@@ -28,6 +29,7 @@ pub use fault::{Call, Fault};
 pub use file::{FILE_NAME, check_size_limit, replace_file};
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};
+pub use panic::Panic;
 pub use paths::{normalise, restore_path};
 pub use store::{
     DEFAULT_STORE, ModuleFile, NewMarks, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout,

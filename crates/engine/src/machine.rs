@@ -133,10 +133,20 @@ impl Machine {
         run
     }
 
-    /// Makes later runs like those on a far slower machine, in the other kind of sandbox; or ends that.
-    /// The clock is slow for one run only.
-    pub fn be_elsewhere(&mut self, elsewhere: bool) {
-        self.dispatcher.guest.surroundings.be_elsewhere(elsewhere);
+    /// Makes later runs like those in the other kind of sandbox, and the next like one on a far slower machine; or
+    /// ends either.
+    pub fn be_elsewhere(&mut self, other_sandbox: bool, slower: bool) {
+        self.dispatcher.guest.surroundings.be_elsewhere(other_sandbox, slower);
+    }
+
+    /// Makes later runs pass [`Bound::Output`] in the call that would write this byte of standard error.
+    pub fn stop_at_stderr(&mut self, offset: Option<usize>) {
+        self.dispatcher.guest.stderr_stop = offset;
+    }
+
+    /// Whether the last run's case led it to a file of the machine.
+    pub fn has_strayed(&self) -> bool {
+        self.dispatcher.guest.has_strayed()
     }
 
     /// Runs a case from the snapshot under a tool. It must be the same tool each time, until [`Self::forget_tool`].

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
-use probity_suite::{Behaviour, End, KnownDefect, Sandbox};
+use probity_suite::{Behaviour, End, KnownDefect, NativeRun, Sandbox};
 use probity_tools::killed_by;
 
 use crate::error::Result;
@@ -275,11 +275,12 @@ impl Defects {
         let unplaced: Vec<_> = self.found.values_mut().filter(wanted).collect();
         let stop = session.clock.stop_after(session.clock.spare(session.estimate.after_observing(0)));
         let shrunk = session.pool.map(&unplaced, &stop, |sandbox, found| {
-            let end = sandbox.run(&found.case)?.end;
+            let failure = |run: NativeRun| (run.end, run.panic().map(|panic| panic.site()));
+            let wanted = failure(sandbox.run(&found.case)?);
             let mut runs = 0..NATIVE_SHRINKING_RUNS;
-            let mut holds = |case: &Case| sandbox.run(case).is_ok_and(|run| run.end == end);
+            let mut holds = |case: &Case| sandbox.run(case).is_ok_and(|run| failure(run) == wanted);
             let case = probity_search::shrink(found.case.clone(), &mut holds, &mut || runs.next().is_none());
-            Ok(matches!(sandbox.observe(&case)?.behaviour(), Behaviour::Crash(_)).then_some(case))
+            Ok(sandbox.observe(&case)?.behaviour().crash().map(|_| case))
         })?;
         for (found, case) in unplaced.into_iter().zip(shrunk) {
             if let Some(case) = case.flatten() {
@@ -327,11 +328,14 @@ impl Trial {
             let behaviour = sandbox.observe(case)?.behaviour();
             let sealed = format!("{} under instrumentation", defect.kind);
             let other = match (&behaviour, *failure) {
-                (&Behaviour::Crash(native), Failure::Crash { signal, .. }) if native == signal => {
+                (Behaviour::Panic(_, native), Failure::Panic { site, .. }) if native.site() != site => {
+                    native_defect(&behaviour)
+                }
+                _ if failure.crash().is_some() && failure.crash() == behaviour.crash() => {
                     return Ok(Some((case.clone(), defect.clone())));
                 }
                 (Behaviour::Test(_), _) => Some(heisenbug(defect.stack.clone(), format!("{sealed}, but not natively"))),
-                (Behaviour::Flaky(End::Signal(_) | End::Hang), _) => {
+                (Behaviour::Flaky(End::Signal(_) | End::Panic(_) | End::Hang), _) => {
                     Some(heisenbug(defect.stack.clone(), format!("{sealed}, but natively only sometimes")))
                 }
                 _ => native_defect(&behaviour),
@@ -358,6 +362,9 @@ pub fn native_defect(behaviour: &Behaviour) -> Option<Defect> {
         Behaviour::Crash(signal @ libc::SIGFPE) => (DefectKind::DivisionByZero, killed_by(signal)),
         Behaviour::Crash(signal @ (libc::SIGSEGV | libc::SIGBUS)) => (DefectKind::InvalidAccess, killed_by(signal)),
         Behaviour::Crash(signal) => (DefectKind::Abort, killed_by(signal)),
+        // Its report names the place.
+        Behaviour::Panic(_, ref panic) => return Some(Defect { stack: Vec::new(), ..panic.defect(Vec::new()) }),
+        Behaviour::Flaky(End::Panic(_)) => (DefectKind::Heisenbug, "sometimes panics".into()),
         Behaviour::Hang => (DefectKind::Hang, "still running at the timeout".into()),
         Behaviour::Flaky(End::Signal(signal)) => (DefectKind::Heisenbug, format!("sometimes {}", killed_by(signal))),
         Behaviour::Flaky(End::Hang) => (DefectKind::Heisenbug, "sometimes still running at the timeout".into()),

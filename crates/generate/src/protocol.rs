@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use probity_coverage::Fault;
+use probity_coverage::{Fault, Panic};
 use probity_model::{Case, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Target};
 use probity_search::Settings;
+use probity_suite::{End, Leeway};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +65,7 @@ pub enum Order {
     /// Play one round against another program. Answered by [`Reply::Compared`].
     Compare(crate::worker::Round),
     /// Run a case for comparing it. Answered by [`Reply::Measured`].
-    Measure { case: Case, fuel: u64, in_order: bool },
+    Measure { case: Case, fuel: u64, in_order: bool, leeway: Leeway },
     /// Run cases with a call failing. Answered by [`Reply::Faulted`].
     Fault(crate::worker::FaultPlan),
     /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
@@ -140,6 +141,8 @@ pub struct Sighting {
     pub modules: Vec<LoadedModule>,
     /// For [`Failure::Heap`], in place of `stack`.
     pub finding: Option<probity_tools::Finding>,
+    /// For [`Failure::Panic`].
+    pub panic: Option<Box<Panic>>,
 }
 
 impl Sighting {
@@ -155,6 +158,11 @@ pub enum Failure {
         kind: DefectKind,
         signal: i32,
     },
+    /// A panic with this [`Panic::site`], which natively ends so.
+    Panic {
+        site: u64,
+        end: End,
+    },
     /// It was still running when the fuel ran out. It may be merely slow.
     Looping,
     /// Every thread waits for ever.
@@ -164,6 +172,17 @@ pub enum Failure {
         kind: DefectKind,
         site: Option<GuestAddress>,
     },
+}
+
+impl Failure {
+    /// How a native run must end, if it is a crash or a panic.
+    pub fn crash(self) -> Option<End> {
+        match self {
+            Self::Crash { signal, .. } => Some(End::Signal(signal)),
+            Self::Panic { end, .. } => Some(end),
+            Self::Looping | Self::Blocked | Self::Heap { .. } => None,
+        }
+    }
 }
 
 /// A test that is put up for review.

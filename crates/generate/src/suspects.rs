@@ -24,18 +24,23 @@ pub struct Suspect {
 
 impl Suspect {
     pub fn new(sighting: Sighting, symbolizer: &mut Symbolizer) -> Self {
-        let Sighting { case, failure, fuel, stack, modules, finding } = sighting;
+        let Sighting { case, failure, fuel, stack, modules, finding, panic } = sighting;
         if let Some(finding) = finding {
             return Self { case, failure, fuel, defect: finding.defect(symbolizer, &modules) };
         }
         let (kind, detail) = match failure {
             Failure::Crash { kind, signal } => (kind, killed_by(signal)),
+            Failure::Panic { .. } => (DefectKind::Abort, String::new()),
             Failure::Heap { kind, .. } => (kind, String::new()),
             Failure::Looping => (DefectKind::Hang, "still running at the timeout".into()),
             Failure::Blocked => (DefectKind::Hang, "every thread waits for ever".into()),
         };
         let frames = symbolizer.frames(&Backtrace { addresses: stack }, &modules);
-        Self { case, failure, fuel, defect: Defect::new(kind, frames, detail) }
+        let defect = match panic {
+            Some(panic) => panic.defect(frames),
+            None => Defect::new(kind, frames, detail),
+        };
+        Self { case, failure, fuel, defect }
     }
 
     pub fn is_hang(&self) -> bool {

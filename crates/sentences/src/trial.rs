@@ -40,7 +40,7 @@ pub enum Sample<'a> {
 /// What the parser did wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
-    /// A signal killed it, a sanitizer stopped it, or it passed a limit.
+    /// A signal killed it, it panicked, a sanitizer stopped it, or it passed a limit.
     Crash,
     /// It did not end.
     Hang,
@@ -84,7 +84,7 @@ impl Sample<'_> {
             End::Exit(_) if has_sanitizer_report(&run.stderr) => Some(Fault::Crash),
             End::Exit(_) => valid.then_some(Fault::RejectedValid),
             End::Hang => Some(Fault::Hang),
-            End::Signal(_) | End::Over(_) => Some(Fault::Crash),
+            End::Signal(_) | End::Panic(_) | End::Over(_) => Some(Fault::Crash),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Repeated runs of one case, and what follows from them.
 
+use probity_coverage::Panic;
+
 use crate::{End, Expectation, Limit, Masks, NativeRun};
 
 /// What the runs of one case have in common.
@@ -9,6 +11,8 @@ pub struct Observations {
     exits: Option<Expectation>,
     /// How each other run ended.
     failures: Vec<End>,
+    /// That of the first run that panicked.
+    panic: Option<Panic>,
     /// What the sandbox has applied to the native runs.
     pub(crate) masks: Masks,
 }
@@ -31,6 +35,8 @@ pub enum Behaviour {
     Test(Expectation),
     /// This signal always kills it.
     Crash(i32),
+    /// It always panics, and exits with this status.
+    Panic(u8, Panic),
     /// It never ends in time.
     Hang,
     /// It always passes this limit.
@@ -39,10 +45,21 @@ pub enum Behaviour {
     Flaky(End),
 }
 
+impl Behaviour {
+    /// How every run ends, if each crashes or panics.
+    pub fn crash(&self) -> Option<End> {
+        match *self {
+            Self::Crash(signal) => Some(End::Signal(signal)),
+            Self::Panic(status, _) => Some(End::Panic(status)),
+            _ => None,
+        }
+    }
+}
+
 impl Observations {
     /// Starts from one native run.
     pub fn new(run: NativeRun) -> Self {
-        let mut seen = Self { exits: None, failures: Vec::new(), masks: Masks::default() };
+        let mut seen = Self { exits: None, failures: Vec::new(), panic: None, masks: Masks::default() };
         seen.add(run);
         seen
     }
@@ -55,7 +72,10 @@ impl Observations {
                 expected.widen_streams(status, &run.stdout, &run.stderr);
                 expected.widen_files(&run.files);
             }
-            (failure, _) => self.failures.push(failure),
+            (failure, _) => {
+                self.failures.push(failure);
+                self.panic = self.panic.take().or_else(|| run.panic());
+            }
         }
     }
 
@@ -83,6 +103,7 @@ impl Observations {
         let is_steady = self.exits.is_none() && self.failures.iter().all(|&end| end == first);
         match first {
             End::Signal(signal) if is_steady => Behaviour::Crash(signal),
+            End::Panic(status) if is_steady => Behaviour::Panic(status, self.panic.clone().unwrap_or_default()),
             End::Hang if is_steady => Behaviour::Hang,
             End::Over(limit) if is_steady => Behaviour::Over(limit),
             _ => Behaviour::Flaky(first),

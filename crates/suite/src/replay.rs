@@ -132,7 +132,7 @@ fn replay_test<'a>(sandbox: &mut Sandbox, test: &'a Test, update: bool) -> Resul
             }
             Behaviour::Flaky(end) => result.differences.push(format!("in a further run the program {end}")),
             // One run exited, so it does not always fail.
-            Behaviour::Crash(_) | Behaviour::Hang | Behaviour::Over(_) => {}
+            Behaviour::Crash(_) | Behaviour::Panic(..) | Behaviour::Hang | Behaviour::Over(_) => {}
         }
     }
     Ok(result)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use probity_coverage::Panic;
 use serde::{Deserialize, Serialize};
 
 /// The result of one native run.
@@ -37,12 +38,14 @@ pub enum Entry<Contents = Vec<u8>> {
 }
 
 /// How a native run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum End {
     /// The program exited with this status.
     Exit(u8),
     /// This signal killed it.
     Signal(i32),
+    /// A panic of Rust or Go made it exit with this status.
+    Panic(u8),
     /// It passed the timeout.
     Hang,
     /// It passed another limit.
@@ -50,7 +53,7 @@ pub enum End {
 }
 
 /// A limit that a run can pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Limit {
     /// Bytes of memory in use.
     Memory,
@@ -58,6 +61,18 @@ pub enum Limit {
     Output,
     /// Processes and threads at one time.
     Processes,
+}
+
+impl NativeRun {
+    /// The panic that it ended with, by an exit or by an abort.
+    pub fn panic(&self) -> Option<Panic> {
+        let status = match self.end {
+            End::Panic(status) => Some(status),
+            End::Signal(libc::SIGABRT) => None,
+            _ => return None,
+        };
+        Panic::read(status, &self.stderr, &|_| false)
+    }
 }
 
 impl<Contents> Entry<Contents> {
@@ -116,6 +131,7 @@ impl fmt::Display for End {
                 Some(name) => write!(f, "was killed by SIG{name}"),
                 None => write!(f, "was killed by signal {signal}"),
             },
+            Self::Panic(_) => f.write_str("panicked"),
             Self::Hang => f.write_str("did not end within the timeout"),
             Self::Over(limit) => write!(f, "passed the limit on {limit}"),
         }

@@ -1,49 +1,161 @@
-//! Notices when a generated case names the machine's own files, as `ls /` or `cat /etc/passwd` would.
+//! Notices when a generated case leads the program to the machine's own files, as in `ls /` or `cat /etc/passwd`.
 //!
-//! A path is the case's doing if the input or an argument holds it, its folder or its `..`, unless it is a constant of
-//! the program or the program has asked for it unprompted.
+//! A path is the program's own if it is one of its constants, or if the program has asked for it unprompted: before
+//! the snapshot, or with an empty case. Any other is the case's doing if the case holds it, its folder or its `..`.
+//! The program may have decoded a name, so what the case does not hold still needs an explanation: the user has
+//! named it, it is part of installed software, or the program's read-only data spells it.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashSet;
+use memchr::memmem;
+use probity_model::Target;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::tree::{is_hidden, normalise};
 use super::{Answer, Sealed};
 
-const MOST_OWN_PATHS: usize = 4096;
-const NOTE: &str = "an input or argument that names a file of this machine makes no test; copy one in with --file";
+const MOST_PATHS: usize = 4096;
+/// Where packages put code and data.
+const PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
+const INSTALLED: [&str; 8] = ["lib", "lib32", "lib64", "libexec", "bin", "sbin", "share", "include"];
+const STORES: [&str; 2] = ["/nix/store", "/gnu/store"];
+/// Any program's data holds most shorter texts by chance.
+const SHORTEST_SPELLED: usize = 4;
 
-#[derive(Default)]
 pub struct Fence {
     /// Those of the case; `None` until there is one.
     pub args: Option<Vec<Vec<u8>>>,
+    /// The files and folders that the fixed arguments and the environment name.
+    given: Vec<PathBuf>,
     own_paths: FxHashSet<PathBuf>,
+    /// Whether there is an explanation, for the paths that were asked for with a case that did not hold them.
+    explained: FxHashMap<PathBuf, bool>,
+    refused: BTreeSet<PathBuf>,
+}
+
+impl Fence {
+    pub fn new(target: &Target) -> Self {
+        let words =
+            target.args.iter().chain(&target.env).flat_map(|text| text.as_bytes().split(|it| b":,".contains(it)));
+        let paths =
+            words.filter_map(|word| Some(normalise(OsStr::from_bytes(&word[memchr::memchr(b'/', word)?..]).as_ref())));
+        let given = paths.filter(|path| !Path::new("/tmp").starts_with(path)).collect();
+        let (args, own_paths, explained, refused) = Default::default();
+        Self { args, given, own_paths, explained, refused }
+    }
+
+    /// A sentence for the user, if a run has strayed to a path that has not turned out to be the program's own.
+    pub fn note(&self) -> Option<String> {
+        let path = self.refused.iter().find(|path| !self.own_paths.contains(*path))?;
+        Some(format!(
+            "an input or argument that names a file of this machine, such as {path:?}, makes no test; copy one in with --file"
+        ))
+    }
 }
 
 impl Sealed {
-    /// Call it when the path at this address has led to something of the machine's.
-    pub(super) fn pass_fence(&mut self, address: u64) -> Answer<()> {
-        let path = self.text(address)?;
-        let way_up = path.iter().find(|&part| part == "..").map(Path::new);
+    /// Call it when the text at this address has led to `path`, which is the machine's. To look at a folder from
+    /// outside tells nothing private, and programs do it to every folder on their way.
+    pub(super) fn pass_fence(&mut self, address: u64, path: &Path, is_folder: bool) -> Answer<()> {
+        let text = self.text(address)?;
         let is_read_only = self.memory.regions().find(address).is_some_and(|region| !region.allows(libc::PROT_WRITE));
-        let is_constant = is_read_only && self.modules.find(address).is_some();
-        let is_own = is_constant || self.fence.own_paths.contains(path);
-        if self.state.has_strayed || is_own || !path.has_root() && way_up.is_none() {
+        let is_constant = is_read_only && self.modules.find(address).is_some() && text.has_root();
+        let is_named = !is_constant && !self.fence.explained.contains_key(path) && self.case_holds(text);
+        if self.needs_no_explanation(path, is_constant && is_folder) || is_constant {
             return Ok(());
         }
-        let telltale = way_up.or(path.parent().filter(|folder| folder.parent().is_some())).unwrap_or(path);
-        let holds_it = |text: &Vec<u8>| memchr::memmem::find(text, telltale.as_os_str().as_bytes()).is_some();
-        if self.fence.args.as_ref().is_some_and(|args| args.iter().chain([&self.input]).any(holds_it)) {
-            self.notes.insert(NOTE.into());
-            self.state.has_strayed = true;
-        } else if self.fence.own_paths.len() < MOST_OWN_PATHS {
-            let path = path.to_owned();
-            self.fence.own_paths.insert(path);
+        if is_named || !self.is_explained(path) && !is_folder {
+            self.stray(path);
         }
         Ok(())
     }
 
+    /// Call it when a folder is listed.
+    pub(super) fn pass_fence_to_list(&mut self, folder: &Path) {
+        let is_in_memory = self.state.tree.entries.contains_key(folder);
+        if !is_in_memory && !self.needs_no_explanation(folder, false) && !self.is_explained(folder) {
+            self.stray(folder);
+        }
+    }
+
     pub fn has_strayed(&self) -> bool {
         self.state.has_strayed
+    }
+
+    fn stray(&mut self, path: &Path) {
+        self.state.has_strayed = true;
+        if self.fence.refused.len() < MOST_PATHS {
+            self.fence.refused.insert(path.into());
+        }
+    }
+
+    /// Takes note of a path that is the program's own, and tells whether it is or the run is lost already.
+    fn needs_no_explanation(&mut self, path: &Path, is_own: bool) -> bool {
+        let is_own = is_own || self.fence.args.as_ref().is_none_or(|args| args.is_empty() && self.input.is_empty());
+        let is_known = self.fence.own_paths.contains(path);
+        if is_own && !is_known && self.fence.own_paths.len() < MOST_PATHS {
+            self.fence.own_paths.insert(path.into());
+        }
+        is_own || is_known || self.state.has_strayed
+    }
+
+    fn case_holds(&self, text: &Path) -> bool {
+        let way_up = text.iter().find(|&part| part == "..").map(Path::new);
+        let telltale = way_up.or(text.parent().filter(|folder| folder.parent().is_some())).unwrap_or(text);
+        let mut fields = self.fence.args.iter().flatten().chain([&self.input]);
+        (text.has_root() || way_up.is_some())
+            && fields.any(|field| memmem::find(field, telltale.as_os_str().as_bytes()).is_some())
+    }
+
+    fn is_explained(&mut self, path: &Path) -> bool {
+        if let Some(&known) = self.fence.explained.get(path) {
+            return known;
+        }
+        let is_public = || path.metadata().is_ok_and(|file| file.mode() & libc::S_IROTH != 0);
+        let is_explained = is_hidden(path)
+            || self.fence.given.iter().any(|given| path.starts_with(given))
+            || is_public() && (self.is_installed(path) || self.is_spelled(path));
+        if self.fence.explained.len() < MOST_PATHS {
+            self.fence.explained.insert(path.into(), is_explained);
+        }
+        is_explained
+    }
+
+    /// Whether it is the program, a shared library, or among the files of packages or of the program's own `lib`.
+    fn is_installed(&self, path: &Path) -> bool {
+        let own_prefix = self.program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+        let is_among = |path: &Path| {
+            let mut below = PREFIXES.iter().filter_map(|prefix| path.strip_prefix(prefix).ok());
+            below.any(|rest| INSTALLED.iter().any(|folder| rest.starts_with(folder)))
+                || STORES.iter().any(|store| path.starts_with(store))
+                || own_prefix.is_some_and(|prefix| path.starts_with(prefix.join("lib")))
+                || path
+                    .file_name()
+                    .is_some_and(|name| name.as_bytes().split(|&it| it == b'.').skip(1).any(|it| it == b"so"))
+                || path == self.program
+        };
+        is_among(path) || path.canonicalize().is_ok_and(|real| is_among(&real))
+    }
+
+    /// Whether the code under test holds the path as text: whole, as a folder and a name, or from its own folder on.
+    fn is_spelled(&self, path: &Path) -> bool {
+        let own_modules = || self.modules.loaded().iter().filter(|module| !module.under_test.is_empty());
+        let holds = |text: &Path| {
+            let regions =
+                own_modules().flat_map(|it| self.memory.regions().within(&(it.range.start.0..it.range.end.0)));
+            let mut constants = regions
+                .filter(|region| !region.allows(libc::PROT_WRITE))
+                .map(|region| self.memory.available(region.start, (region.end - region.start) as usize));
+            let text = text.as_os_str().as_bytes();
+            text.len() >= SHORTEST_SPELLED && constants.any(|bytes| memmem::find(bytes, text).is_some())
+        };
+        let folders = own_modules().filter_map(|module| module.path.parent());
+        holds(path)
+            || path.parent().zip(path.file_name()).is_some_and(|(folder, name)| holds(folder) && holds(name.as_ref()))
+            || folders.filter_map(|folder| path.strip_prefix(folder).ok()).any(holds)
     }
 }

@@ -148,6 +148,9 @@ impl Sealed {
         }
         match open.node {
             Node::Device(Device::Full) => return errno(ENOSPC),
+            Node::Stream(1) if self.stderr_stop.is_some_and(|stop| stop < self.streams[1].len() + bytes.len()) => {
+                return Err(Stop::End(Outcome::Passed(Bound::Output)));
+            }
             Node::Stream(stream) => {
                 self.charge_output(bytes.len() as u64)?;
                 self.streams[stream].extend_from_slice(bytes);

@@ -105,7 +105,7 @@ struct State {
     output_left: u64,
     /// Whether every call so far has been answered as Linux might.
     is_faithful: bool,
-    /// Whether the case has named a file of the machine.
+    /// Whether the case has led to a file of the machine.
     has_strayed: bool,
 }
 
@@ -123,6 +123,8 @@ pub struct Sealed {
     pub context: Context,
     /// Standard output and standard error.
     pub streams: [Vec<u8>; 2],
+    /// The byte of standard error whose writing ends a run.
+    pub stderr_stop: Option<usize>,
     /// Whether there is an input to observe.
     pub has_input: bool,
     /// The program stands at a system call that would observe the input, and there is none.
@@ -162,6 +164,7 @@ impl Sealed {
             modules: Modules::new(scope),
             context,
             streams: Default::default(),
+            stderr_stop: None,
             has_input: false,
             needs_input: false,
             surroundings,
@@ -172,7 +175,7 @@ impl Sealed {
             program: target.program.canonicalize().unwrap_or_else(|_| target.program.clone()),
             environment: target.env.iter().flat_map(|entry| [entry.as_encoded_bytes(), &[0]].concat()).collect(),
             host_files: tree::HostFiles::default(),
-            fence: fence::Fence::default(),
+            fence: fence::Fence::new(target),
             notes: BTreeSet::new(),
             effects: None,
         }
@@ -215,7 +218,7 @@ impl Sealed {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.notes.iter().cloned().collect()
+        self.notes.iter().cloned().chain(self.fence.note()).collect()
     }
 
     pub fn record(&mut self, effect: Effect) {

@@ -53,7 +53,9 @@ impl Sealed {
             Node::File(_) if wants_folder => return errno(ENOTDIR),
             Node::Folder(folder) if is_in_memory(folder) => {}
             Node::Link(_) if is_in_memory(&normalise(&path)) => {}
-            Node::Host(_) | Node::Folder(_) | Node::Link(_) => self.pass_fence(address)?,
+            Node::Host(host) => self.pass_fence(address, &host.path, false)?,
+            Node::Link(_) => self.pass_fence(address, &normalise(&path), false)?,
+            Node::Folder(folder) => self.pass_fence(address, folder, true)?,
             Node::File(_) | Node::Device(_) | Node::Stream(_) | Node::Pipe(_) => {}
         }
         Ok(node)

@@ -94,6 +94,7 @@ impl Sealed {
     pub(super) fn list_folder(&mut self, number: u64, buffer: u64, room: u32) -> Answer {
         let open = self.open_file(number)?.clone();
         let Node::Folder(folder) = &open.node else { return errno(ENOTDIR) };
+        self.pass_fence_to_list(folder);
         let names = open.listing.filter(|_| open.offset != 0).unwrap_or_else(|| self.names_in(folder));
         let (mut records, mut next) = (Vec::new(), open.offset);
         for name in names.iter().skip(next as usize) {

@@ -72,9 +72,10 @@ impl Default for Surroundings {
 }
 
 impl Surroundings {
-    /// Makes what follows like a run on a far slower machine, in the other kind of sandbox; or ends that.
-    pub fn be_elsewhere(&mut self, elsewhere: bool) {
-        (self.slow_readings, self.refusal) = if elsewhere { (SLOW_READINGS, libc::EACCES) } else { (0, libc::EROFS) };
+    /// Makes what follows like a run in the other kind of sandbox, and on a far slower machine; or ends either.
+    pub fn be_elsewhere(&mut self, other_sandbox: bool, slower: bool) {
+        self.refusal = if other_sandbox { libc::EACCES } else { libc::EROFS };
+        self.slow_readings = if slower { SLOW_READINGS } else { 0 };
     }
 
     /// The nanoseconds that pass as a clock is read now.

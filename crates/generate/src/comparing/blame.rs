@@ -30,6 +30,8 @@ pub struct Cause {
     turn: Option<Edge>,
     /// False if it only predicts a difference.
     pub is_sure: bool,
+    /// Whether the programs never part ways, so that the difference lies in a calculation.
+    pub is_in_data: bool,
 }
 
 impl Cause {
@@ -116,7 +118,11 @@ impl Evidence {
         let always_differs =
             |cause: &Cause| cause.edge.is_some_and(|edge| self.takers[cause.side][&edge].agreeing.len() == 0);
         // If nothing agrees from there on, a later edge may be common to more differing runs.
-        first.filter(|cause| !always_differs(cause)).unwrap_or_else(|| self.best_predictor(route))
+        let is_in_data = first.is_none();
+        Cause {
+            is_in_data,
+            ..first.filter(|cause| !always_differs(cause)).unwrap_or_else(|| self.best_predictor(route))
+        }
     }
 
     fn parting(&self, side: usize, route: &Route) -> Option<Cause> {

@@ -2,9 +2,12 @@
 //!
 //! Before the search proper, `rounds` searches both programs and compares every run in the engine. Afterwards each
 //! test is run natively on the other program too, which also serves one that the engine cannot run. Either way a case
-//! is shrunk, `blame` finds its cause, and native runs have the last word.
+//! is shrunk, `blame` finds its cause, and native runs have the last word. What differs on every input or varies from
+//! run to run is set aside first, by `leeway`.
 
 mod blame;
+mod leeway;
+mod numbers;
 mod rounds;
 
 use std::collections::BTreeSet;
@@ -13,7 +16,7 @@ use std::time::Duration;
 use probity_binary::Backtrace;
 use probity_coverage::{Defect, Event};
 use probity_model::{Case, DefectKind, LoadedModule};
-use probity_suite::{KnownDefect, Pair, Pool, Test, other_target};
+use probity_suite::{KnownDefect, Pair, Pool, Test, is_on_every_input, other_target};
 
 use crate::Phase;
 use crate::crew::Crew;
@@ -23,6 +26,7 @@ use crate::protocol::{Order, Reply, Setup};
 use crate::session::Session;
 use crate::worker::Measured;
 use blame::{Cause, Evidence, Route};
+use numbers::Numbers;
 
 /// By these shares of `--time`, both programs have been searched, and their differences grouped.
 const SEARCHED_BY: f64 = 0.45;
@@ -45,12 +49,34 @@ enum Judge {
     Native,
 }
 
+/// What the engine shows of one case in both programs.
+struct Sample {
+    route: Route,
+    numbers: Numbers,
+    /// Unknown if our program does not exit.
+    differs: Option<bool>,
+    /// Whether the other does.
+    other_exits: bool,
+}
+
 struct Found {
     cause: Cause,
+    numbers: Numbers,
     case: Case,
     defect: Defect,
     /// Only those of the suite that is continued have one yet.
     name: Option<String>,
+}
+
+impl Found {
+    /// Whether a case shows another calculation's difference than this one.
+    fn is_absent_from(&self, sample: &Sample) -> bool {
+        self.cause.is_in_data && sample.numbers.is_free_of(&self.numbers)
+    }
+
+    fn explains(&self, sample: &Sample) -> bool {
+        self.cause.explains(&sample.route) && !self.is_absent_from(sample)
+    }
 }
 
 /// The other program, and what is known of how it differs.
@@ -67,6 +93,8 @@ struct Other {
     waiting: Vec<KnownDefect>,
     /// Cases that differed, and for which there was no time.
     untried: usize,
+    /// How many of the corpus's cases the leeway has been learnt from.
+    learnt: usize,
 }
 
 /// The comparison of one `gen`. It does nothing for a suite that is not compared.
@@ -91,11 +119,12 @@ impl Comparison {
                 return Ok(comparison);
             }
         };
-        if let Some(crew) = &mut other.crew {
+        if other.crew.is_some() {
             let by = |share| session.clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(share));
             let (searched_by, grouped_by) = (by(SEARCHED_BY), by(GROUPED_BY));
+            other.learn_leeway(session, searched_by)?;
             let differing =
-                if session.is_merging { BTreeSet::new() } else { rounds::search(session, crew, searched_by)? };
+                if session.is_merging { BTreeSet::new() } else { rounds::search(session, &mut other, searched_by)? };
             let corpus = session.corpus.cases.clone();
             let every = corpus.len().div_ceil(MOST_SAMPLES).max(1);
             let mut differing = Vec::from_iter(differing);
@@ -115,9 +144,11 @@ impl Comparison {
     pub fn finish(self, session: &mut Session, tests: &[Test]) -> Result<Vec<KnownDefect>> {
         let Some(mut other) = self.other else { return Ok(self.known) };
         session.report(Phase::Comparing);
-        let stop = session.clock.stop_after(session.clock.left() / 2);
-        let differs =
-            other.pool.map(tests, &stop, |sandbox, test| Ok(!test.expected.matches(&sandbox.run(&test.case)?)))?;
+        let constant = other.settle_constant(session, tests)?;
+        let (stop, leeway) = (session.clock.stop_after(session.clock.left() / 2), &other.pair.leeway);
+        let differs = other
+            .pool
+            .map(tests, &stop, |sandbox, test| Ok(!leeway.allows(&test.expected, sandbox.run(&test.case)?)))?;
         let unrun = differs.iter().filter(|differs| differs.is_none()).count();
         if differs.contains(&Some(true)) || !other.waiting.is_empty() {
             let cases =
@@ -132,7 +163,7 @@ impl Comparison {
         }
 
         let mut names = Names::avoiding(self.known.iter().map(|known| known.name.as_str()));
-        let named = other.found.into_iter().map(|Found { case, defect, name, .. }| KnownDefect {
+        let named = constant.into_iter().chain(other.found).map(|Found { case, defect, name, .. }| KnownDefect {
             name: name.unwrap_or_else(|| names.next(&crate::defects::stem(&defect))),
             case,
             defect,
@@ -164,8 +195,8 @@ impl Other {
                 None
             }
         };
-        let (modules, evidence, found, waiting, untried) = Default::default();
-        Ok(Some(Self { pair, pool, crew, modules, evidence, found, waiting, untried }))
+        let (modules, evidence, found, waiting, untried, learnt) = Default::default();
+        Ok(Some(Self { pair, pool, crew, modules, evidence, found, waiting, untried, learnt }))
     }
 
     /// Looks at the known differences, and then at those among `cases` that nothing explains yet, simplest first. A
@@ -186,22 +217,25 @@ impl Other {
             if session.clock.elapsed() - start > until.saturating_sub(start) / 2 && differs != Some(true) {
                 continue;
             }
-            if let (route, true) = self.sample(session, &case, judge, differs)? {
-                differing.push((case, route));
+            if let Some(sample) = self.sample(session, &case, judge, differs)? {
+                differing.push((case, sample));
             }
         }
-        differing.sort_by_key(|(case, route)| (route[0].len() + route[1].len(), case.size()));
+        differing.sort_by_key(|(case, Sample { route, numbers, .. })| {
+            (route[0].len() + route[1].len(), numbers.differing.len().max(1), case.size())
+        });
 
         for known in std::mem::take(&mut self.waiting) {
-            match if is_late(session) { None } else { Some(self.sample(session, &known.case, judge, None)?.1) } {
+            let waits = is_late(session) || judge == Judge::Engine && is_on_every_input(&known);
+            match if waits { None } else { Some(self.sample(session, &known.case, judge, None)?.is_some()) } {
                 Some(true) => self.try_case(session, known.case.clone(), Some(known), judge, &is_late)?,
                 Some(false) if judge == Judge::Native => crate::defects::retire(session, &known)?,
                 _ => self.waiting.push(known),
             }
         }
         let mut trials = 0..MOST_TRIALS;
-        for (case, route) in differing {
-            if self.found.iter().any(|found| found.cause.explains(&route)) {
+        for (case, sample) in differing {
+            if self.found.iter().any(|found| found.explains(&sample)) {
                 continue;
             }
             match trials.next().filter(|_| !is_late(session)) {
@@ -231,18 +265,20 @@ impl Other {
             Some(of_shrunk) => detail = of_shrunk,
             None => shrunk = case,
         }
-        let (route, _) = self.measure(session, &shrunk, true)?;
-        self.evidence.add(&route, true);
-        let cause = self.evidence.blame(&route);
+        let sample = self.measure(session, &shrunk, true)?;
+        self.evidence.add(&sample.route, true);
+        let cause = self.evidence.blame(&sample.route);
         let mut defect = self.defect(session, &cause, detail);
         // A known difference is not given up for a guess.
-        let explains = |found: &Found| found.cause.explains(&route) && (found.cause.is_sure || known.is_none());
-        if !self.found.iter().any(|found| explains(found) || found.defect.identity() == defect.identity()) {
+        let explains = |found: &Found| found.explains(&sample) && (found.cause.is_sure || known.is_none());
+        let is_same = |found: &Found| found.defect.is_at(&defect) && !found.is_absent_from(&sample);
+        if !self.found.iter().any(|found| explains(found) || is_same(found)) {
             if let Some(known) = &known {
                 let Defect { place, detail, stack, history, .. } = defect;
                 defect = Defect { place, detail, stack, history, ..known.defect.clone() };
             }
-            self.found.push(Found { cause, case: shrunk, defect, name: known.map(|known| known.name) });
+            let name = known.map(|known| known.name);
+            self.found.push(Found { cause, numbers: sample.numbers, case: shrunk, defect, name });
         }
         Ok(())
     }
@@ -256,11 +292,12 @@ impl Other {
         is_late: &dyn Fn(&Session) -> bool,
     ) -> Result<Case> {
         let mut runs = 0..if judge == Judge::Engine { 500 } else { 100 };
+        let numbers = self.measure(session, case, false)?.numbers;
         let (mut failure, is_over) = (None, std::cell::Cell::new(false));
         let mut differs = |case: &Case| {
             let sampled = self.sample(session, case, judge, None).map_err(|error| failure = Some(error));
             is_over.set(sampled.is_err() || is_late(session) || runs.next().is_none());
-            sampled.is_ok_and(|(_, differs)| differs)
+            sampled.is_ok_and(|sample| sample.is_some_and(|sample| numbers.is_kept_by(&sample.numbers)))
         };
         let shrunk = probity_search::shrink(case.clone(), &mut differs, &mut || is_over.get());
         if let Some(error) = failure {
@@ -275,42 +312,46 @@ impl Other {
         Ok(shrunk)
     }
 
-    /// Adds a case to the evidence, and gives its route and whether it differs.
+    /// Adds a case to the evidence, and gives its sample if it differs.
     fn sample(
         &mut self,
         session: &mut Session,
         case: &Case,
         judge: Judge,
         differs: Option<bool>,
-    ) -> Result<(Route, bool)> {
-        let (route, in_engine) = self.measure(session, case, false)?;
-        let differs = match (differs, in_engine) {
+    ) -> Result<Option<Sample>> {
+        let sample = self.measure(session, case, false)?;
+        let differs = match (differs, sample.differs) {
             (Some(differs), _) => differs,
             _ if judge == Judge::Native => self.pair.difference(case)?.is_some(),
             (None, Some(differs)) => differs,
             // Our own failure is a defect of another kind, and no evidence.
-            (None, None) => return Ok((route, false)),
+            (None, None) => return Ok(None),
         };
-        self.evidence.add(&route, differs);
-        Ok((route, differs))
+        self.evidence.add(&sample.route, differs);
+        Ok(differs.then_some(sample))
     }
 
-    /// Gives a case's route and, if our program exits, whether the engine sees a difference.
-    fn measure(&mut self, session: &mut Session, case: &Case, in_order: bool) -> Result<(Route, Option<bool>)> {
+    fn measure(&mut self, session: &mut Session, case: &Case, in_order: bool) -> Result<Sample> {
         let Session { crew, clock, target, .. } = session;
         let mut measure = |side: usize, crew: &mut Crew, fuel: u64| -> Result<Measured> {
-            let order = |_| Order::Measure { case: case.clone(), fuel, in_order };
+            let order = |_| Order::Measure { case: case.clone(), fuel, in_order, leeway: self.pair.leeway.clone() };
             let answer =
                 |reply| if let Reply::Measured(measured, modules) = reply { Some((measured, modules)) } else { None };
-            let (measured, modules) = crew.call(clock, Duration::ZERO, order, answer)?;
+            // A worker that was told to hurry would cut its next round short.
+            let (measured, modules) = crew.call(clock, Duration::MAX, order, answer)?;
             self.modules[side] = modules;
             Ok(measured)
         };
-        let (ours, our_edges) = measure(0, crew, target.limits.fuel() / SAMPLE_SHARE)?;
-        let theirs = self.crew.as_mut().map(|crew| measure(1, crew, ours.fuel_for_other())).transpose()?;
-        let in_engine = theirs.as_ref().is_some_and(|(theirs, _)| theirs.digest != ours.digest);
-        let route = [our_edges, theirs.map(|(_, edges)| edges).unwrap_or_default()];
-        Ok((route, ours.digest.map(|_| in_engine)))
+        let ours = measure(0, crew, target.limits.fuel() / SAMPLE_SHARE)?;
+        let theirs = self.crew.as_mut().map(|crew| measure(1, crew, ours.gave.fuel_for_other())).transpose()?;
+        let their_digest = theirs.as_ref().map(|theirs| theirs.gave.digest);
+        Ok(Sample {
+            differs: ours.gave.digest.map(|digest| their_digest.is_some_and(|theirs| theirs != Some(digest))),
+            other_exits: their_digest.flatten().is_some(),
+            numbers: theirs.as_ref().map(|theirs| Numbers::new(&ours.lines, &theirs.lines)).unwrap_or_default(),
+            route: [ours.edges, theirs.map(|theirs| theirs.edges).unwrap_or_default()],
+        })
     }
 
     /// It is placed in our program if the cause is partly there.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use probity_model::Case;
 use probity_search::Settings;
 
+use super::Other;
 use crate::Phase;
 use crate::crew::{Crew, Event};
 use crate::error::Result;
@@ -26,15 +27,18 @@ struct Player {
     /// How many of the corpus's cases it has.
     imported: usize,
     to_check: Vec<(Case, Gave)>,
+    /// Its own runs from before the leeway changed.
+    to_repeat: Vec<Case>,
 }
 
 /// Searches for `time`, or for half of a counted budget. Finds join the corpus. Gives cases that seem to differ.
-pub fn search(session: &mut Session, other: &mut Crew, time: Duration) -> Result<BTreeSet<Case>> {
+pub fn search(session: &mut Session, other: &mut Other, time: Duration) -> Result<BTreeSet<Case>> {
     let half = |budget: Option<NonZeroU64>| budget.map_or(u64::MAX, |all| all.get() / 2);
     let (most_runs, most_paths) = (half(session.request.max_runs), half(session.request.max_paths));
-    let mut players = Vec::from_iter((0..2 * other.seats()).map(|_| Player::default()));
+    let seats = other.crew.as_ref().map_or(0, Crew::seats);
+    let mut players = Vec::from_iter((0..2 * seats).map(|_| Player::default()));
     let (mut differing, mut deaths, mut is_last) = (BTreeSet::new(), 0, false);
-    loop {
+    while let Some(their_crew) = &mut other.crew {
         let share = |left: u64| if is_last { 0 } else { left / players.len() as u64 };
         let allowance = (share(most_runs - session.counts.runs), share(most_paths - session.counts.paths));
         for (place, player) in players.iter_mut().enumerate() {
@@ -43,15 +47,17 @@ pub fn search(session: &mut Session, other: &mut Crew, time: Duration) -> Result
                     .then(|| (settings(session, place, deaths), session.request.grammars.clone())),
                 imports: session.corpus.cases[player.imported..].to_vec(),
                 theirs: std::mem::take(&mut player.to_check),
+                again: std::mem::take(&mut player.to_repeat),
+                leeway: other.pair.leeway.clone(),
                 allowance,
             };
             (player.has_begun, player.imported) = (true, session.corpus.cases.len());
-            let crew = if place % 2 == 0 { &mut session.crew } else { &mut *other };
+            let crew = if place % 2 == 0 { &mut session.crew } else { &mut *their_crew };
             crew.send(place / 2, &Order::Compare(round))?;
         }
 
-        let ours = reports(&mut session.crew, other.seats())?;
-        let theirs = reports(other, ours.len())?;
+        let ours = reports(&mut session.crew, seats)?;
+        let theirs = reports(their_crew, seats)?;
         let mut is_exhausted = true;
         for (place, report) in ours.into_iter().zip(theirs).flat_map(<[_; 2]>::from).enumerate() {
             let Some(report) = report else {
@@ -73,12 +79,19 @@ pub fn search(session: &mut Session, other: &mut Crew, time: Duration) -> Result
         }
         session.report(Phase::Comparing);
 
-        if is_last {
-            return Ok(differing);
+        let has_runs = players.iter().any(|player| !player.to_check.is_empty());
+        if is_last && (!has_runs || session.clock.is_in_a_hurry()) {
+            break;
+        }
+        if !is_last && other.learn_leeway(session, time)? {
+            for place in 0..players.len() {
+                players[place ^ 1].to_repeat = players[place].to_check.drain(..).map(|(case, _)| case).collect();
+            }
         }
         let is_spent = allowance.0 == 0 || allowance.1 == 0 || session.clock.elapsed() >= time;
-        is_last = is_exhausted || is_spent || deaths >= MOST_DEATHS || session.clock.is_interrupted();
+        is_last |= is_exhausted || is_spent || deaths >= MOST_DEATHS || session.clock.is_interrupted();
     }
+    Ok(differing)
 }
 
 fn settings(session: &Session, place: usize, deaths: usize) -> Settings {

@@ -13,7 +13,7 @@ use crate::defects::native_defect;
 use crate::error::Result;
 use crate::heap_defects::{self, Rechecked};
 use crate::names::Names;
-use crate::protocol::{Failure, Sighting};
+use crate::protocol::Sighting;
 use crate::session::Session;
 use crate::suspects::Suspect;
 use crate::worker::Tried;
@@ -71,8 +71,7 @@ impl Suspects {
         let mut suspect = |(fault, sighting)| (fault, Suspect::new(sighting, &mut session.symbolizer));
         self.flaws.extend(flaws.into_iter().map(&mut suspect));
         for (fault, Suspect { case, failure, defect, .. }) in failures.into_iter().map(suspect) {
-            let end = if let Failure::Crash { signal, .. } = failure { End::Signal(signal) } else { End::Hang };
-            self.add(case, fault, defect, end);
+            self.add(case, fault, defect, failure.crash().unwrap_or(End::Hang));
         }
     }
 
@@ -83,8 +82,8 @@ impl Suspects {
 
     /// Takes note of a would-be test that crashes only in a replay.
     pub fn add_native(&mut self, case: Case, fault: Fault, behaviour: &Behaviour) {
-        if let (Some(defect), &Behaviour::Crash(signal)) = (native_defect(behaviour), behaviour) {
-            self.add(case, fault, defect, End::Signal(signal));
+        if let Some((defect, end)) = native_defect(behaviour).zip(behaviour.crash()) {
+            self.add(case, fault, defect, end);
         }
     }
 

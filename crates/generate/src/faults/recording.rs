@@ -62,8 +62,8 @@ impl Faulted {
                         self.count(Some(name.clone()), gain.probes, gain.source_probes);
                         self.tests.push(Test { name, case: gain.case, fault: Some(gain.fault), expected });
                     }
-                    Some(crash @ Behaviour::Crash(_)) => suspects.add_native(gain.case, gain.fault, &crash),
-                    _ => {}
+                    Some(failure) => suspects.add_native(gain.case, gain.fault, &failure),
+                    None => {}
                 }
             }
             if unrecorded > 0 {

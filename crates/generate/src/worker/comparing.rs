@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 use probity_engine::Watch;
 use probity_model::{Case, Compare, GuestAddress, Outcome, Path, Probe, Run, SCRATCH_FOLDER, TextCompare};
 use probity_search::{Allowance, Block, Dictionary, Executor, Finding, Progress, Search, Settings};
+use probity_suite::{Leeway, Line};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -22,12 +23,16 @@ const MOST_ROUTES: usize = 1000;
 /// To learn the order of its edges, a run is made in about this many slices, of at least this much fuel.
 const SLICES: u64 = 4000;
 const SHORTEST_SLICE: u64 = 16;
+/// So many of a run's first lines tell differences in calculations apart.
+const MOST_LINES: usize = 256;
 
 /// What a run gave.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Gave {
     /// Of its status, streams and files; `None` if it did not exit.
     pub digest: Option<u64>,
+    /// Byte N is a hash of the lines of standard output whose number leaves N when divided by 8.
+    lines: [u8; 8],
     cost: u64,
 }
 
@@ -45,6 +50,9 @@ pub struct Round {
     pub imports: Vec<Case>,
     /// The other program's runs.
     pub theirs: Vec<(Case, Gave)>,
+    /// Cases of its own to run and tell of again, as the leeway has changed.
+    pub again: Vec<Case>,
+    pub leeway: Leeway,
     /// The most runs and symbolic runs that the search may make.
     pub allowance: (u64, u64),
 }
@@ -65,29 +73,41 @@ pub struct RoundReport {
 /// A probe's place, and what tells it from others there. Unlike its index, this is the same in every worker.
 pub type Edge = (GuestAddress, u32);
 
-/// What a run gave, and the edges that it took.
-pub type Measured = (Gave, Vec<Edge>);
+/// One run in detail.
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    pub gave: Gave,
+    pub edges: Vec<Edge>,
+    /// Those of standard output, and then of standard error.
+    pub lines: Vec<Line>,
+}
 
 #[derive(Default)]
 pub struct Comparer {
     search: Option<Search>,
+    leeway: Leeway,
     /// For each counter, the fewest edges and then bytes of a differing run that raised it.
     simplest: Vec<(usize, usize)>,
-    /// The hashes of the sets of edges that differing runs took.
+    /// The hashes of the sets of edges that differing runs took, each with the lines that differed.
     routes: FxHashSet<u64>,
 }
 
 impl Comparer {
     pub fn play(&mut self, runner: &mut Runner, round: Round) -> RoundReport {
+        if round.leeway != self.leeway {
+            *self = Self { search: self.search.take(), leeway: round.leeway, ..Self::default() };
+        }
         let mut report = RoundReport { differing: self.check(runner, round.theirs), ..RoundReport::default() };
+        let mut stop = runner.stop_after(10 * ROUND_FUEL);
+        let mut recorder = Recorder { runner, leeway: &self.leeway, tried: &mut report.tried };
+        round.again.iter().take_while(|_| !stop()).for_each(|case| _ = recorder.run(case, ROUND_FUEL));
         if let Some((settings, grammars)) = round.begin {
             self.search = Some(Search::with_grammars(settings, grammars.load(&mut Vec::new()).unwrap_or_default()));
         }
-        let Some(search) = &mut self.search else { return report };
+        let Some(search) = &mut self.search else { return RoundReport { is_exhausted: true, ..report } };
         round.imports.into_iter().for_each(|case| search.import(case));
 
         let (before, (runs, paths)) = (search.stats(), round.allowance);
-        let mut recorder = Recorder { runner, tried: &mut report.tried };
         while report.runs < runs && report.paths < paths && search.stats().cost - before.cost < ROUND_FUEL {
             let left = Allowance { runs: runs - report.runs, paths: paths - report.paths };
             report.is_exhausted = search.step(&mut recorder, left) == Progress::Exhausted;
@@ -110,11 +130,14 @@ impl Comparer {
     fn check(&mut self, runner: &mut Runner, theirs: Vec<(Case, Gave)>) -> Vec<Case> {
         let (mut differing, mut stop) = (Vec::new(), runner.stop_after(10 * ROUND_FUEL));
         for (case, other) in theirs.into_iter().take_while(|_| !stop()) {
-            if run(runner, &case, other.fuel_for_other()).digest != other.digest {
+            let own = run(runner, &case, other.fuel_for_other(), &self.leeway);
+            if own.digest != other.digest {
+                let lines: [bool; 8] = std::array::from_fn(|index| own.lines[index] == other.lines[index]);
                 let hits = Vec::from_iter(runner.hits(Watch::Edges).map(|hit| hit as usize));
                 let rank = (hits.len(), case.size());
                 self.simplest.resize(runner.machine.probes(Watch::Edges).len(), (usize::MAX, 0));
-                let is_new = self.routes.len() < MOST_ROUTES && self.routes.insert(FxBuildHasher.hash_one(&hits));
+                let is_new =
+                    self.routes.len() < MOST_ROUTES && self.routes.insert(FxBuildHasher.hash_one((&hits, lines)));
                 if is_new || hits.iter().any(|&hit| rank < self.simplest[hit]) {
                     hits.into_iter().for_each(|hit| self.simplest[hit] = rank.min(self.simplest[hit]));
                     differing.push(case);
@@ -126,8 +149,10 @@ impl Comparer {
 }
 
 /// With `in_order`, the edges come in the order in which the run first takes them.
-pub fn measure(runner: &mut Runner, case: &Case, fuel: u64, in_order: bool) -> Measured {
-    let gave = run(runner, case, fuel);
+pub fn measure(runner: &mut Runner, case: &Case, fuel: u64, in_order: bool, leeway: &Leeway) -> Measured {
+    let gave = run(runner, case, fuel, leeway);
+    let streams = [runner.machine.stdout(), runner.machine.stderr()].map(|bytes| compared(runner, leeway, bytes));
+    let lines = streams.iter().flat_map(|bytes| Line::all(bytes)).take(MOST_LINES).collect();
     let mut hits = Vec::from_iter(runner.hits(Watch::Edges));
     if in_order {
         let (slice, mut firsts) = ((gave.cost / SLICES).max(SHORTEST_SLICE), BTreeMap::new());
@@ -143,25 +168,36 @@ pub fn measure(runner: &mut Runner, case: &Case, fuel: u64, in_order: bool) -> M
     }
     let probes = runner.machine.probes(Watch::Edges);
     let edge = |probe: Probe| (super::selection::place(probe), FxBuildHasher.hash_one(probe) as u32);
-    (gave, hits.into_iter().map(|hit| edge(probes[hit as usize])).collect())
+    Measured { gave, edges: hits.into_iter().map(|hit| edge(probes[hit as usize])).collect(), lines }
 }
 
-fn run(runner: &mut Runner, case: &Case, fuel: u64) -> Gave {
+fn run(runner: &mut Runner, case: &Case, fuel: u64, leeway: &Leeway) -> Gave {
     let run = runner.run_watching(case, Watch::Edges, fuel.min(runner.fuel));
-    gave(runner, run)
+    gave(runner, run, leeway)
 }
 
-fn gave(Runner { machine, masks, .. }: &Runner, run: Run) -> Gave {
-    let masked = |bytes: &[u8]| masks.apply(bytes.to_vec());
-    let files = machine.files().filter(|(path, _)| path.starts_with(SCRATCH_FOLDER));
-    let files = Vec::from_iter(files.map(|(path, bytes)| (path, masked(bytes))));
-    let digest = |status| FxBuildHasher.hash_one((status, masked(machine.stdout()), masked(machine.stderr()), files));
-    Gave { digest: if let Outcome::Exit(status) = run.outcome { Some(digest(status)) } else { None }, cost: run.cost }
+/// What counts of a stream or file.
+fn compared(runner: &Runner, leeway: &Leeway, bytes: &[u8]) -> Vec<u8> {
+    leeway.steady(runner.masks.apply(bytes.to_vec()))
+}
+
+fn gave(runner: &Runner, run: Run, leeway: &Leeway) -> Gave {
+    let Outcome::Exit(status) = run.outcome else { return Gave { digest: None, lines: [0; 8], cost: run.cost } };
+    let [stdout, stderr] =
+        [runner.machine.stdout(), runner.machine.stderr()].map(|bytes| compared(runner, leeway, bytes));
+    let files = runner.machine.files().filter(|(path, _)| path.starts_with(SCRATCH_FOLDER));
+    let files = Vec::from_iter(files.map(|(path, bytes)| (path, compared(runner, leeway, bytes))));
+    let mut lines = [0; 8];
+    for (index, line) in stdout.split(|&byte| byte == b'\n').take(MOST_LINES).enumerate() {
+        lines[index % 8] = FxBuildHasher.hash_one((lines[index % 8], line)) as u8;
+    }
+    Gave { digest: Some(FxBuildHasher.hash_one((leeway.status(status), stdout, stderr, files))), lines, cost: run.cost }
 }
 
 /// Takes note of every plain run of a search, as a difference need not cover anything new.
 struct Recorder<'r, 'a> {
     runner: &'r mut Runner<'a>,
+    leeway: &'r Leeway,
     tried: &'r mut Vec<(Case, Gave)>,
 }
 
@@ -170,7 +206,7 @@ impl Recorder<'_, '_> {
         let run = self.runner.run_watching(case, watch, fuel);
 
         if !matches!(run.outcome, Outcome::Passed(_)) {
-            self.tried.push((case.clone(), gave(self.runner, run)));
+            self.tried.push((case.clone(), gave(self.runner, run, self.leeway)));
         }
         run
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use probity_coverage::Fault;
-use probity_model::{Case, GuestAddress, LoadedModule, Outcome, Probe, Run};
+use probity_model::{Bound, Case, GuestAddress, LoadedModule, Outcome, Probe, Run};
 use probity_tools::FaultSurvey;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -176,7 +176,7 @@ impl Explorer<'_, '_> {
                 }
                 Tried::Exited(_) => all.push((trial, Tried::Neither)),
                 Tried::Failed(failed) => {
-                    let place = (failed.failure, sighting::blamed(&failed.stack, &failed.modules));
+                    let place = sighting::way_and_place(&failed);
                     let seen = *self.places.entry(place).and_modify(|seen| *seen += 1).or_insert(1);
                     all.extend((seen <= FAILURES_PER_PLACE).then_some((trial, Tried::Failed(failed))));
                 }
@@ -195,7 +195,7 @@ impl Explorer<'_, '_> {
         tried.sort_by_key(|(_, tried)| matches!(tried, Tried::Neither));
         for (&Trial { round, case, fault, fuel, .. }, tried) in tried {
             let is_checked = match &tried {
-                Tried::Failed(failed) => matches!(failed.failure, Failure::Crash { .. }),
+                Tried::Failed(failed) => failed.failure.crash().is_some(),
                 _ if stop() => {
                     self.findings.has_unchecked |= round == 1;
                     false
@@ -221,6 +221,9 @@ impl Explorer<'_, '_> {
     /// If the case exits, gives the fuel for its runs with a fault.
     fn run_plainly(&mut self, case: &Case) -> Option<u64> {
         let run = self.watch(case, None, self.runner.fuel);
+        if run.outcome == Outcome::Passed(Bound::Fence) && self.runner.learn_own_paths() {
+            return self.run_plainly(case);
+        }
         let fuel = run.cost.saturating_mul(PATIENCE) + LEAST_FUEL;
         matches!(run.outcome, Outcome::Exit(_)).then_some(fuel.min(self.runner.fuel))
     }
@@ -229,9 +232,11 @@ impl Explorer<'_, '_> {
         let run = self.watch(case, Some(fault), fuel);
         let (runner, case) = (&mut *self.runner, case.clone());
         let Outcome::Exit(status) = run.outcome else {
-            let Some((failure, stack)) = sighting::place(runner, run, fuel) else { return Tried::Neither };
-            let modules = runner.machine.modules().to_vec();
-            return Tried::Failed(Sighting { case, failure, fuel, stack, modules, finding: None });
+            let again = |runner: &mut Runner| {
+                self.survey.begin(Some(fault));
+                runner.run_with(&case, &mut self.survey, fuel)
+            };
+            return sighting::place(runner, &case, run, fuel, again).map_or(Tried::Neither, Tried::Failed);
         };
         runner.source_probes.count(&mut runner.machine);
         runner.source_probes.keep(&runner.machine);

@@ -140,5 +140,6 @@ fn sighting(modules: &[LoadedModule], case: &Case, (failure, finding): (Failure,
         stack: Vec::new(),
         modules: modules.into(),
         finding: Some(finding),
+        panic: None,
     }
 }

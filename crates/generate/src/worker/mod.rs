@@ -187,8 +187,8 @@ impl Worker<'_> {
                 Some(Reply::Footprints(footprints::take(&mut self.runner, &cases, is_late)))
             }
             Order::Compare(round) => Some(Reply::Compared(self.comparer.play(&mut self.runner, round))),
-            Order::Measure { case, fuel, in_order } => {
-                let measured = comparing::measure(&mut self.runner, &case, fuel, in_order);
+            Order::Measure { case, fuel, in_order, leeway } => {
+                let measured = comparing::measure(&mut self.runner, &case, fuel, in_order, &leeway);
                 Some(Reply::Measured(measured, self.runner.machine.modules().to_vec()))
             }
             Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),

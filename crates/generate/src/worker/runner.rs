@@ -4,10 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use probity_concolic::Tracer;
+use probity_coverage::Panic;
 use probity_engine::{Machine, Watch};
-use probity_model::{Bound, Case, Compare, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run};
+use probity_model::{
+    Bound, Case, Compare, Crash, DefectKind, GuestAddress, Keep, Outcome, Path, PathSolver, Probe, Run,
+};
 use probity_model::{Solved, Target, TextCompare, Verdict};
 use probity_search::{Block, Dictionary, Executor, RUN_OVERHEAD};
+use probity_suite::End;
 use probity_tools::{Finding, Startup};
 
 use super::code::Code;
@@ -19,6 +23,8 @@ use crate::protocol::Activity;
 
 /// Stands for a run that is not made. It is neither a test nor a defect.
 const SKIPPED: Run = Run { outcome: Outcome::Passed(Bound::Memory), cost: 0 };
+/// The run that shows which files the program asks for by itself may take one part in this many of the timeout.
+const UNPROMPTED_SHARE: u64 = 4;
 
 pub struct Runner<'a> {
     pub machine: Machine,
@@ -35,6 +41,10 @@ pub struct Runner<'a> {
     pub tracer: Tracer,
     pub verdicts: Verdicts,
     pub masks: probity_suite::Masks,
+    /// The panic that ended the last run, and how that ends natively.
+    pub panic: Option<(Panic, End)>,
+    target: &'a Target,
+    knows_own_paths: bool,
     visible: Vec<u16>,
     board: &'a Board,
     poison: Vec<(Activity, Case)>,
@@ -45,7 +55,7 @@ impl<'a> Runner<'a> {
         machine: Machine,
         startup: Startup,
         board: &'a Board,
-        target: &Target,
+        target: &'a Target,
         poison: Vec<(Activity, Case)>,
     ) -> Self {
         Self {
@@ -61,6 +71,9 @@ impl<'a> Runner<'a> {
             verdicts: Verdicts::default(),
             // The supervisor has said what is wrong with them.
             masks: probity_suite::Masks::new(&target.masks).unwrap_or_default(),
+            panic: None,
+            target,
+            knows_own_paths: false,
             visible: Vec::new(),
             board,
             poison,
@@ -73,6 +86,10 @@ impl<'a> Runner<'a> {
         }
         self.board.post(Activity::Run, case);
         let run = self.machine.run(case, watch, fuel);
+        if run.outcome == Outcome::Passed(Bound::Fence) && self.learn_own_paths() {
+            return self.run_watching(case, watch, fuel);
+        }
+        let run = self.notice_panic(case, run);
         self.spent.set(self.spent.get() + run.cost + RUN_OVERHEAD);
         if watch == Watch::Edges && matches!(run.outcome, Outcome::Exit(_)) {
             self.source_probes.count(&mut self.machine);
@@ -89,6 +106,7 @@ impl<'a> Runner<'a> {
         self.board.post(Activity::Trace, case);
         let run = self.machine.run_with(case, check, fuel);
         let findings = check.finish_run();
+        let run = self.notice_panic(case, run);
         self.spent.set(self.spent.get() + self.heap.cost(run.cost));
         Some((run.outcome, findings))
     }
@@ -101,7 +119,34 @@ impl<'a> Runner<'a> {
         self.board.post(Activity::Trace, case);
         let run = self.machine.run_with(case, tool, fuel);
         self.spent.update(|spent| spent + run.cost + RUN_OVERHEAD);
-        run
+        self.notice_panic(case, run)
+    }
+
+    /// Shows the seal which files the program asks for with an empty case. False if that has been done before.
+    pub fn learn_own_paths(&mut self) -> bool {
+        let is_new = !std::mem::replace(&mut self.knows_own_paths, true);
+        if is_new {
+            self.run_watching(&Case::default(), Watch::Blocks, self.fuel / UNPROMPTED_SHARE);
+        }
+        is_new
+    }
+
+    /// Makes a crash of a run that panicked. The search tells crashes apart by address, so the site stands for one.
+    fn notice_panic(&mut self, case: &Case, run: Run) -> Run {
+        self.panic = None;
+        let (status, end) = match run.outcome {
+            // A program often panics at what the seal refuses it. Then only a native run can tell.
+            Outcome::Exit(status @ 1..) if self.machine.was_faithful() => (Some(status), End::Panic(status)),
+            // The message may quote a file that the case has led to.
+            Outcome::Crash(Crash { kind: DefectKind::Abort, signal, .. }) if !self.machine.has_strayed() => {
+                (None, End::Signal(signal))
+            }
+            _ => return run,
+        };
+        let Some(panic) = Panic::of_case(status, self.machine.stderr(), self.target, case) else { return run };
+        let crash = Crash { kind: panic.kind(), signal: libc::SIGABRT, at: GuestAddress(panic.site()) };
+        self.panic = Some((panic, end));
+        Run { outcome: Outcome::Crash(crash), ..run }
     }
 
     /// Goes on with a run that used up its fuel. The counters then show only what follows.

@@ -64,8 +64,8 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
             runner.source_probes.keep(&runner.machine);
         }
         let first = status.filter(|_| entrants[index].is_new).and_then(|status| repeat(&runner.machine, status));
-        let second = first.as_ref().and_then(|first| repeat_elsewhere(runner, &entrants[index].case, first));
-        let repeats = first.into_iter().chain(second).collect();
+        let others = first.as_ref().map(|first| repeats_elsewhere(runner, &entrants[index].case, first));
+        let repeats = first.into_iter().chain(others.into_iter().flatten()).collect();
         Reviewed { unique, repeats }
     };
     let tests = stays.iter().enumerate().map(|(index, stays)| stays.then(|| measure(index))).collect();
@@ -91,18 +91,29 @@ fn repeat(machine: &Machine, status: u8) -> Option<Repeat> {
     machine.was_faithful().then(|| (status, [machine.stdout().into(), machine.stderr().into()]))
 }
 
-/// It counts only for lines that change in place. Another status or more lines are likely those of a deadline or a
-/// progress report, which a real run does not meet.
-fn repeat_elsewhere(runner: &mut Runner, case: &Case, (status, usual): &Repeat) -> Option<Repeat> {
-    runner.machine.be_elsewhere(true);
+/// A run in the other kind of sandbox, and perhaps on a slower machine.
+fn run_elsewhere(runner: &mut Runner, case: &Case, slower: bool) -> Option<Repeat> {
+    runner.machine.be_elsewhere(true, slower);
     let outcome = runner.run_watching(case, Watch::Blocks, runner.fuel).outcome;
-    runner.machine.be_elsewhere(false);
-    let (_, mut streams) = repeat(&runner.machine, *status).filter(|_| outcome == Outcome::Exit(*status))?;
+    runner.machine.be_elsewhere(false, false);
+    if let Outcome::Exit(status) = outcome { repeat(&runner.machine, status) } else { None }
+}
+
+/// A slower machine counts only for lines that change in place. Another status or more lines are likely those of a
+/// deadline or a progress report, which a real run does not meet. All that the other sandbox changes counts.
+fn repeats_elsewhere(runner: &mut Runner, case: &Case, first: &Repeat) -> Vec<Repeat> {
+    let slow = run_elsewhere(runner, case, true);
+    if slow.as_ref() == Some(first) {
+        return Vec::new();
+    }
+    let (status, usual) = first;
+    let mut slow = slow.filter(|(other, _)| other == status);
     let lines = |bytes: &[u8]| bytes.split_inclusive(|&byte| byte == b'\n').count();
-    for (stream, usual) in streams.iter_mut().zip(usual).filter(|(stream, usual)| lines(stream) != lines(usual)) {
+    let streams = slow.iter_mut().flat_map(|(_, streams)| streams).zip(usual);
+    for (stream, usual) in streams.filter(|(stream, usual)| lines(stream) != lines(usual)) {
         stream.clone_from(usual);
     }
-    Some((*status, streams))
+    slow.into_iter().chain(run_elsewhere(runner, case, false)).collect()
 }
 
 /// What a native run should give, if the sealed one exits with no file changed and nothing refused.

@@ -4,7 +4,7 @@
 //! still turning, and stack exhaustion at the call that recurs.
 
 use probity_engine::Watch;
-use probity_model::{Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Run};
+use probity_model::{Bound, Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Run};
 
 use super::runner::Runner;
 use crate::protocol::{Failure, Sighting};
@@ -13,10 +13,9 @@ const MOST_FRAMES: usize = 48;
 
 /// `None` if the case does not fail with this much fuel.
 pub fn examine(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Sighting> {
-    let (failure, stack) = locate(runner, case, fuel)?;
-    let modules = runner.machine.modules().to_vec();
-    let cause = matches!(failure, Failure::Crash { .. }).then(|| super::heap::cause_of_crash(runner, case)).flatten();
-    cause.or(Some(Sighting { case: case.clone(), failure, fuel, stack, modules, finding: None }))
+    let located = locate(runner, case, fuel)?;
+    let cause = located.failure.crash().and_then(|_| super::heap::cause_of_crash(runner, case));
+    cause.or(Some(located))
 }
 
 /// A smaller case that fails in the same way at the same place.
@@ -24,39 +23,62 @@ pub fn shrink(runner: &mut Runner, sighting: Sighting, effort: u64) -> Sighting 
     if sighting.finding.is_some() {
         return sighting;
     }
-    let (fuel, wanted) = (sighting.fuel, (sighting.failure, blamed(&sighting.stack, &sighting.modules)));
-    let mut stop = runner.stop_after(effort);
-    let mut holds = |case: &Case| {
-        locate(runner, case, fuel)
-            .is_some_and(|(failure, stack)| (failure, blamed(&stack, runner.machine.modules())) == wanted)
-    };
+    let (fuel, wanted, mut stop) = (sighting.fuel, way_and_place(&sighting), runner.stop_after(effort));
+    let mut holds = |case: &Case| locate(runner, case, fuel).is_some_and(|found| way_and_place(&found) == wanted);
     let case = probity_search::shrink(sighting.case.clone(), &mut holds, &mut stop);
     if case == sighting.case { sighting } else { examine(runner, &case, fuel).unwrap_or(sighting) }
 }
 
-fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
-    let run = runner.run_watching(case, Watch::Edges, fuel);
-    place(runner, run, fuel)
+pub fn way_and_place(sighting: &Sighting) -> (Failure, Option<GuestAddress>) {
+    (sighting.failure, blamed(&sighting.stack, &sighting.modules))
 }
 
-/// How and where the run that has just ended failed.
-pub fn place(runner: &mut Runner, run: Run, fuel: u64) -> Option<(Failure, Vec<GuestAddress>)> {
+fn locate(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Sighting> {
+    let run = runner.run_watching(case, Watch::Edges, fuel);
+    place(runner, case, run, fuel, |runner| runner.run_watching(case, Watch::Edges, fuel))
+}
+
+/// How and where the run that has just ended failed. `again` repeats it.
+pub fn place(
+    runner: &mut Runner,
+    case: &Case,
+    run: Run,
+    fuel: u64,
+    again: impl FnOnce(&mut Runner) -> Run,
+) -> Option<Sighting> {
     let is_out_of_fuel = run.outcome == Outcome::Hang && run.cost >= fuel / 2;
     let outcome = if is_out_of_fuel { runner.run_on(Watch::Blocks, fuel / 4).outcome } else { run.outcome };
-    let (failure, mut stack) = match outcome {
-        Outcome::Crash(Crash { kind, signal, .. }) => {
+    let panic = runner.panic.take();
+    let (failure, mut stack) = match (outcome, &panic) {
+        (Outcome::Crash(_), Some((panic, end))) => {
+            (Failure::Panic { site: panic.site(), end: *end }, stack_of_report(runner, panic.offset, again))
+        }
+        (Outcome::Crash(Crash { kind, signal, .. }), None) => {
             let mut stack = unwind(runner);
             if kind == DefectKind::StackExhaustion {
                 probity_tools::start_at_recursion(&mut stack, runner.machine.modules());
             }
             (Failure::Crash { kind, signal }, stack)
         }
-        Outcome::Hang if is_out_of_fuel => (Failure::Looping, locate_loop(runner)),
-        Outcome::Hang => (Failure::Blocked, unwind(runner)),
+        (Outcome::Hang, _) if is_out_of_fuel => (Failure::Looping, locate_loop(runner)),
+        (Outcome::Hang, _) => (Failure::Blocked, unwind(runner)),
         _ => return None,
     };
     stack.truncate(MOST_FRAMES);
-    Some((failure, stack))
+    let (modules, panic) = (runner.machine.modules().to_vec(), panic.map(|(panic, _)| panic.into()));
+    Some(Sighting { case: case.clone(), failure, fuel, stack, modules, finding: None, panic })
+}
+
+/// A panic has unwound its stack by the end, so the run is repeated up to where it writes its report.
+fn stack_of_report(
+    runner: &mut Runner,
+    offset: Option<usize>,
+    again: impl FnOnce(&mut Runner) -> Run,
+) -> Vec<GuestAddress> {
+    runner.machine.stop_at_stderr(offset);
+    let has_stopped = offset.is_some() && again(runner).outcome == Outcome::Passed(Bound::Output);
+    runner.machine.stop_at_stderr(None);
+    if has_stopped { unwind(runner) } else { Vec::new() }
 }
 
 fn unwind(runner: &mut Runner) -> Vec<GuestAddress> {

@@ -42,6 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let known = args.named.defect(&mut suite.defects, "test or defect")?;
             let stop = match known.defect.kind {
                 kind if kind.is_of_heap() || kind == DefectKind::Hang => FirstStop::At(&known.defect.place),
+                _ if known.defect.is_panic() => FirstStop::Panic(&known.defect.place),
                 _ => FirstStop::Crash,
             };
             (&known.case, known.defect.fault, stop)

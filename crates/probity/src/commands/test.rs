@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 
-    /// Accept new behaviour as expected, unless it is a crash or a hang
+    /// Accept new behaviour as expected, unless it is a crash, a panic or a hang
     #[arg(long)]
     update: bool,
 
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(error) = probity_generate::replay_heap_defects(&chosen.target, &mut replay.defects) {
         super::tell(format_args!("probity: cannot run the heap check: {error}"));
     }
-    if let Err(error) = probity_suite::replay_differences(&chosen.target, &own_program, &mut replay.defects) {
+    if let Err(error) = probity_suite::replay_differences(&stored, &own_program, &mut replay.defects) {
         super::tell(format_args!("probity: cannot compare the two programs: {error}"));
     }
 
@@ -147,6 +147,11 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
     let count = |verdict| replay.tests.iter().filter(|result| result.verdict == verdict).count();
     let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
     let fixed = replay.defects.iter().filter(|(_, state)| *state == DefectState::Fixed).count();
+    let is_unchecked = |state: &DefectState| matches!(state, DefectState::Unchecked | DefectState::Uncompared);
+    let unchecked = match replay.defects.iter().filter(|(_, state)| is_unchecked(state)).count() {
+        0 => String::new(),
+        count => format!(", and {count} not checked"),
+    };
     write!(out, "{passed} passed, {failed} failed")?;
     for (number, what) in [
         (replay.tests.len() - passed - failed, "updated"),
@@ -158,10 +163,10 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
     }
     match replay.defects.len() {
         0 => writeln!(out)?,
-        known => writeln!(out, "; known defects fixed: {fixed} of {known}")?,
+        known => writeln!(out, "; known defects fixed: {fixed} of {known}{unchecked}")?,
     }
     if failed > 0 && args.update {
-        writeln!(out, "A crash, a hang or a passed limit is never accepted as expected.")?;
+        writeln!(out, "A crash, a panic, a hang or a passed limit is never accepted as expected.")?;
     } else if failed > 0 {
         let only = String::from_iter(args.only.iter().map(|name| format!(" --only={}", shell_word(name))));
         writeln!(out, "If the new behaviour is right, accept it: {command}{only} --update")?;

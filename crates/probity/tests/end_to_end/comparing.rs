@@ -30,7 +30,7 @@ fn a_moved_boundary_and_a_keyword_of_the_other_are_one_defect_each() {
     assert!(matches!(&inputs_of_defects(&project)[..], [left] if left.contains("xyzzy") && inputs.contains(left)));
 
     fs::remove_file(project.path("other")).unwrap();
-    project.probity("test").exits(0).says("not checked");
+    project.probity("test").exits(0).says("cannot be run").says("fixed: 0 of 1, and 1 not checked");
     project.probity("gen --max-runs 1 -- ./prog").exits(1).says("known differences stay");
     project.probity(GEN).exits(2).says("other");
 }
@@ -50,4 +50,35 @@ fn a_script_is_compared_on_the_tests() {
     fs::set_permissions(project.path("other"), Permissions::from_mode(0o755)).unwrap();
     project.probity(GEN).exits(1).says("only the tests were compared").says("status 3, but other exited with status 0");
     assert_eq!(inputs_of_defects(&project), ["q"]);
+}
+
+#[test]
+fn a_banner_is_one_defect_and_neither_it_nor_an_address_hides_the_others() {
+    let source = VERSIONS.replace("int number;", r#"int number; printf("tool 1.%d\nat %p\n", MINOR, main);"#);
+    let project = Project::new(&source, "-O0 -DMINOR=1");
+    project.build(&source, "-O0 -DMINOR=2 -DLIMIT=6999 -no-pie -o other");
+    let generated = project
+        .probity(&GEN.replace("60000", "30000"))
+        .exits(1)
+        .says(r#"every input tried: line 1 of stdout is "tool 1.1\n""#);
+    generated.says(r#"line 3 of stdout is "small\n", but "big\n""#).says("prog.c:14");
+    assert_eq!(project.defects().len(), 2);
+    project.probity("gen --max-runs 1 -- ./prog").exits(1).says(" 2 defects ");
+
+    project.build(&source, "-O0 -DMINOR=3 -no-pie -o other");
+    project.probity("test").exits(0).says("prog.c:14): fixed").says("fixed: 1 of 2");
+}
+
+#[test]
+fn two_calculations_behind_one_branch_are_two_defects() {
+    let source = r#"#include <stdio.h>
+        int main(void) {
+            int a = getchar(), b = getchar();
+            if (b >= 0) printf("sum %d\nproduct %d\n", (a & MASK) + 1, (b & MASK) * 2);
+        }"#;
+    let project = Project::new(source, "-O0 -DMASK=255");
+    project.build(source, "-O0 -DMASK=127 -o other");
+    project.probity(&GEN.replace("60000", "10000")).exits(1).says(r#"is "sum "#).says(r#"is "product "#);
+    assert_eq!(project.defects().len(), 2);
+    project.probity("merge probity-suite -o merged").says(" 2 defects ");
 }

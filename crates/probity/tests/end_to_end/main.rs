@@ -20,6 +20,7 @@ mod merging;
 mod messages;
 mod mishaps;
 mod odd_paths;
+mod panics;
 mod portable;
 mod project;
 mod reports;

@@ -102,3 +102,61 @@ fn what_depends_on_speed_the_user_or_the_kind_of_sandbox_is_unchecked() {
     assert!(expected.contains("| read -1\n") && expected.ends_with("stderr\n| done\n"), "{expected}");
     assert_eq!(expected.matches("? line").count(), 3, "{expected}");
 }
+
+#[test]
+fn a_name_that_the_program_decodes_makes_no_test_but_its_own_files_do() {
+    let source = r#"#include <dirent.h>
+        #include <stdio.h>
+        #include <string.h>
+        #define show(folder, name) { \
+            char path[400], line[50]; \
+            sprintf(path, "%s%s", folder, name); \
+            FILE *file = fopen(path, "r"); \
+            if (file && fgets(line, sizeof line, file)) puts(line); \
+        }
+        int main(int argc, char **argv) {
+            char name[200] = "";
+            int verb = getchar();
+            for (int at = 0, c; at < 199 && (c = getchar()) >= 0; at++) name[at] = c - 1;
+            DIR *folder = verb == 'l' ? opendir(name) : 0;
+            for (struct dirent *entry; folder && (entry = readdir(folder));) puts(entry->d_name);
+            if (verb == 's') show(name, "");
+            if (verb == 'o') show(HOME, "/rules.txt");
+            if (verb == 'g') show(argv[1], name);
+            if (verb == 'i') show("/usr/include/", name);
+        }"#;
+    let project = Project::new("int main(void) {}", "");
+    let home = project.path("").display().to_string();
+    project.build(source, &format!("-DHOME=\"{}\"", home.trim_end_matches('/')));
+    for (name, text) in [("private/key", "secret"), ("rules.txt", "own rules"), ("given/a", "given file")] {
+        project.write(name, text);
+    }
+    let [key, private] = ["private/key", "private"].map(|name| format!("{home}{name}"));
+    for (verb, name) in [(b's', &*key), (b'l', &private), (b'o', ""), (b'g', "/a"), (b'i', "stdio.h")] {
+        let encoded = Vec::from_iter([verb].into_iter().chain(name.bytes().map(|byte| byte + 1)));
+        project.write(&format!("seeds/{}", verb as char), encoded);
+    }
+    let command = format!("gen --max-runs 5 --jobs 1 --inputs seeds -- ./prog {home}given");
+    project.probity(&command).exits(0).says("names a file of this machine");
+    let expected = expected(&project);
+    assert!(["own rules", "given file", "| /* "].iter().all(|text| expected.contains(text)), "{expected}");
+    assert!(!expected.contains("secret") && !expected.contains("key"), "{expected}");
+}
+
+#[test]
+fn a_status_that_depends_on_the_kind_of_sandbox_is_unchecked_but_not_one_of_a_deadline() {
+    let source = r#"#include <errno.h>
+        #include <stdio.h>
+        #include <time.h>
+        int main(void) {
+            time_t start = time(0);
+            if (getchar() == 'w') return fopen("/probity-may-not-write", "w") ? 0 : errno;
+            return time(0) > start + 1 ? 9 : 7;
+        }"#;
+    let project = Project::new(source, "");
+    project.write("seeds/a", "w");
+    project.write("seeds/b", "r");
+    project.probity("gen --max-runs 2 --jobs 1 --inputs seeds -- ./prog").exits(0);
+    let expected = expected(&project);
+    assert!(expected.contains("status unchecked") && expected.contains("status 7"), "{expected}");
+}

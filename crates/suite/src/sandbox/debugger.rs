@@ -22,6 +22,8 @@ pub enum FirstStop<'a> {
     At(&'a Place),
     /// At a crash.
     Crash,
+    /// Where the runtime of Rust or Go starts to end the program, for a panic at this place.
+    Panic(&'a Place),
 }
 
 /// A gdb that is ready to be started, and the files that it needs while it runs.
@@ -51,7 +53,8 @@ impl Debugger {
         let wrapper = format!("set exec-wrapper /proc/{}/exe", std::process::id());
         // Without a root of its own, gdb would look for files in the program's mount namespace.
         let settings = [&wrapper, "set startup-with-shell on", "set sysroot /", "set breakpoint pending on"];
-        for line in settings.into_iter().chain(breakpoint(stop, start).as_deref()).chain(["run"]) {
+        let breakpoints = Vec::from_iter(breakpoints(stop, start).iter().map(|place| format!("break {place}")));
+        for line in settings.into_iter().chain(breakpoints.iter().map(String::as_str)).chain(["run"]) {
             command.args(["-ex", line]);
         }
         command.arg(OsString::from_vec(setup.program));
@@ -60,14 +63,19 @@ impl Debugger {
 }
 
 /// A place comes from the suite, so only plain names of it go into a command.
-fn breakpoint(stop: FirstStop, start: &str) -> Option<String> {
+fn breakpoints(stop: FirstStop, start: &str) -> Vec<String> {
     let is_plain = |name: &&str| {
         !name.is_empty()
             && !name.starts_with('-')
             && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character))
     };
     let place = match stop {
-        FirstStop::Crash => return None,
+        FirstStop::Crash => return Vec::new(),
+        FirstStop::Panic(place) if place.file.as_ref().is_some_and(|file| file.ends_with(".go")) => {
+            return vec!["runtime.fatalpanic".into(), "runtime.fatalthrow".into()];
+        }
+        // This is in the C runtime, so it has a name even if the program is stripped.
+        FirstStop::Panic(_) => Some("_Unwind_RaiseException".into()),
         FirstStop::Main => None,
         FirstStop::At(Place { file, line, function, .. }) => {
             let file = file.as_deref().and_then(|file| file.rsplit('/').next()).filter(is_plain);
@@ -75,5 +83,5 @@ fn breakpoint(stop: FirstStop, start: &str) -> Option<String> {
             file.zip(*line).map(|(file, line)| format!("{file}:{line}")).or(function)
         }
     };
-    Some(format!("break {}", place.as_deref().unwrap_or(start)))
+    vec![place.unwrap_or_else(|| start.into())]
 }

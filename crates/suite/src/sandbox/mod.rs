@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use probity_coverage::Panic;
 use probity_model::{Case, Target};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
@@ -222,7 +223,12 @@ impl Sandbox {
         }
         match reply.map_err(Error::Server)? {
             Reply::Ran(mut run) => {
-                self.shared.masks.apply_to_run(&mut run);
+                match run.end {
+                    End::Exit(status) if Panic::of_case(Some(status), &run.stderr, &self.target, case).is_some() => {
+                        run.end = End::Panic(status);
+                    }
+                    _ => self.shared.masks.apply_to_run(&mut run),
+                }
                 Ok(run)
             }
             Reply::Trespassed(deed) => Err(Error::Trespass(deed)),

@@ -1,7 +1,7 @@
 //! What the check finds, as plain addresses, and how that becomes a [`Defect`].
 
 use probity_binary::{Backtrace, Symbolizer};
-use probity_coverage::{Defect, Event};
+use probity_coverage::{Defect, Event, Panic};
 use probity_model::{DefectKind, GuestAddress, LoadedModule};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ pub struct Finding {
     pub(super) detail: String,
     pub(super) allocated: Option<Vec<GuestAddress>>,
     pub(super) freed: Option<Vec<GuestAddress>>,
+    pub(super) panic: Option<Box<Panic>>,
 }
 
 /// What the program was doing.
@@ -75,12 +76,15 @@ pub fn position(address: u64, block: Option<Block>) -> String {
 impl Finding {
     pub(super) fn new(kind: DefectKind, action: Action, stack: Vec<GuestAddress>) -> Self {
         let detail = if let Action::Lose(loss) = action { loss.describe() } else { String::new() };
-        Self { kind, stack, block: None, action, detail, allocated: None, freed: None }
+        Self { kind, stack, block: None, action, detail, allocated: None, freed: None, panic: None }
     }
 
     /// Names its stacks.
     pub fn defect(&self, symbolizer: &mut Symbolizer, modules: &[LoadedModule]) -> Defect {
         let mut frames = |stack: &[GuestAddress]| symbolizer.frames(&Backtrace { addresses: stack.into() }, modules);
+        if let Some(panic) = &self.panic {
+            return panic.defect(frames(&self.stack));
+        }
         let defect = Defect::new(self.kind, frames(&self.stack), &self.detail);
         let events = [("freed", &self.freed), ("allocated", &self.allocated)].into_iter();
         let history =

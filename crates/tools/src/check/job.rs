@@ -4,12 +4,13 @@ use std::io;
 use std::path::Path;
 
 use probity_engine::tool::{Access, Block, Ending, Guest, Shadow, Tool};
-use probity_model::{Crash, GuestAddress, LoadedModule};
+use probity_model::{Crash, DefectKind, GuestAddress, LoadedModule};
 use serde::{Deserialize, Serialize};
 
 use super::finding::Action;
 use super::heap::Heap;
 use super::library::Library;
+use super::panics::Panics;
 use super::stacks::Stacks;
 use super::{Finding, HeapCheck, MOST_ERRORS};
 use crate::results::Slot;
@@ -52,6 +53,7 @@ impl ProcessResult {
 
 pub struct CheckedProcess {
     check: HeapCheck,
+    panics: Panics,
     result: ProcessResult,
     slot: Slot,
 }
@@ -61,7 +63,7 @@ impl CheckJob {
         let cannot = |error: io::Error| format!("cannot reserve the heap check's 16 TiB of address space: {error}");
         let heap = Heap::new(Shadow::new().map_err(cannot)?, Vec::new(), LARGEST_BLOCK);
         let check = HeapCheck::new(heap, Library::default(), Stacks::new(self.frames), self.leaks);
-        Ok(CheckedProcess { check, result: ProcessResult::new(), slot: self.results.slot() })
+        Ok(CheckedProcess { check, panics: Panics::default(), result: ProcessResult::new(), slot: self.results.slot() })
     }
 }
 
@@ -99,16 +101,21 @@ impl Tool for CheckedProcess {
 
     fn system_call(&mut self, guest: &mut dyn Guest) {
         self.check.system_call(guest);
+        self.panics.listen(guest, &mut self.check.stacks);
         self.pass_on_errors(guest);
     }
 
     fn crashed(&mut self, Crash { kind, signal, .. }: Crash, guest: &mut dyn Guest) {
+        if let Some(panic) = (kind == DefectKind::Abort).then(|| self.panics.finding(None, guest)).flatten() {
+            return self.check.findings.push(panic);
+        }
         let stack = self.check.stacks.take_whole(guest);
         self.check.findings.push(Finding { detail: killed_by(signal), ..Finding::new(kind, Action::Crash, stack) });
     }
 
     fn forked(&mut self) {
         self.check.findings.clear();
+        self.panics = Panics::default();
         self.result = ProcessResult::new();
         self.slot.forked();
     }
@@ -122,6 +129,9 @@ impl Tool for CheckedProcess {
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
+        if let Ending::Exit(status) = ending {
+            self.check.findings.extend(self.panics.finding(Some(status), guest));
+        }
         self.check.end(ending, guest);
         if !self.check.has_allocated
             && let Some(note) = self.check.library.blind_spot(guest.modules())

@@ -11,6 +11,7 @@ mod heap;
 mod job;
 mod leaks;
 mod library;
+mod panics;
 mod stacks;
 mod startup;
 mod strings;

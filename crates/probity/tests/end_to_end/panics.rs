@@ -1,0 +1,73 @@
+//! Panics of Rust and Go, which end in an exit status.
+
+use crate::project::Project;
+
+const ECHOED: &str = "\nthread 'main' (7) panicked at a.rs:1:1:\nno\n";
+
+fn build(project: &Project, flags: &str) {
+    project.write("prog.rs", include_str!("programs/panics.rs"));
+    project.shell(&format!("rustc --edition 2021 {flags} prog.rs")).exits(0);
+}
+
+fn generated(flags: &str) -> Project {
+    let project = Project::new("int main(void) {}", "");
+    build(&project, flags);
+    for seed in ["index", "divide", "thread", "vector", "caught", "x", &format!("e{ECHOED}")] {
+        project.write(&format!("seeds/{}", &seed[..1]), seed);
+    }
+    project.probity("gen --max-runs 7 --jobs 1 --inputs seeds -- ./prog").exits(1);
+    project
+}
+
+/// The input, the kind and the place of each.
+fn defects(project: &Project) -> Vec<String> {
+    let describe = |defect: &serde_json::Value| {
+        let [kind, file] = ["kind", "file"].map(|key| defect[key].as_str().unwrap().rsplit('/').next().unwrap());
+        let input = std::fs::read_to_string(project.input_of(defect)).unwrap();
+        format!("{input} {kind} {file}:{}", defect["line"])
+    };
+    let mut all = Vec::from_iter(project.defects().iter().map(describe));
+    all.sort();
+    all
+}
+
+#[test]
+fn each_panic_that_ends_a_rust_program_is_a_defect() {
+    let project = generated("-g");
+    let places = ["d division-by-zero prog.rs:10", "i abort prog.rs:8", "t abort prog.rs:11", "v abort prog.rs:13"];
+    assert_eq!(defects(&project), places);
+    assert!(project.defects().iter().any(|it| it["detail"] == "panicked: in a thread"));
+    let firsts = Vec::from_iter(project.inputs().into_values().filter_map(|input| input.first().copied()));
+    assert!(b"cxe".iter().all(|first| firsts.contains(first)), "{firsts:?}");
+    project.probity("test").exits(0).says("still there: the program panicked").says("fixed: 0 of 4");
+    project.shell("probity check -- ./prog <seeds/v").exits(101).says("abort in prog::pick at ").says("prog.rs:13\n");
+    project.shell("probity check -- ./prog <seeds/c").exits(0).says("no defects found");
+    project.probity("debug abort-prog_pick-1 -- -batch -ex backtrace").says("in prog::pick");
+
+    project.write("one.abnf", "input = \"i\"\n");
+    project.probity("grammar cover one.abnf --criterion terminal -o all -- ./prog").exits(1).says("crash: `i`");
+
+    build(&project, "-g --cfg mended");
+    project
+        .probity("test --update")
+        .exits(1)
+        .says("expected status 101, but the program panicked")
+        .says("fixed: 1 of 4");
+}
+
+#[test]
+fn a_stripped_build_that_aborts_has_the_same_places() {
+    let found = defects(&generated("-O -C panic=abort -C strip=symbols"));
+    let places = ["c abort prog.rs:14", "d division-by-zero prog.rs:10", "i abort prog.rs:8", "t abort prog.rs:11"];
+    assert_eq!(found[..4], places);
+}
+
+#[test]
+fn a_report_that_is_only_passed_on_is_no_defect() {
+    let source =
+        "#include <stdio.h>\nint main(void) { for (int c; (c = getchar()) >= 0;) fputc(c, stderr); return 101; }";
+    let project = Project::new(source, "");
+    project.write("seeds/a", ECHOED);
+    project.probity("gen --max-runs 1 --jobs 1 --inputs seeds -- ./prog").exits(0);
+    project.shell("probity check -- ./prog <seeds/a").exits(101).says("no defects found");
+}
