@@ -62,7 +62,7 @@ pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64
     // What comparing has used of the budget is spread over the seats.
     let (used, count) = (session.counts, session.crew.seats() as u64);
     let seat = |index| {
-        let own = |all: u64| all / count + u64::from(index < all % count);
+        let own = |all| portion(all, index, count);
         Seat { past: Counts { runs: own(used.runs), paths: own(used.paths), ..Counts::default() }, ..Seat::default() }
     };
     let seats = (0..count).map(seat).collect();
@@ -86,13 +86,17 @@ pub fn search(session: &mut Session, modules: &[LoadedModule], earlier_runs: u64
     Ok(ending)
 }
 
+/// What one seat gets of a budget.
+fn portion(budget: u64, seat: u64, seats: u64) -> u64 {
+    budget / seats + u64::from(seat < budget % seats)
+}
+
 impl Campaign<'_, '_> {
     fn begin(&mut self, index: usize) -> Result<()> {
         let (request, target, seats) = (self.session.request, &self.session.target, self.seats.len() as u64);
         let seat = &mut self.seats[index];
         let share = |budget: Option<std::num::NonZeroU64>, used: u64| {
-            let own = |all: u64| all / seats + u64::from((index as u64) < all % seats);
-            budget.map_or(u64::MAX, |all| own(all.get()).saturating_sub(used))
+            budget.map_or(u64::MAX, |all| portion(all.get(), index as u64, seats).saturating_sub(used))
         };
         let settings = request.settings(
             target,

@@ -29,11 +29,6 @@ pub struct Allowance {
     pub paths: u64,
 }
 
-impl Allowance {
-    /// No limit.
-    pub const UNLIMITED: Self = Self { runs: u64::MAX, paths: u64::MAX };
-}
-
 /// Totals since the search began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
@@ -45,8 +40,6 @@ pub struct Stats {
     pub cost: u64,
     /// Probes hit by runs that exited.
     pub covered: usize,
-    /// Cases held for mutation.
-    pub corpus: usize,
 }
 
 /// Something that the caller should keep.

@@ -5,6 +5,7 @@
 
 mod bench;
 mod corpus;
+mod cover;
 mod coverage;
 mod executor;
 mod failures;
@@ -20,6 +21,7 @@ mod shrink;
 mod solving;
 
 pub use bench::{Allowance, Finding, RUN_OVERHEAD, Stats};
+pub use cover::Cover;
 pub use executor::{Block, CommandOption, Dictionary, Executor, OptionValue};
 pub use minimise::{Chosen, minimise};
 pub use mutation::grammar::{Grammars, command_lines};

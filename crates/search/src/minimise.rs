@@ -1,13 +1,10 @@
 //! Chooses the few cases that keep all coverage, and shrinks them.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use probity_model::{Case, Outcome, Probe};
 
-use crate::Executor;
 use crate::joins::joins;
 use crate::shrink::Shrinker;
+use crate::{Cover, Executor};
 
 /// A way to improve a case, and the most runs that it may take on one. Cheap passes come first, so that an early
 /// stop finds every case somewhat improved.
@@ -53,7 +50,7 @@ pub fn minimise(
         Some(Member { case, probes: hit(executor.counters()), cost })
     };
     let members = cases.into_iter().filter_map(measure).collect();
-    let mut suite = Suite::cover(members, executor.counters().len());
+    let mut suite = Suite::choose(members);
     suite.drop_redundant();
     let mut stopped = false;
     let mut stop = || {
@@ -93,38 +90,27 @@ fn hit(counters: &[u16]) -> Vec<u32> {
 
 struct Suite {
     members: Vec<Member>,
-    /// How many members reach each probe.
-    reached: Vec<u32>,
+    cover: Cover,
 }
 
 impl Suite {
-    /// Greedy cover: again and again the case that adds most, the earliest of equals.
-    fn cover(candidates: Vec<Member>, probes: usize) -> Self {
-        let mut suite = Self { members: Vec::new(), reached: vec![0; probes] };
-        let mut queue: BinaryHeap<_> =
-            candidates.iter().enumerate().map(|(index, member)| (member.probes.len(), Reverse(index))).collect();
-        let mut candidates: Vec<_> = candidates.into_iter().map(Some).collect();
-        while let Some((promised, Reverse(index))) = queue.pop() {
-            let probes = candidates[index].iter().flat_map(|member| &member.probes);
-            let adds = probes.filter(|&&probe| suite.reached[probe as usize] == 0).count();
-            if adds < promised {
-                queue.push((adds, Reverse(index)));
-            } else if let Some(member) = candidates[index].take().filter(|_| adds > 0 || suite.members.is_empty()) {
-                member.probes.iter().for_each(|&probe| suite.reached[probe as usize] += 1);
-                suite.members.push(member);
-            }
-        }
-        suite
+    /// Where no candidate reaches anything, the first stays.
+    fn choose(candidates: Vec<Member>) -> Self {
+        let mut cover = Cover::default();
+        let mut chosen = cover.choose(&Vec::from_iter(candidates.iter().map(|member| &member.probes)));
+        chosen.extend(chosen.is_empty().then_some(0));
+        let mut candidates = Vec::from_iter(candidates.into_iter().map(Some));
+        Self { members: chosen.into_iter().filter_map(|index| candidates.get_mut(index)?.take()).collect(), cover }
     }
 
     fn unique(&self, member: &Member) -> impl Iterator<Item = usize> {
-        member.probes.iter().map(|&probe| probe as usize).filter(|&probe| self.reached[probe] == 1)
+        self.cover.unique(&member.probes).map(|probe| probe as usize)
     }
 
     fn drop_redundant(&mut self) {
         for index in (0..self.members.len()).rev() {
-            if self.members.len() > 1 && self.unique(&self.members[index]).next().is_none() {
-                self.members.remove(index).probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
+            if self.members.len() > 1 && self.cover.drop_if_needless(&self.members[index].probes) {
+                self.members.remove(index);
             }
         }
     }
@@ -166,7 +152,7 @@ impl Suite {
             own.probes
                 .iter()
                 .filter(|&&probe| counters[probe as usize] == 0)
-                .all(|probe| self.reached[*probe as usize] > 1 + u32::from(other.probes.binary_search(probe).is_ok()))
+                .all(|probe| self.cover.holders(*probe) > 1 + u32::from(other.probes.binary_search(probe).is_ok()))
         };
         if !is_kept(guest, host) || !is_kept(host, guest) {
             return false;
@@ -179,10 +165,9 @@ impl Suite {
 
     fn set_probes(&mut self, index: usize, counters: &[u16]) {
         let member = &mut self.members[index];
-        self.reached.resize(counters.len().max(self.reached.len()), 0);
-        member.probes.iter().for_each(|&probe| self.reached[probe as usize] -= 1);
+        self.cover.remove(&member.probes);
         member.probes = hit(counters);
-        member.probes.iter().for_each(|&probe| self.reached[probe as usize] += 1);
+        self.cover.add(&member.probes);
     }
 
     /// Changes one member in any way that keeps the probes that it alone reaches.

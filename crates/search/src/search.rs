@@ -106,11 +106,7 @@ impl Search {
 
     /// Totals so far.
     pub fn stats(&self) -> Stats {
-        Stats {
-            covered: self.shared.coverage.order.len(),
-            corpus: self.shared.corpus.entries.len(),
-            ..self.shared.stats
-        }
+        Stats { covered: self.shared.coverage.order.len(), ..self.shared.stats }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Chooses the fewest faults that reach what the other tests do not, and records what each does in a replay.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use probity_model::Probe;
+use probity_search::Cover;
 use probity_suite::{Behaviour, Observations, SealedRun, Test};
 
 use super::defects::Suspects;
@@ -48,7 +48,7 @@ impl Faulted {
         let time = time_left(session) / if suspects.is_empty() { 1 } else { 2 };
         let (stop, mut unrecorded) = (session.clock.stop_after(time), 0);
         for _ in 0..MOST_ROUNDS {
-            let chosen = take_fewest(&mut gains, self.reached.clone());
+            let chosen = take_fewest(&mut gains, &self.reached);
             let seen = session.pool.map(&chosen, &stop, |sandbox, gain| {
                 sandbox.under(Some(gain.fault), |sandbox| sandbox.observe(&gain.case))
             })?;
@@ -93,24 +93,20 @@ fn behaviour(gain: &Gain, mut seen: Observations) -> Option<Behaviour> {
     Some(seen.behaviour())
 }
 
-/// Takes the one that adds most, for as long as one adds anything, and then drops those that later ones made needless.
-fn take_fewest(gains: &mut Vec<Gain>, before: BTreeSet<Probe>) -> Vec<Gain> {
-    let (mut chosen, mut reached) = (Vec::new(), before.clone());
-    loop {
-        let news = gains.iter().map(|gain| gain.probes.iter().filter(|probe| !reached.contains(probe)).count());
-        let best = news.enumerate().min_by_key(|&(index, news)| (Reverse(news), gains[index].case.size()));
-        let Some((index, 1..)) = best else { break };
-        reached.extend(&gains[index].probes);
-        chosen.push(gains.remove(index));
-    }
-    for index in (0..chosen.len()).rev() {
-        let gain = chosen.remove(index);
-        let is_reached = |probe| before.contains(probe) || chosen.iter().any(|other| other.probes.contains(probe));
-        if gain.probes.iter().all(is_reached) {
-            gains.push(gain);
-        } else {
-            chosen.insert(index, gain);
-        }
-    }
-    chosen
+/// Takes out the fewest that reach all that any adds to `before`. Of equals the smallest goes first.
+fn take_fewest(gains: &mut Vec<Gain>, before: &BTreeSet<Probe>) -> Vec<Gain> {
+    gains.sort_by_key(|gain| gain.case.size());
+    let mut numbers = BTreeMap::new();
+    let mut number = |probe| {
+        let next = numbers.len() as u32;
+        *numbers.entry(probe).or_insert(next)
+    };
+    let news = gains.iter().map(|gain| Vec::from_iter(gain.probes.difference(before).copied().map(&mut number)));
+    let (news, mut cover) = (Vec::from_iter(news), Cover::default());
+    let chosen = cover.choose(&news).into_iter().rev();
+    let needed = Vec::from_iter(chosen.filter(|&index| !cover.drop_if_needless(&news[index])));
+    let mut all = Vec::from_iter(gains.drain(..).map(Some));
+    let taken = needed.into_iter().rev().filter_map(|index| all[index].take()).collect();
+    gains.extend(all.into_iter().flatten());
+    taken
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use probity_engine::{Machine, Watch};
 use probity_model::{Case, GuestAddress, Outcome, Probe};
+use probity_search::Cover;
 use probity_suite::{End, NativeRun};
 
 use super::runner::Runner;
@@ -31,19 +32,14 @@ pub fn select(runner: &mut Runner, kept: &[Case], candidates: Vec<Case>, effort:
 
 pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
     runner.source_probes.choosing = true;
-    let mut hits: Vec<_> = entrants.iter().map(|entrant| edges(runner, &entrant.case)).collect();
-    let mut takers = vec![0u32; runner.machine.probes(Watch::Edges).len()];
-    hits.iter().flatten().flatten().for_each(|&hit| takers[hit as usize] += 1);
+    let hits: Vec<_> = entrants.iter().map(|entrant| edges(runner, &entrant.case)).collect();
+    let mut cover = Cover::default();
+    hits.iter().flatten().for_each(|own| cover.add(own));
 
     let mut stays = vec![true; entrants.len()];
     let mut left = entrants.len();
     for (index, entrant) in entrants.iter().enumerate().rev() {
-        let adds_nothing = |own: &mut Vec<u32>| own.iter().all(|&hit| takers[hit as usize] > 1);
-        if !entrant.pinned
-            && left > 1
-            && let Some(own) = hits[index].take_if(adds_nothing)
-        {
-            own.into_iter().for_each(|hit| takers[hit as usize] -= 1);
+        if !entrant.pinned && left > 1 && hits[index].as_ref().is_some_and(|own| cover.drop_if_needless(own)) {
             stays[index] = false;
             left -= 1;
         }
@@ -52,9 +48,9 @@ pub fn review(runner: &mut Runner, entrants: &[Entrant]) -> Review {
     let mut reached = Vec::new();
     let mut measure = |index: usize| {
         let probes = runner.machine.probes(Watch::Edges);
-        let unique = hits[index].iter().flatten().filter(|&&hit| takers[hit as usize] == 1);
+        let unique = hits[index].iter().flat_map(|own| cover.unique(own));
         // A source probe lies in no function, so it cannot name a test.
-        let in_code = unique.map(|&hit| probes[hit as usize]).filter(|probe| !matches!(probe, Probe::Source { .. }));
+        let in_code = unique.map(|hit| probes[hit as usize]).filter(|probe| !matches!(probe, Probe::Source { .. }));
         let unique = in_code.map(place).collect();
         let outcome = runner.run_watching(&entrants[index].case, Watch::Blocks, runner.fuel).outcome;
         let status = if let Outcome::Exit(status) = outcome { Some(status) } else { None };

@@ -7,6 +7,8 @@ use fake::{Fake, Step};
 use probity_model::{Case, Outcome};
 use probity_search::*;
 
+const UNLIMITED: Allowance = Allowance { runs: u64::MAX, paths: u64::MAX };
+
 fn settings(strategy: Strategy) -> Settings {
     Settings { strategy, seed: 7, fuel: 1 << 30, ..Settings::default() }
 }
@@ -145,7 +147,7 @@ fn a_long_input_is_not_cut_off_for_being_long() {
     let mut fake = Fake::new(vec![UnlessCount { byte: b'[', count: 900, to: 9 }, Repeat { passes: 900, to: 1 }]);
     let mut search = Search::new(settings(Strategy::Random));
     while search.stats().covered < fake.edges() && search.stats().runs < 60_000 {
-        search.step(&mut fake, Allowance::UNLIMITED);
+        search.step(&mut fake, UNLIMITED);
     }
     assert_eq!((search.stats().covered, fake.hangs), (fake.edges(), 0));
 }
@@ -164,7 +166,7 @@ fn a_long_case_is_trimmed_before_it_is_traced() {
     search.import(Case::default());
     (0..20).for_each(|index| search.import(Case::from_input([&[128 + index; 9][..], &[b'a'; 2000]].concat())));
     while fake.traced.len() < 5 && search.stats().runs < 60_000 {
-        search.step(&mut fake, Allowance::UNLIMITED);
+        search.step(&mut fake, UNLIMITED);
     }
     assert!(matches!(fake.traced[..], [0, 9..256, 9..256, 9..256, 9..256]), "{:?}", fake.traced);
 }
