@@ -17,4 +17,4 @@ mod tables;
 mod trace;
 mod tracer;
 
-pub use tracer::{BlindSpots, Settings, Tracer};
+pub use tracer::{BlindSpots, Tracer};

@@ -24,43 +24,20 @@ const INSTRUCTION_COST: u64 = 40;
 /// The limits are checked each time that this much fuel has been spent.
 const CHECK_EVERY: u64 = 20_000;
 
-/// Each byte of the case adds this much to [`Settings::allowance`] and to [`Settings::patience`].
+// Past any of these limits the rest of a run is native, and adds no decisions.
+/// The fuel that interpreting may cost.
+const MOST_COST: u64 = 1_000_000_000;
+/// The fuel that it may cost once input has been read.
+const ALLOWANCE: u64 = 80_000_000;
+/// The fuel that it may cost, once input has been read, without a decision at a site that is new to the path.
+const PATIENCE: u64 = 30_000_000;
+/// Each byte of the case adds this much to [`ALLOWANCE`] and to [`PATIENCE`].
 const FUEL_PER_BYTE: u64 = 4000;
+const MOST_DECISIONS: usize = 400_000;
+/// Bytes of expressions and shadow memory.
+const MOST_MEMORY: usize = 160 << 20;
 
 const CODE_PAGE: u64 = 4096;
-
-/// Limits of one trace. Past any of them the rest of the run is native, and adds no decisions.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// The fuel that interpreting may cost.
-    pub cost: u64,
-    /// The fuel that it may cost once input has been read.
-    pub allowance: u64,
-    /// The fuel that it may cost, once input has been read, without a decision at a site that is new to the path.
-    pub patience: u64,
-    /// Decisions.
-    pub decisions: usize,
-    /// Bytes of expressions and shadow memory.
-    pub memory: usize,
-    /// Whether the C library's functions are summarised where symbols name them.
-    pub summaries: bool,
-    /// The solver's links.
-    pub solver: Options,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            cost: 1_000_000_000,
-            allowance: 80_000_000,
-            patience: 30_000_000,
-            decisions: 400_000,
-            memory: 160 << 20,
-            summaries: true,
-            solver: Options::default(),
-        }
-    }
-}
 
 /// Where a trace may have missed that a decision depends on input.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +50,6 @@ pub struct BlindSpots {
 
 /// Traces the cases of one program. It keeps lifted code, symbols and solved queries from one case to the next.
 pub struct Tracer {
-    settings: Settings,
     most_arguments: usize,
     blocks: BlockCache,
     library: Library,
@@ -90,21 +66,20 @@ pub struct Tracer {
 impl Tracer {
     /// A tracer for one [`Machine`] of this target.
     pub fn new(target: &Target) -> Self {
-        Self::with_settings(target, Settings::default())
+        Self::with_solver(target, Options::default())
     }
 
-    /// As [`Tracer::new`], with other limits or solver links.
-    pub fn with_settings(target: &Target, settings: Settings) -> Self {
+    /// As [`Tracer::new`], with other links in the solver.
+    pub fn with_solver(target: &Target, solver: Options) -> Self {
         Self {
-            settings,
             most_arguments: target.generated_args,
             blocks: BlockCache::default(),
             library: Library::new(),
             outer_calls: None,
             startup_blocks: Rc::default(),
             plans: Plans::default(),
-            chain: Chain::new(settings.solver),
-            cheap_chain: Chain::new(Options { conflicts: 0, ..settings.solver }),
+            chain: Chain::new(solver),
+            cheap_chain: Chain::new(Options { conflicts: 0, ..solver }),
             unmodelled: FxHashMap::default(),
             blind_spots: BlindSpots::default(),
         }
@@ -117,9 +92,7 @@ impl Tracer {
 
     /// Runs a case symbolically. `fuel` is as much as its plain run may use.
     pub fn trace(&mut self, machine: &mut Machine, case: &Case, fuel: u64) -> Path {
-        if self.settings.summaries {
-            self.library.learn_modules(machine, case);
-        }
+        self.library.learn_modules(machine, case);
         machine.begin(case);
         self.blind_spots = BlindSpots::default();
         let record = Record::new(case, self.outer_calls.get_or_insert_with(|| unwind(machine)));
@@ -153,7 +126,7 @@ impl Tracer {
         let (mut generated, mut fixed_page) = (BlockCache::default(), u64::MAX);
         let mut watch = Watch::default();
         loop {
-            if trace.symbolic.cost >= watch.next_check && watch.is_done(trace, &self.settings) {
+            if trace.symbolic.cost >= watch.next_check && watch.is_done(trace) {
                 self.blind_spots.cut_short = !trace.has_nothing_to_learn();
                 return Ok(());
             }
@@ -228,7 +201,7 @@ struct Watch {
 }
 
 impl Watch {
-    fn is_done(&mut self, trace: &Trace, settings: &Settings) -> bool {
+    fn is_done(&mut self, trace: &Trace) -> bool {
         let (record, cost) = (&trace.symbolic.record, trace.symbolic.cost);
         if record.sites.len() > self.sites || !record.inputs.has_variables() {
             (self.sites, self.last_news) = (record.sites.len(), cost);
@@ -239,11 +212,11 @@ impl Watch {
         self.next_check = cost + CHECK_EVERY;
         let for_size = FUEL_PER_BYTE * record.inputs.case.size() as u64;
         trace.has_nothing_to_learn()
-            || cost > settings.cost
-            || cost - self.first_read > settings.allowance.saturating_add(for_size)
-            || cost - self.last_news > settings.patience.saturating_add(for_size)
-            || record.decisions.len() > settings.decisions
-            || record.memory() + trace.symbolic.shadow.memory() > settings.memory
+            || cost > MOST_COST
+            || cost - self.first_read > ALLOWANCE.saturating_add(for_size)
+            || cost - self.last_news > PATIENCE.saturating_add(for_size)
+            || record.decisions.len() > MOST_DECISIONS
+            || record.memory() + trace.symbolic.shadow.memory() > MOST_MEMORY
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::mem::discriminant;
 use std::process::{Command, Output, Stdio};
 
-use probity_concolic::{Settings, Tracer};
+use probity_concolic::Tracer;
 use probity_engine::{Machine, Watch};
 use probity_model::{Case, Keep, Outcome, Path, Target, Verdict};
 use probity_solver::Options;
@@ -31,8 +31,8 @@ impl Program {
         assert!(built.unwrap().success());
         let target = Target { program, argv0: "p".into(), generated_args, ..Target::default() };
         let machine = Machine::start(&target, probity_binary::scope(Vec::new())).unwrap();
-        let settings = Settings { solver: Options { cross_check: true, ..Options::default() }, ..Settings::default() };
-        Self { machine, tracer: Tracer::with_settings(&target, settings), target, _folder: folder }
+        let solver = Options { cross_check: true, ..Options::default() };
+        Self { machine, tracer: Tracer::with_solver(&target, solver), target, _folder: folder }
     }
 
     /// Traces a case, and checks that the trace did what a plain run does.
