@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "COUNT")]
     count: Option<u64>,
     /// Aim at this size for each, such as 500, 64K or 1G (powers of 1024; 1GB is 10^9)
-    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
+    #[arg(long, value_name = "BYTES", value_parser = crate::commands::values::parse_bytes)]
     size: Option<u64>,
     /// With --size, how deep a sentence may nest [default: 64]
     #[arg(long, value_name = "N", requires = "size")]
@@ -160,10 +160,4 @@ fn bar(args: &Args, count: u64) -> ProgressBar {
     }
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}");
     ProgressBar::new(total).with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear)
-}
-
-fn parse_size(text: &str) -> Result<u64, String> {
-    let config = parse_size::Config::new();
-    let config = if text.ends_with(['b', 'B']) { config.with_decimal() } else { config.with_binary() };
-    config.parse_size(text).map_err(|_| "expected bytes, or a number with a unit, such as 500, 64K or 1G".into())
 }
