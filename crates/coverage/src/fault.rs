@@ -33,6 +33,28 @@ pub struct Fault {
     pub call: Call,
     /// Which of that kind it is, counted from the executable's entry point.
     pub number: NonZeroU64,
+    /// What finds it again in a build that makes more or fewer calls before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// A call's place among those of its kind that the same functions make in a run without a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Origin {
+    /// A hash of the names of the innermost functions in the code under test.
+    pub callers: u32,
+    /// How many of their calls come before it.
+    pub after: usize,
+    /// How many they make in all.
+    pub of: usize,
+}
+
+impl Fault {
+    /// The kind and the number, which alone decide which call fails.
+    pub fn bare(self) -> Self {
+        Self { origin: None, ..self }
+    }
 }
 
 impl fmt::Display for Fault {

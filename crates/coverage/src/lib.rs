@@ -25,7 +25,7 @@ pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverag
 pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
-pub use fault::{Call, Fault};
+pub use fault::{Call, Fault, Origin};
 pub use file::{FILE_NAME, check_size_limit, replace_file};
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};

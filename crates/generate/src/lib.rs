@@ -46,6 +46,7 @@ use std::time::Duration;
 use probity_coverage::{Defect, Totals};
 
 pub use error::Error;
+pub use faults::locate_faults;
 pub use grammars::{GrammarCoverage, GrammarFiles};
 pub use heap_defects::replay_heap_defects;
 pub use merge::{Merge, merge};

@@ -66,6 +66,8 @@ pub enum Order {
     Compare(crate::worker::Round),
     /// Run a case for comparing it. Answered by [`Reply::Measured`].
     Measure { case: Case, fuel: u64, in_order: bool, leeway: Leeway },
+    /// Find the call of each of these faults in this build. Answered by [`Reply::Located`].
+    Locate(Vec<(Case, Fault)>),
     /// Run cases with a call failing. Answered by [`Reply::Faulted`].
     Fault(crate::worker::FaultPlan),
     /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
@@ -117,6 +119,7 @@ pub enum Reply {
     Footprints(crate::worker::Footprints),
     Compared(crate::worker::RoundReport),
     Measured(crate::worker::Measured, Vec<LoadedModule>),
+    Located(Vec<Fault>),
     Faulted(crate::worker::FaultFindings),
     Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }

@@ -13,6 +13,7 @@ use probity_model::{LoadedModule, Probe, Target};
 use probity_suite::{KnownDefect, Suite, Test};
 
 use crate::choice::{self, Choice, OldTest};
+use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::error::Result;
 use crate::protocol::{Order, Reply, Setup};
@@ -67,7 +68,7 @@ impl Known {
 /// Keeps what is known and, with `--faults`, looks for more. Defects with a fault join the others in `all_defects`.
 pub fn add(
     session: &mut Session,
-    known: Known,
+    mut known: Known,
     choice: &Choice,
     all_defects: &mut Vec<KnownDefect>,
 ) -> Result<Faulted> {
@@ -78,7 +79,8 @@ pub fn add(
     }
     session.report(Phase::Minimising);
     let mut crew = crew(&session.target, &session.request.modules);
-    let mut findings = explore(session, &mut crew, &known, choice).unwrap_or_else(|error| {
+    let located = locate(&mut crew, &session.clock, &mut known.tests, &mut known.defects);
+    let mut findings = located.and_then(|()| explore(session, &mut crew, &known, choice)).unwrap_or_else(|error| {
         session.notes.push(format!("no fault was tried or measured: {error}"));
         FaultFindings::default()
     });
@@ -110,6 +112,29 @@ pub fn crew(target: &Target, modules: &[String]) -> Crew {
     // That is where it lies if arguments are generated.
     let target = Target { generated_args: target.generated_args.max(1), ..target.clone() };
     Crew::new(Setup { target, modules: modules.to_vec(), ..Setup::default() }, 1)
+}
+
+/// Gives each fault of a suite the number that its call has in the suite's program as it is now. Where the engine
+/// cannot run that, as with a sanitizer, the numbers stay.
+pub fn locate_faults(suite: &mut Suite) {
+    let Suite { target, tests, defects, .. } = suite;
+    let has_faults = tests.iter().any(|it| it.fault.is_some()) || defects.iter().any(|it| it.defect.fault.is_some());
+    if has_faults && crate::harness::check(target).is_ok() {
+        drop(locate(&mut crew(target, &target.modules), &Clock::unlimited(), tests, defects));
+    }
+}
+
+fn locate(crew: &mut Crew, clock: &Clock, tests: &mut [Test], defects: &mut [KnownDefect]) -> Result<()> {
+    let of_tests = tests.iter_mut().map(|test| (&test.case, &mut test.fault));
+    let of_defects = defects.iter_mut().map(|known| (&known.case, &mut known.defect.fault));
+    let faults = Vec::from_iter(of_tests.chain(of_defects).filter_map(|(case, fault)| Some((case, fault.as_mut()?))));
+    if !faults.is_empty() {
+        let order = |_| Order::Locate(faults.iter().map(|(case, fault)| ((*case).clone(), **fault)).collect());
+        let answer = |reply| if let Reply::Located(faults) = reply { Some(faults) } else { None };
+        let located = crew.call(clock, Duration::ZERO, order, answer)?;
+        faults.into_iter().zip(located).for_each(|((_, fault), located)| *fault = located);
+    }
+    Ok(())
 }
 
 fn explore(session: &mut Session, crew: &mut Crew, known: &Known, choice: &Choice) -> Result<FaultFindings> {

@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::error_paths::Flaws;
+use super::origins::Origins;
 use super::runner::Runner;
 use super::sighting;
 use crate::protocol::{Failure, Sighting};
@@ -148,12 +149,13 @@ impl Explorer<'_, '_> {
                 break;
             }
             let Some(fuel) = self.run_plainly(case) else { continue };
+            let origins = Origins::new(self.runner, &self.survey);
             for &(site, fault) in self.survey.calls() {
                 let round = *tries.entry(site).and_modify(|round| *round += 1).or_insert(1);
                 trials.extend((round <= TRIES_PER_SITE).then_some(Trial {
                     round,
                     case,
-                    fault,
+                    fault: origins.locate(fault),
                     caller: site.frames[0],
                     fuel,
                 }));

@@ -9,6 +9,7 @@ mod faults;
 mod footprints;
 mod frontier;
 mod heap;
+mod origins;
 mod runner;
 mod selection;
 mod sighting;
@@ -191,6 +192,7 @@ impl Worker<'_> {
                 let measured = comparing::measure(&mut self.runner, &case, fuel, in_order, &leeway);
                 Some(Reply::Measured(measured, self.runner.machine.modules().to_vec()))
             }
+            Order::Locate(runs) => Some(Reply::Located(origins::locate_all(&mut self.runner, &runs))),
             Order::Fault(plan) => Some(Reply::Faulted(faults::explore(&mut self.runner, plan))),
             Order::Give(cases) => {
                 Some(Reply::Gave(cases.iter().map(|case| selection::as_native(&mut self.runner, case)).collect()))

@@ -67,7 +67,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if has_new_masks && args.update {
         stored.close_masked_gaps(jobs.get())?;
     }
-    let chosen = choose(&stored, &args)?;
+    let mut chosen = choose(&stored, &args)?;
+    probity_generate::locate_faults(&mut chosen);
     let replay = replay(&chosen, jobs.get(), args.update);
     builds.check()?;
     let mut replay = replay?;

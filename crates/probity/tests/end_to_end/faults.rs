@@ -211,3 +211,20 @@ fn a_failing_new_has_the_same_number_under_the_heap_check() {
         |number| project.probity(&format!(r#"with-fault -- {{"call":"malloc","number":{number}}} ./prog prog"#)).text;
     assert_eq!([3, 4, 5, 6].map(replay), ["", "no memory", "no memory", ""]);
 }
+
+#[test]
+fn a_fault_follows_its_call_when_others_come_before_it() {
+    let source = r#"#include <stdio.h>
+        #include <stdlib.h>
+        static void *get(void) { return malloc(8); }
+        static void harmless(void) { for (int n = 0; n < EXTRA; n++) free(get()); }
+        static void careful(void) { char *block = get(); if (!block) exit(3); free(block); }
+        static void careless(void) { char *block = get(); *block = 1; free(block); }
+        int main(void) { harmless(); getchar(); careful(); careless(); }"#;
+    let project = Project::new(source, "-fno-builtin -DEXTRA=0");
+    project.generate("--faults").exits(1).says("kept in faults/: 1").says(" 1 defect ");
+    project.build(source, "-fno-builtin -DEXTRA=5");
+    project.probity("test").exits(0).says(" 0 failed").says("still there: the program was killed by SIGSEGV");
+    project.generate("").exits(1).says("kept in faults/: 1").says(" 1 defect ");
+    assert_eq!(project.defects()[0]["fault"]["number"], 8);
+}

@@ -29,7 +29,7 @@ impl FaultJob {
 /// Turns this process, which must have one thread, into the program. `fault` is JSON, each of `variables` is
 /// `NAME=VALUE`, and `arguments` starts with the program's own name. It returns only if it fails.
 pub fn exec_with_fault(fault: &str, program: &Path, variables: &[OsString], arguments: &[OsString]) -> io::Result<()> {
-    let job = Job::Fault(FaultJob { fault: serde_json::from_str(fault)?, process: std::process::id() });
+    let job = Job::Fault(FaultJob { fault: Fault::bare(serde_json::from_str(fault)?), process: std::process::id() });
     for variable in variables.iter().map(|variable| variable.as_bytes()) {
         let equals = variable.iter().position(|&byte| byte == b'=').filter(|&at| at > 0);
         let equals = equals.ok_or_else(|| io::Error::other("a variable is not NAME=VALUE"))?;

@@ -73,7 +73,7 @@ pub struct Injector {
 impl Injector {
     /// Sets the fault for the next run from the entry point.
     pub(crate) fn aim(&mut self, fault: Option<Fault>) {
-        self.fault = fault;
+        self.fault = fault.map(Fault::bare);
     }
 
     pub(crate) fn owns(tag: u64) -> bool {
@@ -85,7 +85,7 @@ impl Injector {
     }
 
     fn next(&self, call: Call) -> Option<Fault> {
-        Some(Fault { call, number: NonZeroU64::new(self.counts?[call as usize] + 1)? })
+        Some(Fault { call, number: NonZeroU64::new(self.counts?[call as usize] + 1)?, origin: None })
     }
 
     /// Counts a call, and tells which it is.

@@ -1,5 +1,6 @@
 //! Watches sealed runs for the search for faults: which calls a run makes, and what it reaches when one fails.
 
+use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use probity_binary::Walker;
@@ -19,7 +20,8 @@ const MOST_FRAMES: usize = 24;
 /// Where a call is made from. Several frames tell the callers of a wrapper apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallSite {
-    call: Call,
+    /// The kind of call.
+    pub call: Call,
     /// The innermost frames in the code under test.
     pub frames: [Option<GuestAddress>; 3],
 }
@@ -30,7 +32,7 @@ pub struct FaultSurvey {
     injector: Injector,
     walker: Walker,
     counters: FxHashMap<Probe, &'static AtomicU64>,
-    visits: FxHashMap<CallSite, usize>,
+    visits: FxHashMap<CallSite, Vec<NonZeroU64>>,
     calls: Vec<(CallSite, Fault)>,
 }
 
@@ -46,6 +48,11 @@ impl FaultSurvey {
     /// The first few calls at each site, in order, if the last run had no fault.
     pub fn calls(&self) -> &[(CallSite, Fault)] {
         &self.calls
+    }
+
+    /// The numbers of all calls at each site, if the last run had no fault.
+    pub fn visits(&self) -> impl Iterator<Item = (&CallSite, &Vec<NonZeroU64>)> {
+        self.visits.iter()
     }
 
     /// The blocks and branches under test that the last run reached.
@@ -89,8 +96,8 @@ impl Tool for FaultSurvey {
         if self.injector.fault.is_none() {
             let site = self.site(this.call, guest);
             let visits = self.visits.entry(site).or_default();
-            *visits += 1;
-            self.calls.extend((*visits <= CALLS_PER_SITE).then_some((site, this)));
+            visits.push(this.number);
+            self.calls.extend((visits.len() <= CALLS_PER_SITE).then_some((site, this)));
         }
     }
 }
