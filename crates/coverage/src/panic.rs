@@ -33,6 +33,8 @@ const CONSEQUENCES: [&str; 8] = [
     "panic in a function that cannot unwind",
     "panic in a destructor during cleanup",
 ];
+/// How Rust says that it aborts for another cause, perhaps after a panic that was caught.
+const OTHER_ABORTS: [&str; 2] = ["\nmemory allocation of ", "\nfatal runtime error: "];
 const GO_OPENINGS: [&str; 7] =
     ["panic: ", "fatal error: ", "SIGSEGV: ", "SIGBUS: ", "SIGFPE: ", "SIGILL: ", "SIGABRT: "];
 /// The top folders of Go's standard library, and the name under which its runtime shows the built-in function.
@@ -83,6 +85,7 @@ impl Panic {
             Some(RUST_STATUS) => read_rust(stderr, is_echo),
             Some(GO_STATUS) => read_go(stderr, is_echo),
             Some(_) => None,
+            None if OTHER_ABORTS.iter().any(|words| memmem::find(stderr, words.as_bytes()).is_some()) => None,
             None => read_rust(stderr, is_echo).or_else(|| read_go(stderr, is_echo)),
         }
     }
@@ -260,6 +263,8 @@ mod tests {
             "log: thread 'main' panicked at 'a', 'b'\nc', src/main.rs:2:5\nnote: run with `RUST_BACKTRACE=1`\n";
         assert_eq!(told(101, stderr, "").unwrap(), "abort src/main.rs:2 panicked: a', 'b' c");
         assert_eq!(told(1, stderr, ""), None);
+        let aborted = |more| Panic::read(None, format!("{stderr}{more}").as_bytes(), &|_| false).is_some();
+        assert!(aborted("") && !aborted("memory allocation of 8 bytes failed\n"));
         assert_eq!(told(101, stderr, stderr), None);
     }
 
