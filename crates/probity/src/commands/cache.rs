@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
-use probity_tools::{CacheJob, CacheReport, Job, Lines, Shape, Shapes};
+use probity_tools::{CacheJob, CacheReport, Job, Lines, ProcessMisses, Shape, Shapes};
 
 use super::measure::{self, Tables};
 use super::output::Output;
@@ -46,7 +46,7 @@ fn simulate(Args { cachegrind, tables, .. }: Args, shapes: Shapes) -> anyhow::Re
     let lines = if cachegrind.is_some() { Lines::All } else { Lines::Own };
     let (json, cachegrind) = (Output::create(&tables.json)?, Output::create(&cachegrind)?);
     let (status, processes) =
-        measure::run(&tables.command, |results| Job::Cache(CacheJob { results, shapes }), |_| None)?;
+        measure::run(&tables.command, |results| Job::Cache(CacheJob { results, shapes }), ProcessMisses::rescue)?;
     let report = CacheReport::new(&processes, shapes, lines);
     tell(format_args!("probity: {}", report.text(tables.top).trim_end()));
     json.write_json(|| report.json())?;

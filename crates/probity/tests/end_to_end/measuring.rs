@@ -89,11 +89,11 @@ fn a_profile_keeps_the_stacks_of_coroutines_apart() {
 #[test]
 fn a_process_that_is_killed_or_lives_on_keeps_its_counts_and_is_called_missing() {
     // The child runs `step` 300 times and waits, and the parent 1000 times in all.
-    let source = "#include <signal.h>\n#include <unistd.h>\nvoid step(void) {}\n\
-        void steps(int count) { while (count--) step(); }\n\
+    let source = "#include <signal.h>\n#include <unistd.h>\n__attribute__((aligned(256))) void step(void) {}\n\
+        __attribute__((aligned(256))) void steps(int count) { while (count--) step(); }\n\
         int main(int count, char **words) { int up[2]; char byte; pipe(up); steps(600); int child = fork();\n\
-        if (!child) { steps(300); close(1); close(2); write(up[1], &byte, 1); sleep(3); _exit(0); }\n\
-        read(up[0], &byte, 1); steps(400); if (count > 1) kill(child, SIGKILL), raise(SIGKILL); }\n";
+        if (!child) { steps(300); close(1); close(2); write(up[1], &byte, 1); sleep(count > 2 ? 0 : 3); _exit(0); }\n\
+        read(up[0], &byte, 1); steps(400); if (count > 2) wait(0); if (count == 2) kill(child, SIGKILL), raise(SIGKILL); }\n";
     let project = Project::new(source, "");
     for (argument, missing) in [("", 1), ("kill", 2)] {
         let profile = json(&project, &format!("profile --callgrind out.cg -- ./prog {argument}"));
@@ -101,7 +101,12 @@ fn a_process_that_is_killed_or_lives_on_keeps_its_counts_and_is_called_missing()
         assert_eq!(profile["missing"], missing);
         assert!(text(&project, "out.cg").contains("\ndesc: Incomplete"));
     }
-    assert_eq!(json(&project, "cache -- ./prog kill")["missing"], 2);
+    for (arguments, missing) in [("both end", 0), ("", 1), ("kill", 2)] {
+        let misses = json(&project, &format!("cache {SHAPES} -- ./prog {arguments}"));
+        let step = row(&misses["functions"], "function", "step");
+        // It pushes one word, and its line of code comes from memory once.
+        assert_eq!([&misses["missing"], &step["writes"], &step["ll_misses"]], [missing, 1300, 1], "{arguments}");
+    }
     assert_eq!(json(&project, "profile -- true")["missing"], 0);
 }
 

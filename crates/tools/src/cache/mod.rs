@@ -11,7 +11,9 @@ mod report;
 mod shape;
 mod words;
 
+use std::fs::File;
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use probity_engine::iced_x86::Register;
 use probity_engine::tool::{Access, Block, Ending, Guest, LineFilter, Tool, accesses};
@@ -19,7 +21,8 @@ use probity_model::gpr::{RCX, RDI, RSI};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::counting::{Blocks, Row, Tally, is_repeated};
+use crate::counting::{Blocks, Counted, Rescued, Row, Stretch, Tally, is_repeated};
+use crate::names::ModuleId;
 use crate::results::{ResultFolder, Slot};
 use first::BATCH;
 use levels::Levels;
@@ -34,7 +37,7 @@ const PASSES: u64 = 256;
 type Events = [u64; 9];
 
 /// Where a kind of step's three counts start in [`Events`].
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Kind {
     Fetch = 0,
     Read = 3,
@@ -58,7 +61,46 @@ pub struct ProcessMisses {
     gathers: u64,
 }
 
-#[derive(Clone, Copy)]
+/// A step, the index of its instruction, and its [`Detail::counts`].
+type StepCounts = ((Step, usize), [u64; 3]);
+
+impl ProcessMisses {
+    fn new(modules: Vec<ModuleId>, instructions: &[Counted], stretches: Vec<Stretch>, steps: &[StepCounts]) -> Self {
+        let (mut rows, mut gathers) = (Vec::new(), 0);
+        for (mut site, stretch, times) in stretches {
+            let mut steps = &steps[steps.partition_point(|&((_, instruction), _)| instruction < stretch.start)..];
+            for index in stretch {
+                let mut events = Events::default();
+                events[0] = times;
+                while let [((step, instruction), counts), later @ ..] = steps
+                    && *instruction == index
+                {
+                    let (kind, each_run) = match *step {
+                        Step::Fetch(_) | Step::Repeat { .. } => (Kind::Fetch, 0),
+                        Step::Data(kind) => (kind, times),
+                        Step::Element(kind, _) => (kind, 0),
+                    };
+                    events[kind as usize] += each_run;
+                    events[kind as usize..].iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+                    steps = later;
+                }
+                let length = instructions[index].length;
+                gathers += if instructions[index].gathers { times } else { 0 };
+                rows.push(Row(site, vec![length], events));
+                site = site.plus(length.into());
+            }
+        }
+        Self { tally: Tally { modules, rows }, gathers }
+    }
+
+    /// The counts so far of a process that has left only its draft.
+    pub fn rescue(draft: &File) -> Option<Self> {
+        let Rescued { modules, instructions, stretches, others } = Rescued::read(draft)?;
+        Some(Self::new(modules, &instructions, stretches, &others))
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Step {
     /// Of the line with this address.
     Fetch(u64),
@@ -75,7 +117,14 @@ struct Detail {
     step: Step,
     instruction: usize,
     /// Events beyond those that follow from the instruction's runs, and misses at each level.
-    counts: [u64; 3],
+    counts: &'static [AtomicU64; 3],
+}
+
+impl Detail {
+    /// One thread at a time simulates, so no locked instruction is needed.
+    fn add(&self, index: usize, events: u64) {
+        self.counts[index].store(self.counts[index].load(Relaxed) + events, Relaxed);
+    }
 }
 
 pub struct Simulator {
@@ -96,10 +145,10 @@ pub struct Simulator {
 
 impl CacheJob {
     pub(crate) fn tool(self) -> Simulator {
-        let Shapes { i1, d1, .. } = self.shapes;
+        let (Shapes { i1, d1, .. }, slot) = (self.shapes, self.results.slot());
         Simulator {
-            slot: self.results.slot(),
-            blocks: Blocks::new(None),
+            blocks: Blocks::new(slot.open()),
+            slot,
             levels: Levels::new(self.shapes),
             details: Vec::new(),
             filter: LineFilter::new(d1.line, d1.sets().get()),
@@ -117,18 +166,18 @@ fn kind_of(access: &Access) -> Kind {
 }
 
 /// Simulates the records up to any repeat, and gives how many those are.
-fn simulate(levels: &mut Levels, details: &mut [Detail], records: &[Record]) -> usize {
+fn simulate(levels: &mut Levels, details: &[Detail], records: &[Record]) -> usize {
     let mut start = 0;
     loop {
         let (done, misses) = levels.first.simulate(&records[start..]);
         levels.last.warm(misses.iter().map(|&index| records[start + usize::from(index)][1]));
         for &index in misses {
             let [word, address] = records[start + usize::from(index)];
-            let (detail, extent) = (&mut details[Word(word).step()], Word(word).extent());
+            let (detail, extent) = (&details[Word(word).step()], Word(word).extent());
             let address = if let Step::Fetch(code) = detail.step { code } else { address };
-            detail.counts[1] += 1;
+            detail.add(1, 1);
             if levels.last.misses(address, extent) {
-                detail.counts[2] += 1;
+                detail.add(2, 1);
             }
         }
         start += done;
@@ -141,7 +190,7 @@ fn simulate(levels: &mut Levels, details: &mut [Detail], records: &[Record]) -> 
 impl Simulator {
     /// Gives its number.
     fn add_step(&mut self, step: Step, instruction: usize) -> usize {
-        self.details.push(Detail { step, instruction, counts: [0; 3] });
+        self.details.push(Detail { step, instruction, counts: self.blocks.counters((step, instruction)) });
         self.details.len() - 1
     }
 
@@ -194,37 +243,17 @@ impl Simulator {
                 let record = |(start, step): (&u64, _)| [Word::access(step, size - 1).0, start.wrapping_add(offset)];
                 self.passes.extend(starts.iter().zip(step + 1..).map(record));
             }
-            simulate(&mut self.levels, &mut self.details, &self.passes);
+            simulate(&mut self.levels, &self.details, &self.passes);
         }
-        self.details[step].counts[0] += if passes == count { passes } else { passes.saturating_sub(1) };
-        self.details[step + 1..][..starts.len()].iter_mut().for_each(|element| element.counts[0] += passes);
+        self.details[step].add(0, if passes == count { passes } else { passes.saturating_sub(1) });
+        self.details[step + 1..][..starts.len()].iter().for_each(|element| element.add(0, passes));
         Some(words)
     }
 
     fn result(&self) -> ProcessMisses {
-        let (mut rows, mut gathers) = (Vec::new(), 0);
-        for (mut site, stretch, times) in self.blocks.stretches() {
-            let mut details = &self.details[self.details.partition_point(|it| it.instruction < stretch.start)..];
-            for index in stretch {
-                let mut events = Events::default();
-                events[0] = times;
-                while let Some(detail) = details.first().filter(|detail| detail.instruction == index) {
-                    let (kind, each_run) = match detail.step {
-                        Step::Fetch(_) | Step::Repeat { .. } => (Kind::Fetch, 0),
-                        Step::Data(kind) => (kind, times),
-                        Step::Element(kind, _) => (kind, 0),
-                    };
-                    events[kind as usize] += each_run;
-                    events[kind as usize..].iter_mut().zip(detail.counts).for_each(|(sum, count)| *sum += count);
-                    details = &details[1..];
-                }
-                let length = self.blocks.instructions[index].length;
-                gathers += if self.blocks.instructions[index].gathers { times } else { 0 };
-                rows.push(Row(site, vec![length], events));
-                site = site.plus(length.into());
-            }
-        }
-        ProcessMisses { tally: Tally { modules: self.blocks.names.modules(), rows }, gathers }
+        let counts = |it: &Detail| ((it.step, it.instruction), it.counts.each_ref().map(|count| count.load(Relaxed)));
+        let (blocks, steps) = (&self.blocks, Vec::from_iter(self.details.iter().map(counts)));
+        ProcessMisses::new(blocks.names.modules(), &blocks.instructions, blocks.stretches(), &steps)
     }
 }
 
@@ -253,7 +282,7 @@ impl Tool for Simulator {
 
     fn recorded(&mut self, _: u64, mut words: &[u64]) {
         loop {
-            let done = simulate(&mut self.levels, &mut self.details, words.as_chunks().0);
+            let done = simulate(&mut self.levels, &self.details, words.as_chunks().0);
             let [word, _, rest @ ..] = &words[2 * done..] else { return };
             words = self.repeat(Word(*word).step(), rest).unwrap_or_default();
         }
@@ -270,7 +299,7 @@ impl Tool for Simulator {
     fn forked(&mut self) {
         self.slot.forked();
         self.blocks.forked(|| self.slot.open());
-        self.details.iter_mut().for_each(|detail| detail.counts = [0; 3]);
+        self.details.iter().flat_map(|detail| detail.counts).for_each(|count| count.store(0, Relaxed));
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {

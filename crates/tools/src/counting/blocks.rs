@@ -10,8 +10,10 @@ use probity_engine::tool::{Block, Point};
 use probity_model::Cpu;
 use probity_model::gpr::RCX;
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::Draft;
+use super::draft::Draft;
 use crate::names::{Lines, ModuleId, Names, Site};
 
 /// So many counters get a mapping of their own, which lies within reach of the code cache.
@@ -27,39 +29,61 @@ pub struct Counted {
     pub gathers: bool,
 }
 
-/// A draft's note on a block: the modules that are new since the last, its place, and its instructions' lengths and
-/// mnemonics.
-type Note = (Vec<ModuleId>, Site, Vec<(u8, u16)>);
+/// Some [`Blocks::instructions`] in a row: their place, their indices, and how often each ran.
+pub type Stretch = (Site, Range<usize>, u64);
 
-/// What a draft holds.
-#[derive(Default)]
-pub struct Rescued {
-    pub modules: Vec<ModuleId>,
-    /// Each block, and its runs.
-    pub blocks: Vec<(Site, Vec<Counted>, u64)>,
+/// What some counters of a draft count.
+#[derive(Serialize, Deserialize)]
+enum Note<T> {
+    /// The modules that are new since the last block, its place, and for each instruction its length, its mnemonic and
+    /// whether it gathers.
+    Block(Vec<ModuleId>, Site, Vec<(u8, u16, bool)>),
+    /// What was given to [`Blocks::counters`].
+    Other(T),
 }
 
-impl Rescued {
+/// What a draft holds.
+pub struct Rescued<T, const N: usize> {
+    pub modules: Vec<ModuleId>,
+    pub instructions: Vec<Counted>,
+    /// The blocks that ran.
+    pub stretches: Vec<Stretch>,
+    /// What was given to [`Blocks::counters`], and the counts.
+    pub others: Vec<(T, [u64; N])>,
+}
+
+impl<T: DeserializeOwned, const N: usize> Rescued<T, N> {
     pub fn read(file: &File) -> Option<Self> {
-        let ((counts, notes), mut rescued) = (Draft::read(file)?, Self::default());
-        let mut notes = notes.as_slice();
-        for times in counts {
-            let Ok(((modules, site, instructions), rest)) = postcard::take_from_bytes::<Note>(notes) else { break };
-            let instruction = |(length, mnemonic): (u8, u16)| {
-                Some(Counted {
-                    length,
-                    mnemonic: usize::from(mnemonic).try_into().ok()?,
-                    repeats: false,
-                    gathers: false,
-                })
-            };
-            rescued.modules.extend(modules);
-            if times > 0 && site.0.is_none_or(|module| (module as usize) < rescued.modules.len()) {
-                rescued.blocks.push((site, instructions.into_iter().map(instruction).collect::<Option<_>>()?, times));
-            }
-            notes = rest;
+        let (counts, notes) = Draft::read(file)?;
+        let (modules, instructions, stretches, others) = Default::default();
+        let mut rescued = Self { modules, instructions, stretches, others };
+        let (mut counts, mut notes) = (counts.as_slice(), notes.as_slice());
+        while let Ok((note, rest)) = postcard::take_from_bytes(notes)
+            && let Some(later) = rescued.add(note, counts)
+        {
+            (counts, notes) = (later, rest);
         }
         Some(rescued)
+    }
+
+    /// Gives the counts after the note's own.
+    fn add<'a>(&mut self, note: Note<T>, counts: &'a [u64]) -> Option<&'a [u64]> {
+        match note {
+            Note::Other(other) => self.others.push((other, *counts.first_chunk()?)),
+            Note::Block(modules, site, instructions) => {
+                let ((&times, later), first) = (counts.split_first()?, self.instructions.len());
+                self.modules.extend(modules);
+                for (length, mnemonic, gathers) in instructions {
+                    let mnemonic = usize::from(mnemonic).try_into().ok()?;
+                    self.instructions.push(Counted { length, mnemonic, repeats: false, gathers });
+                }
+                if times > 0 && site.0.is_none_or(|module| (module as usize) < self.modules.len()) {
+                    self.stretches.push((site, first..self.instructions.len(), times));
+                }
+                return Some(later);
+            }
+        }
+        counts.get(N..)
     }
 }
 
@@ -76,8 +100,10 @@ pub struct Blocks {
     /// Those of all blocks, in the order in which they were shown.
     pub instructions: Vec<Counted>,
     entries: Vec<Entry>,
-    /// Gives the counters until it is full, and how many modules it knows.
-    draft: Option<(Draft, usize)>,
+    /// Gives the counters until it is full.
+    draft: Option<Draft>,
+    /// How many modules its notes have named.
+    noted_modules: usize,
     unused: &'static [AtomicU64],
     /// How many faults, and how many other signals, stopped a thread at an address.
     stops: FxHashMap<u64, [u64; 2]>,
@@ -93,31 +119,36 @@ pub fn is_repeated(instruction: &Instruction) -> bool {
     instruction.is_string_instruction() && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
 }
 
-fn new_chunk() -> &'static [AtomicU64] {
-    Vec::from_iter(std::iter::repeat_with(AtomicU64::default).take(CHUNK)).leak()
-}
-
 impl Blocks {
-    pub fn new(draft: Option<Draft>) -> Self {
-        let (instructions, entries, stops) = Default::default();
-        let (unused, draft) = (if draft.is_some() { &[] } else { new_chunk() }, draft.map(|draft| (draft, 0)));
-        Self { names: Names::new(Lines::None), instructions, entries, draft, unused, stops }
-    }
-
-    fn counter_in_draft(&mut self, site: Site, first: usize) -> Option<&'static AtomicU64> {
-        let (draft, known) = self.draft.as_mut()?;
-        let instructions = self.instructions[first..].iter().map(|it| (it.length, it.mnemonic as u16)).collect();
-        let note: Note = (self.names.modules_from(*known), site, instructions);
-        let counter = draft.add(&postcard::to_extend(&note, Vec::with_capacity(256)).ok()?)?;
-        *known += note.0.len();
-        Some(counter)
-    }
-
-    fn spare_counter(&mut self) -> &'static AtomicU64 {
-        if self.unused.is_empty() {
-            self.unused = new_chunk();
+    /// The file is for the draft.
+    pub fn new(file: io::Result<File>) -> Self {
+        let (instructions, entries, noted_modules, unused, stops) = Default::default();
+        Self {
+            names: Names::new(Lines::None),
+            instructions,
+            entries,
+            draft: Draft::new(file),
+            noted_modules,
+            unused,
+            stops,
         }
-        self.unused.split_off_first().expect("a chunk is not empty")
+    }
+
+    /// Counters for the tool's own use, which outlive the process as those of blocks do.
+    pub fn counters<const N: usize>(&mut self, note: impl Serialize) -> &'static [AtomicU64; N] {
+        self.counters_for(&Note::Other(note))
+    }
+
+    fn counters_for<const N: usize>(&mut self, note: &Note<impl Serialize>) -> &'static [AtomicU64; N] {
+        let note = postcard::to_extend(note, Vec::with_capacity(256)).expect("a note is plain data");
+        self.draft.as_mut().and_then(|draft| draft.add(&note)).unwrap_or_else(|| {
+            if self.unused.len() < N {
+                self.unused = Vec::from_iter(std::iter::repeat_with(AtomicU64::default).take(CHUNK)).leak();
+            }
+            let (counters, unused) = self.unused.split_first_chunk().expect("a chunk has room");
+            self.unused = unused;
+            counters
+        })
     }
 
     /// Counts the block's runs. Gives its place, and the index of its first instruction.
@@ -129,7 +160,10 @@ impl Blocks {
             repeats: is_repeated(instruction),
             gathers: instruction.is_vsib(),
         }));
-        let counter = self.counter_in_draft(site, first).unwrap_or_else(|| self.spare_counter());
+        let (modules, added) = (self.names.modules_from(self.noted_modules), &self.instructions[first..]);
+        self.noted_modules += modules.len();
+        let added = added.iter().map(|it| (it.length, it.mnemonic as u16, it.gathers)).collect();
+        let [counter] = self.counters_for(&Note::<()>::Block(modules, site, added));
         block.count(Point::Before(0), counter);
         let instructions = first..self.instructions.len();
         self.entries.push(Entry { site, address: block.range().start.0, instructions, counter });
@@ -143,15 +177,15 @@ impl Blocks {
 
     /// Starts from zero in the child of a `fork`. `file` is for its own draft.
     pub fn forked(&mut self, file: impl FnOnce() -> io::Result<File>) {
-        if let Some((draft, _)) = &mut self.draft {
+        if let Some(draft) = &mut self.draft {
             draft.forked(file());
         }
         self.stops.clear();
         self.entries.iter().for_each(|entry| entry.counter.store(0, Relaxed));
     }
 
-    /// Stretches of [`Self::instructions`] that ran: the place of each, and how often each instruction of it did.
-    pub fn stretches(&self) -> Vec<(Site, Range<usize>, u64)> {
+    /// All that ran.
+    pub fn stretches(&self) -> Vec<Stretch> {
         let (mut stretches, mut stops) = (Vec::new(), self.stops.clone());
         for Entry { site, address, instructions, counter } in &self.entries {
             let mut times = counter.load(Relaxed);

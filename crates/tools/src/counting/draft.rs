@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE};
 
 const HEAD_WORDS: usize = 3;
-const COUNTERS: usize = (1 << 20) - HEAD_WORDS;
+const COUNTERS: usize = (1 << 22) - HEAD_WORDS;
 const NOTES_AT: usize = 8 * (HEAD_WORDS + COUNTERS);
 const SIZE: usize = 64 << 20;
 /// The disk is asked for so many bytes at a time, as a full one would otherwise show as a `SIGBUS`.
@@ -25,6 +25,8 @@ pub struct Draft {
     start: usize,
     counters: usize,
     notes: usize,
+    /// Later notes may refer to one that found no room, so they are refused too.
+    is_full: bool,
 }
 
 /// Maps the file, or else zeros, anywhere or in place of a draft's mapping.
@@ -46,7 +48,8 @@ fn map_file(file: io::Result<File>, notes: &[u8], in_place_of: Option<usize>) ->
 
 impl Draft {
     pub fn new(file: io::Result<File>) -> Option<Self> {
-        let mut draft = Self { start: map_file(file, &[], None).or_else(|| map(None, None))?, counters: 0, notes: 0 };
+        let start = map_file(file, &[], None).or_else(|| map(None, None))?;
+        let mut draft = Self { start, counters: 0, notes: 0, is_full: false };
         draft.make_room(0, 8 * HEAD_WORDS);
         Some(draft)
     }
@@ -61,16 +64,18 @@ impl Draft {
         unsafe { std::slice::from_raw_parts_mut((self.start + NOTES_AT) as *mut u8, SIZE - NOTES_AT) }
     }
 
-    /// Adds a note, and gives a counter for it. `None` if the draft is full.
-    pub fn add(&mut self, note: &[u8]) -> Option<&'static AtomicU64> {
+    /// Adds a note, and gives counters for it. `None` if the draft is full.
+    pub fn add<const N: usize>(&mut self, note: &[u8]) -> Option<&'static [AtomicU64; N]> {
         let (index, from, to) = (HEAD_WORDS + self.counters, self.notes, self.notes + note.len());
-        let counter = self.words().get(index).filter(|_| NOTES_AT + to <= SIZE)?;
-        self.make_room(8 * index, 8 * index + 8);
+        let counters = self.words()[index..].first_chunk().filter(|_| !self.is_full && NOTES_AT + to <= SIZE);
+        self.is_full = counters.is_none();
+        let counters = counters?;
+        self.make_room(8 * index, 8 * (index + N));
         self.make_room(NOTES_AT + from, NOTES_AT + to);
         self.notes()[from..to].copy_from_slice(note);
-        (self.counters, self.notes) = (self.counters + 1, to);
+        (self.counters, self.notes) = (self.counters + N, to);
         self.publish();
-        Some(counter)
+        Some(counters)
     }
 
     fn publish(&self) {

@@ -6,7 +6,6 @@ mod costs;
 mod draft;
 mod valgrind;
 
-pub use blocks::{Blocks, Counted, Rescued, is_fault, is_repeated};
+pub use blocks::{Blocks, Counted, Rescued, Stretch, is_fault, is_repeated};
 pub use costs::{Costs, Counts, Row, Tally};
-pub use draft::Draft;
 pub use valgrind::{Call, write_cachegrind, write_callgrind};

@@ -9,8 +9,8 @@ use std::fs::File;
 use probity_engine::tool::{Block, Ending, Guest, Tool};
 use serde::{Deserialize, Serialize};
 
-use crate::counting::{Blocks, Counted, Draft, Rescued, Row, Tally};
-use crate::names::{ModuleId, Site};
+use crate::counting::{Blocks, Counted, Rescued, Row, Stretch, Tally};
+use crate::names::ModuleId;
 use crate::results::{ResultFolder, Slot};
 pub use report::Profile;
 use stacks::{CallGraph, Stacks};
@@ -33,9 +33,10 @@ pub struct ProcessProfile {
 }
 
 impl ProcessProfile {
-    fn new<'a>(modules: Vec<ModuleId>, stretches: impl Iterator<Item = (Site, &'a [Counted], u64)>) -> Self {
+    fn new(modules: Vec<ModuleId>, instructions: &[Counted], stretches: Vec<Stretch>) -> Self {
         let (mut rows, mut mix) = (Vec::new(), BTreeMap::new());
-        for (site, instructions, times) in stretches {
+        for (site, stretch, times) in stretches {
+            let instructions = &instructions[stretch];
             instructions.iter().for_each(|instruction| *mix.entry(instruction.mnemonic).or_default() += times);
             rows.push(Row(site, instructions.iter().map(|instruction| instruction.length).collect(), [times]));
         }
@@ -45,8 +46,8 @@ impl ProcessProfile {
 
     /// The counts so far, but no calls, of a process that has left only its draft.
     pub fn rescue(draft: &File) -> Option<Self> {
-        let Rescued { modules, blocks } = Rescued::read(draft)?;
-        Some(Self::new(modules, blocks.iter().map(|(site, instructions, times)| (*site, &instructions[..], *times))))
+        let Rescued { modules, instructions, stretches, .. } = Rescued::<(), 0>::read(draft)?;
+        Some(Self::new(modules, &instructions, stretches))
     }
 }
 
@@ -59,7 +60,7 @@ pub struct Profiler {
 impl ProfileJob {
     pub(crate) fn tool(self) -> Profiler {
         let slot = self.results.slot();
-        Profiler { blocks: Blocks::new(Draft::new(slot.open())), slot, stacks: self.stacks.then(Stacks::default) }
+        Profiler { blocks: Blocks::new(slot.open()), slot, stacks: self.stacks.then(Stacks::default) }
     }
 }
 
@@ -100,9 +101,11 @@ impl Tool for Profiler {
         if let Ending::Signal(signal) = ending {
             self.blocks.signalled(signal, guest.cpu());
         }
-        let (blocks, stretches) = (&self.blocks, self.blocks.stretches().into_iter());
-        let stretches = stretches.map(|(site, stretch, times)| (site, &blocks.instructions[stretch], times));
+        let blocks = &self.blocks;
         let graph = self.stacks.as_ref().map(|stacks| stacks.graph(&blocks.names));
-        self.slot.leave(&ProcessProfile { graph, ..ProcessProfile::new(blocks.names.modules(), stretches) });
+        self.slot.leave(&ProcessProfile {
+            graph,
+            ..ProcessProfile::new(blocks.names.modules(), &blocks.instructions, blocks.stretches())
+        });
     }
 }
