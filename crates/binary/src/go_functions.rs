@@ -33,6 +33,7 @@ pub fn read(binary: &Binary) -> Option<Vec<Symbol>> {
             kind: SymbolKind::Function,
             global: false,
             weak: false,
+            object: None,
         })
     };
     let functions = (0..count).map_while(function).take_while(|symbol| binary.is_code(symbol.address));

@@ -4,6 +4,8 @@
 //! tail. Its cold and start-up parts lie elsewhere, and are found as what the tail's code names: a runtime
 //! reaches the program only through pointers that it is handed.
 
+use std::collections::BTreeSet;
+
 use iced_x86::{Mnemonic, Register};
 use object::elf;
 use probity_model::ModuleAddress;
@@ -14,8 +16,10 @@ use crate::symbols::demangle_rust;
 use crate::{Binary, Symbol, SymbolKind};
 
 /// Programs instantiate templates of `std` too, but as weak or local symbols.
-const RUNTIME_PREFIXES: [&str; 10] =
-    ["__libc_", "_IO_", "__cxa_", "__gxx_", "_Unwind_", "__ieee754_", "_ZNSt", "_ZNKSt", "_ZSt", "_ZN10__cxxabi"];
+const RUNTIME_PREFIXES: &str =
+    "__libc_ _IO_ _dl_start __cxa_ __gxx_ _Unwind_ __ieee754_ _ZNSt _ZNKSt _ZSt _ZN10__cxxabi _ZN9__gnu_cxx9__freeres";
+/// The weak functions with which libstdc++ starts are those of classes that have this in their names.
+const LOCK_ERRORS: &str = "__concurrence_";
 
 /// What a program may define in the runtime's place, and so the only code of its own that the runtime calls directly.
 const REPLACEABLE: [&str; 10] =
@@ -31,9 +35,10 @@ pub fn find(binary: &Binary) -> Vec<Span> {
     let mut runtime = rust_tail(binary);
     runtime.extend(clang_head(binary));
     if let Some(tail) = c_tail(binary) {
-        runtime.extend(reached_from(binary, &tail));
+        let certain = ranges::union(reached_from(binary, &tail).into_iter().chain([tail.clone()]));
         runtime.extend(stray_parts(binary, &tail));
-        runtime.push(tail);
+        runtime.extend(constructors(binary, &certain));
+        runtime.extend(certain);
     }
     runtime
 }
@@ -66,7 +71,7 @@ fn is_surely_runtime(aliases: &[Symbol]) -> bool {
 }
 
 fn has_runtime_prefix(name: &str) -> bool {
-    RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    name.starts_with('_') && RUNTIME_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
 }
 
 /// `main` and `__libc_start_main` without symbols: `_start` passes the one to the other, in musl by way of `_start_c`.
@@ -110,13 +115,30 @@ fn reached_from(binary: &Binary, tail: &Span) -> Vec<Span> {
     found
 }
 
-/// What only its name gives away: cold parts that exceptions enter, and the runtime's constructors.
+/// What only its name gives away, such as cold parts that exceptions enter.
 fn stray_parts(binary: &Binary, tail: &Span) -> Vec<Span> {
-    let strays = binary.symbols().iter().take_while(|symbol| symbol.address < binary.entry()).filter(|symbol| {
-        let owner = symbol.name.strip_suffix(".cold").and_then(|name| binary.symbols_named(name).next());
-        owner.map_or_else(|| has_runtime_prefix(&symbol.name), |owner| tail.contains(&owner.address))
+    let strays = binary.symbols().iter().take_while(|symbol| symbol.address < tail.start).filter(|symbol| {
+        if symbol.address >= binary.entry() {
+            return is_standard_library(&symbol.name) && symbol.name.contains(LOCK_ERRORS);
+        }
+        owner_of_cold_part(binary, symbol)
+            .map_or_else(|| has_runtime_prefix(&symbol.name), |owner| tail.contains(&owner.address))
     });
     strays.filter_map(|symbol| binary.function_bounds(symbol.address)).collect()
+}
+
+fn owner_of_cold_part<'a>(binary: &'a Binary, part: &Symbol) -> Option<&'a Symbol> {
+    binary.symbols_named(part.name.strip_suffix(".cold")?).next()
+}
+
+/// The C++ constructors of the object files that also have code in the runtime.
+fn constructors(binary: &Binary, runtime: &[Span]) -> Vec<Span> {
+    let is_theirs =
+        |symbol: &&Symbol| ranges::contains(runtime, owner_of_cold_part(binary, symbol).unwrap_or(symbol).address);
+    let objects: BTreeSet<_> = binary.symbols().iter().filter(is_theirs).filter_map(|symbol| symbol.object).collect();
+    let constructors = binary.symbols().iter().filter(|symbol| symbol.name.starts_with("_GLOBAL__sub_I_"));
+    let theirs = constructors.filter(|symbol| symbol.object.is_some_and(|object| objects.contains(&object)));
+    theirs.filter_map(|symbol| binary.function_bounds(symbol.address)).collect()
 }
 
 /// libFuzzer and the sanitizers, which Clang links before the program's own objects.

@@ -36,6 +36,8 @@ pub struct Symbol {
     pub global: bool,
     /// Whether another definition could have replaced it.
     pub weak: bool,
+    /// For a `static` one, a number that it shares with the others of its object file.
+    pub object: Option<u32>,
 }
 
 impl Symbol {
@@ -114,8 +116,14 @@ impl Binary {
             let section = sections.section(SectionIndex(symbol.st_shndx(LE).into()));
             section.is_ok_and(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0)
         };
-        let defined = table.iter().filter(|symbol| !matches!(symbol.st_shndx(LE), elf::SHN_UNDEF | elf::SHN_ABS));
-        let symbols = defined.filter_map(|symbol| {
+        let mut objects = 0;
+        let symbols = table.iter().filter_map(|symbol| {
+            // The name of a file comes before its local symbols. The linker adds those that it made local itself.
+            objects += u32::from(symbol.st_type() == elf::STT_FILE);
+            let is_static = symbol.is_local() && symbol.st_visibility() == elf::STV_DEFAULT;
+            if matches!(symbol.st_shndx(LE), elf::SHN_UNDEF | elf::SHN_ABS) {
+                return None;
+            }
             let kind = match symbol.st_type() {
                 elf::STT_FUNC => SymbolKind::Function,
                 elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
@@ -132,6 +140,7 @@ impl Binary {
                 kind,
                 global: !symbol.is_local(),
                 weak: symbol.is_weak(),
+                object: Some(objects).filter(|&object| is_static && object > 0),
             })
         });
         symbols.collect()

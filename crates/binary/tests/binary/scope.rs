@@ -22,7 +22,7 @@ fn only_the_programs_own_functions_are_under_test() {
 
 #[test]
 fn a_linked_in_runtime_is_left_out() {
-    // Of the thousand or so functions in each, a few of the runtime's have no mark on them.
+    // Without symbols, a few of the runtime's thousand functions have no mark on them.
     for (compiler, source, program) in [
         ("gcc -O2 -static", "words.c", "p"),
         ("gcc -O2 -static-pie", "words.c", "p"),
@@ -33,6 +33,8 @@ fn a_linked_in_runtime_is_left_out() {
         let found = functions(&build.open(program), &build.open("p"));
         assert!(found.contains("main") && found.len() < 30, "{compiler}: {found:?}");
         assert!(["abort", "exit", "malloc", "sin", "__cxa_throw"].iter().all(|&name| !found.contains(name)));
+        let is_own = |name: &String| ["main", "shop::price"].contains(&&**name) || name.starts_with("std::");
+        assert!(program == "q" || found.iter().all(is_own), "{compiler}: {found:?}");
         assert!(source != "flow.c" || ["die", "rarely", "interpret"].iter().all(|&name| found.contains(name)));
     }
     let binary = Build::new("rustc -O", "panic.rs", "").open("p");
