@@ -1,4 +1,4 @@
-//! The strings and constants that the code under test may compare its input with.
+//! The strings and options that the code under test may compare its input with.
 
 use std::collections::BTreeSet;
 
@@ -18,8 +18,6 @@ pub struct Dictionary {
     /// The text that code names, itself or through tables of pointers: 1 to 128 bytes, without the NUL. It is in
     /// address order, which keeps the words of one table together.
     pub strings: Vec<Vec<u8>>,
-    /// The constants that code compares with, each with its width in bytes.
-    pub constants: Vec<(u64, u8)>,
     /// What `getopt` and `getopt_long` are told to accept.
     pub options: Vec<CommandOption>,
 }
@@ -51,7 +49,6 @@ impl Dictionary {
         let mut seen = rustc_hash::FxHashSet::default();
         Dictionary {
             strings: strings.into_iter().filter(|&string| seen.insert(string)).map(Vec::from).collect(),
-            constants: cfg.constants.clone(),
             options: options::find(binary, cfg),
         }
     }

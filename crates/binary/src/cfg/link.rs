@@ -184,7 +184,7 @@ impl Linker<'_> {
                 || !self.code.parts[part].bounded && entries.binary_search(&run.start).is_ok();
             if is_entry && owners[part].is_none() {
                 function_of_part[part] = Some(FunctionId(functions.len() as u32));
-                functions.push(Function { entry: BlockId(index as u32), returns: false });
+                functions.push(Function { entry: BlockId(index as u32) });
             }
             let function = function_of_part[part].unwrap_or(FunctionId(0));
             blocks.push(Block { start: run.start, last: run.last, end: run.end, function, exit: Exit::Trap });

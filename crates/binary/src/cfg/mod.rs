@@ -85,8 +85,6 @@ pub struct Block {
 pub struct Function {
     /// Its first block.
     pub entry: BlockId,
-    /// Whether a call of it can come back.
-    pub returns: bool,
 }
 
 /// An instruction that names the address of data.
@@ -107,8 +105,6 @@ pub struct Cfg {
     imports: Vec<String>,
     /// Sorted.
     pub(crate) references: Vec<Reference>,
-    /// The constants that the code compares with, and their widths in bytes; sorted.
-    pub(crate) constants: Vec<(u64, u8)>,
 }
 
 impl Cfg {
@@ -116,7 +112,7 @@ impl Cfg {
     pub fn build(binary: &Binary, under_test: &[Range<ModuleAddress>]) -> Cfg {
         let code = sweep::sweep(binary, &ranges::union(under_test.iter().cloned()));
         let cfg = link::link(binary, &code, &jump_tables::read(binary, &code), &[]);
-        Cfg { references: code.references, constants: code.constants, ..cfg }
+        Cfg { references: code.references, ..cfg }
     }
 
     /// All blocks, sorted by address. Padding is in none.

@@ -37,9 +37,6 @@ pub fn mark(cfg: &mut Cfg) {
             cfg.edges[index].start += 1;
         }
     }
-    for (function, returns) in cfg.functions.iter_mut().zip(search.returns) {
-        function.returns = returns;
-    }
 }
 
 struct Search {

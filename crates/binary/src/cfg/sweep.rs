@@ -1,8 +1,7 @@
 //! Decodes the code from end to end. Compilers for x86-64 put no data inside functions, so this misses nothing.
 
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use probity_model::ModuleAddress;
-use rustc_hash::FxHashSet;
 
 use super::Reference;
 use super::jump_tables::{self, Switch};
@@ -65,7 +64,6 @@ pub struct Code {
     pub read: Vec<ModuleAddress>,
     /// The code that other operands name.
     pub mentioned: Vec<ModuleAddress>,
-    pub constants: Vec<(u64, u8)>,
 }
 
 impl Code {
@@ -76,7 +74,6 @@ impl Code {
 
 pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
     let mut code = Code::default();
-    let mut constants = FxHashSet::default();
     let mut instructions = Vec::new();
     for mut part in parts(binary, under_test) {
         instructions.clear();
@@ -88,7 +85,6 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
         }
         add_runs(&mut code, &instructions);
         for instruction in &instructions {
-            constants.extend(compared_constant(instruction));
             match binary.address_in(instruction) {
                 Some(address) if !binary.is_code(address) => {
                     code.references.push(Reference { data: address, site: ModuleAddress(instruction.ip()) })
@@ -105,8 +101,6 @@ pub fn sweep(binary: &Binary, under_test: &[Span]) -> Code {
     }
     code.references.sort_unstable();
     code.taken.sort_unstable();
-    code.constants.extend(constants);
-    code.constants.sort_unstable();
     code
 }
 
@@ -162,20 +156,4 @@ fn flow(instruction: &Instruction) -> Flow {
         FlowControl::Interrupt if instruction.mnemonic() == Mnemonic::Int => Flow::Next,
         FlowControl::Interrupt | FlowControl::Exception => Flow::Trap,
     }
-}
-
-fn compared_constant(instruction: &Instruction) -> Option<(u64, u8)> {
-    // `cmp` has no 64-bit immediate, so such a constant is loaded first.
-    if instruction.op1_kind() == OpKind::Immediate64 {
-        return Some((instruction.immediate64(), 8));
-    }
-    if instruction.mnemonic() != Mnemonic::Cmp {
-        return None;
-    }
-    let value = instruction.try_immediate(1).ok()?;
-    let bytes = match instruction.op0_kind() {
-        OpKind::Register => instruction.op0_register().size(),
-        _ => instruction.memory_size().size(),
-    };
-    Some((value & (u64::MAX >> (64 - 8 * bytes)), bytes as u8))
 }

@@ -3,7 +3,7 @@ use probity_binary::{Dictionary, Takes};
 use crate::support::{Build, graph, installed};
 
 #[test]
-fn strings_constants_and_options_are_found_in_a_stripped_program() {
+fn strings_and_options_are_found_in_a_stripped_program() {
     for compiler in installed(&["gcc -O0", "gcc -O2", "gcc -O2 -fno-pie -no-pie", "gcc -O2 -static", "clang -O2"]) {
         let binary = Build::new(compiler, "words.c", "-s -lm").open("p");
         let dictionary = Dictionary::build(&binary, &graph(&binary));
@@ -11,7 +11,6 @@ fn strings_constants_and_options_are_found_in_a_stripped_program() {
             assert!(dictionary.strings.contains(&word.into()), "{compiler}: {word}");
         }
         assert!(compiler.contains("static") || dictionary.strings.len() < 20, "{compiler}: {dictionary:?}");
-        assert!(dictionary.constants.contains(&(0x12345, 4)), "{compiler}");
         let options = Vec::from_iter(dictionary.options.iter().map(|option| (&*option.name, option.takes)));
         let long = [("--colour", Takes::OptionalValue), ("--lines", Takes::Value), ("--quiet", Takes::Nothing)];
         let short = [("-n", Takes::Value), ("-v", Takes::Nothing), ("-w", Takes::OptionalValue)];
