@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use probity_coverage::source::{UNITS_SECTION, probed_functions};
 use probity_coverage::{Branch, Function, ModuleCoverage, Observed, SourceLine};
 use probity_model::ModuleAddress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::line_table::{LineTable, Row};
 use crate::ranges::{self, Span};
-use crate::{Binary, Cfg, Exit, source_path};
-
-const NOP: u8 = 0x90;
+use crate::source_probes::SourceProbes;
+use crate::{Binary, BlockId, Cfg, Exit, source_path};
 
 /// One function's code.
 #[derive(Default)]
@@ -26,15 +24,30 @@ struct Shape {
 pub struct Outline {
     cfg: Cfg,
     table: LineTable,
+    /// The starts of the blocks that control both runs into and jumps to. Sorted.
+    joins: Vec<ModuleAddress>,
 }
 
 impl Outline {
     pub fn read(binary: &Binary, under_test: &[Span]) -> Self {
-        Self { cfg: Cfg::build(binary, under_test), table: LineTable::read(binary) }
+        let cfg = Cfg::build(binary, under_test);
+        Self { joins: joins(&cfg), cfg, table: LineTable::read(binary) }
     }
 }
 
-pub fn measure(binary: &Binary, Outline { cfg, table }: &Outline, hits: Observed) -> ModuleCoverage {
+fn joins(cfg: &Cfg) -> Vec<ModuleAddress> {
+    // For each block, whether the one before leads to it, and whether another does.
+    let mut ways = vec![[false; 2]; cfg.blocks().len()];
+    for (block, id) in cfg.blocks().iter().zip((0..).map(BlockId)) {
+        for &next in cfg.successors(id) {
+            ways[next.0 as usize][usize::from(cfg.block(next).start != block.end)] = true;
+        }
+    }
+    cfg.blocks().iter().zip(ways).filter(|(_, ways)| *ways == [true; 2]).map(|(block, _)| block.start).collect()
+}
+
+pub fn measure(binary: &Binary, outline: &Outline, hits: Observed) -> ModuleCoverage {
+    let Outline { cfg, table, .. } = outline;
     let (ran, watchers, tally) = (ranges::union(hits.code), hits.watchers, Tally::new(&hits.code_counts));
     let shapes = shapes(binary, cfg, &ran, &hits.outcomes);
     let starts: Vec<_> = shapes.keys().map(|&entry| start_line(table, entry)).collect();
@@ -48,11 +61,12 @@ pub fn measure(binary: &Binary, Outline { cfg, table }: &Outline, hits: Observed
         })
     };
 
-    let probed = binary.section(UNITS_SECTION).map(|_| probed_functions(binary.data())).unwrap_or_default();
-    let mut module = ModuleCoverage { build: binary.build(), probed, ..ModuleCoverage::default() };
+    let probed = SourceProbes::read(binary)
+        .map(|probes| probes.spoken_for(shapes.iter().map(|(&entry, it)| (entry, &*it.blocks))));
+    let mut module = ModuleCoverage { build: binary.build(), probed: probed.unwrap_or_default(), ..Default::default() };
     let (unmeasured, counts) = (&mut module.unmeasured, &mut module.counts);
     for ((entry, mut shape), start) in shapes.into_iter().zip(&starts) {
-        let mut lines = lines(binary, table, entry, &shape, start.as_ref());
+        let mut lines = lines(binary, outline, entry, &shape, start.as_ref());
         let has_lines = !lines.is_empty();
         lines.retain(|(source, _)| is_own(source));
         // An instance of a standard template, with none of the program inlined into it.
@@ -115,11 +129,11 @@ pub fn measure(binary: &Binary, Outline { cfg, table }: &Outline, hits: Observed
     module
 }
 
-pub fn line_addresses(binary: &Binary, Outline { cfg, table }: &Outline) -> Vec<(ModuleAddress, SourceLine)> {
+pub fn line_addresses(binary: &Binary, outline: &Outline) -> Vec<(ModuleAddress, SourceLine)> {
     let mut all = Vec::new();
-    for (entry, shape) in shapes(binary, cfg, &[], &[]) {
-        let start = start_line(table, entry);
-        let lines = lines(binary, table, entry, &shape, start.as_ref());
+    for (entry, shape) in shapes(binary, &outline.cfg, &[], &[]) {
+        let start = start_line(&outline.table, entry);
+        let lines = lines(binary, outline, entry, &shape, start.as_ref());
         all.extend(lines.into_iter().map(|(source, address)| (address, source.clone())));
     }
     all.sort_by_key(|&(address, _)| address);
@@ -194,23 +208,38 @@ fn start_line(table: &LineTable, entry: ModuleAddress) -> Option<SourceLine> {
 }
 
 /// A function's lines, each with an address that runs when the line does. A line may come several times.
+///
+/// A statement is left out if the file shows that its address can also run without it.
 fn lines<'a>(
     binary: &Binary,
-    table: &'a LineTable,
+    Outline { table, joins, .. }: &'a Outline,
     entry: ModuleAddress,
     shape: &Shape,
     start: Option<&'a SourceLine>,
 ) -> Vec<(&'a SourceLine, ModuleAddress)> {
+    if table.is_folded(entry) {
+        return Vec::new();
+    }
     let declaration = table.declarations.get(&entry);
     let opening = table.rows_in(&(entry..entry + 1)).first().filter(|_| declaration.is_some());
     let closing = shape.a_return.filter(|_| declaration.is_some_and(|it| it.is_plain_gcc));
     let closing = closing.and_then(|address| table.row_at(address));
     let rows = shape.blocks.iter().flat_map(|block| table.rows_in(block));
-    // gcov counts a closing brace only where it stands for a `return` that was left out, for which GCC emits a `nop`.
-    let is_nop = |row: &Row| binary.array_at(row.span.start) == Some([NOP]);
-    let closing = closing.filter(|brace| !rows.clone().any(|row| is_same_place(row, brace) && is_nop(row)));
+    // gcov counts a closing brace only where it stands for a `return` that was left out.
+    let closing =
+        closing.filter(|brace| !rows.clone().any(|row| is_same_place(row, brace) && row.starts_with_nop(binary)));
     let is_brace = |row| [opening, closing].into_iter().flatten().any(|brace| is_same_place(row, brace));
-    let statements = rows.filter(|row| row.is_statement && !is_brace(row)).map(|row| (&row.source, row.span.start));
+    let statements = shape.blocks.iter().flat_map(|block| {
+        let rows = table.rows_in(block);
+        // Where two ways meet, a line that has no code there may be the end of one way or the start of what follows.
+        let is_doubtful = move |row: &Row| {
+            row.span.end == block.start
+                && joins.binary_search(&block.start).is_ok()
+                && !rows.iter().any(|other| !other.span.is_empty() && other.source == row.source)
+        };
+        rows.iter().filter(move |row| row.is_statement && !is_doubtful(row))
+    });
+    let statements = statements.filter(|row| !is_brace(row)).map(|row| (&row.source, row.span.start));
     statements.chain(start.map(|start| (start, entry))).collect()
 }
 

@@ -178,13 +178,24 @@ impl Binary {
         &self.data
     }
 
-    pub(crate) fn object(&self) -> Option<ElfFile64<'_, LE>> {
+    /// The file as the `object` library reads it, unless its sections are damaged.
+    pub fn object(&self) -> Option<ElfFile64<'_, LE>> {
         ElfFile64::parse(self.data()).ok()
     }
 
-    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = &Segment> {
-        let all = self.header.program_headers(LE, self.data()).unwrap_or_default();
-        all.iter().filter(move |segment| segment.p_type(LE) == kind)
+    /// The file header.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The program headers.
+    pub fn all_segments(&self) -> &[Segment] {
+        self.header.program_headers(LE, self.data()).unwrap_or_default()
+    }
+
+    /// Those of one type.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &Segment> + Clone {
+        self.all_segments().iter().filter(move |segment| segment.p_type(LE) == kind)
     }
 
     pub(crate) fn sections(&self) -> SectionTable<'_, Header> {
@@ -197,11 +208,24 @@ impl Binary {
         Some(span(section.sh_addr(LE), section.sh_size(LE)))
     }
 
-    /// The value of a tag in the dynamic section.
+    /// The dynamic section's entries with their offsets in the file, and those that are spare after `DT_NULL`.
+    pub fn dynamic_entries(&self) -> impl Iterator<Item = (usize, &elf::Dyn64<LE>)> {
+        self.segments(elf::PT_DYNAMIC).take(1).flat_map(|segment| {
+            let entries = segment.dynamic(LE, self.data()).ok().flatten().unwrap_or_default().iter().enumerate();
+            entries.map(|(index, entry)| (segment.p_offset(LE) as usize + index * size_of_val(entry), entry))
+        })
+    }
+
+    /// The values of a tag in the dynamic section.
+    pub(crate) fn dynamic_values(&self, tag: u32) -> impl Iterator<Item = u64> {
+        let entries = self.dynamic_entries().map(|(_, entry)| (entry.d_tag.get(LE), entry.d_val.get(LE)));
+        let used = entries.take_while(|&(found, _)| found != u64::from(elf::DT_NULL));
+        used.filter(move |&(found, _)| found == u64::from(tag)).map(|(_, value)| value)
+    }
+
+    /// The first of those.
     pub fn dynamic(&self, tag: u32) -> Option<u64> {
-        let entries = self.segments(elf::PT_DYNAMIC).next()?.dynamic(LE, self.data()).ok()??;
-        let mut entries = entries.iter().take_while(|entry| entry.d_tag.get(LE) != u64::from(elf::DT_NULL));
-        entries.find(|entry| entry.d_tag.get(LE) == u64::from(tag)).map(|entry| entry.d_val.get(LE))
+        self.dynamic_values(tag).next()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decoding a file's instructions, and the addresses that they name.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use probity_model::ModuleAddress;
 
 use crate::Binary;
@@ -14,6 +14,15 @@ impl Binary {
 
     /// The address in this module that an instruction's operands spell out, other than a jump's or call's target.
     pub(crate) fn address_in(&self, instruction: &Instruction) -> Option<ModuleAddress> {
+        self.address_where(instruction, |address| !self.bytes_at(address).is_empty())
+    }
+
+    /// The same, where a plain number counts only if it passes a test.
+    pub(crate) fn address_where(
+        &self,
+        instruction: &Instruction,
+        is_likely: impl Fn(ModuleAddress) -> bool,
+    ) -> Option<ModuleAddress> {
         if instruction.memory_base() == Register::RIP {
             return Some(ModuleAddress(instruction.memory_displacement64()));
         }
@@ -25,7 +34,7 @@ impl Binary {
             OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => Some(instruction.immediate(operand)),
             _ => None,
         });
-        numbers.map(ModuleAddress).find(|&address| !self.bytes_at(address).is_empty())
+        numbers.map(ModuleAddress).find(|&address| is_likely(address))
     }
 }
 
@@ -45,6 +54,28 @@ pub fn loads_address(instruction: &Instruction) -> bool {
         Mnemonic::Lea => true,
         Mnemonic::Mov => instruction.op1_kind() != OpKind::Memory,
         _ => false,
+    }
+}
+
+/// Whether a thread can get to the instruction and not past it. Only integer work on registers and direct jumps cannot
+/// fault, block, or be unknown to a processor.
+pub fn can_stop(instruction: &Instruction) -> bool {
+    use CpuidFeature::{CMOV, INTEL186, INTEL386, INTEL8086, X64};
+    use FlowControl::{ConditionalBranch, Next, UnconditionalBranch};
+    let is_harmless = |operand| match instruction.op_kind(operand) {
+        OpKind::Register => instruction.op_register(operand).is_gpr(),
+        kind => kind <= OpKind::Immediate32to64,
+    };
+    match instruction.mnemonic() {
+        Mnemonic::Lea | Mnemonic::Nop | Mnemonic::Endbr64 => false,
+        Mnemonic::Div | Mnemonic::Idiv => true,
+        _ => {
+            !(0..instruction.op_count()).all(is_harmless)
+                || !matches!(instruction.flow_control(), Next | UnconditionalBranch | ConditionalBranch)
+                || !matches!(instruction.cpuid_features(), [INTEL8086 | INTEL186 | INTEL386 | X64 | CMOV])
+                || instruction.is_stack_instruction()
+                || instruction.is_privileged()
+        }
     }
 }
 

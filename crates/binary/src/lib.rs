@@ -26,6 +26,7 @@ mod scope;
 mod shared;
 mod source_lines;
 mod source_path;
+mod source_probes;
 mod stored;
 mod symbolizer;
 mod symbols;
@@ -37,7 +38,7 @@ pub use cfg::{Block, BlockId, Callee, Cfg, Exit, Function, FunctionId, ImportId,
 pub use dictionary::Dictionary;
 pub use elf::{Binary, PT_REWRITTEN};
 pub use error::{Cause, Error};
-pub use instructions::{direct_target, is_padding};
+pub use instructions::{can_stop, direct_target, is_padding};
 pub use linkage::{HARNESS_FUNCTION, Linkage, Sanitizer};
 pub use listing::{Listing, intel_formatter};
 pub use options::{CommandOption, Takes};

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use object::read::elf::Dyn;
 use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
+use probity_model::ModuleAddress;
 
 use crate::Binary;
 
@@ -75,7 +75,7 @@ impl Binary {
             }
         }
         let is_sanitizer = |name: &String| crate::is_runtime_library(name.as_ref()) && name.contains("san");
-        linkage.sanitizer_libraries = self.needed().into_iter().filter(is_sanitizer).collect();
+        linkage.sanitizer_libraries = self.needed().filter(is_sanitizer).collect();
         // LeakSanitizer changes no code, so only its library may show.
         let has_lsan = linkage.sanitizer_libraries.iter().any(|name| name.starts_with("liblsan"));
         let first = sanitizers.into_iter().chain(has_lsan.then_some((Sanitizer::Leak, false))).min();
@@ -86,12 +86,29 @@ impl Binary {
         }
     }
 
-    fn needed(&self) -> Vec<String> {
-        let sections = self.sections();
-        let Ok(Some((entries, strings))) = sections.dynamic(LE, self.data()) else { return Vec::new() };
-        let strings = sections.strings(LE, self.data(), strings).unwrap_or_default();
-        let needed = entries.iter().filter(|entry| entry.tag32(LE) == Some(elf::DT_NEEDED));
-        needed.filter_map(|entry| Some(String::from_utf8_lossy(entry.string(LE, strings).ok()?).into())).collect()
+    /// The libraries that it names for the loader.
+    pub fn needed(&self) -> impl Iterator<Item = String> {
+        const LONGEST_PATH: usize = 4096;
+        self.dynamic_values(elf::DT_NEEDED).filter_map(|offset| {
+            let name = ModuleAddress(self.dynamic(elf::DT_STRTAB)?.wrapping_add(offset));
+            Some(String::from_utf8_lossy(self.string_at(name, LONGEST_PATH)?).into())
+        })
+    }
+
+    /// Where the dynamic symbol of this name is. An import is at address 0.
+    pub fn dynamic_symbol(&self, name: &str) -> Option<ModuleAddress> {
+        let file = self.object()?;
+        let symbol = file.dynamic_symbols().find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))?;
+        Some(ModuleAddress(symbol.address()))
+    }
+
+    /// Whether LeakSanitizer runs in the program, stripped or not. For most files this reads only the dynamic symbols.
+    pub fn checks_leaks(&self) -> bool {
+        // A runtime that is linked in need export nothing, but it starts from `.preinit_array`.
+        const MESSAGE: &[u8] = b"LeakSanitizer has encountered a fatal error";
+        let has_message = |data| self.bytes_in(&data).windows(MESSAGE.len()).any(|text| text == MESSAGE);
+        ["__asan_init", "__lsan_init"].iter().any(|name| self.dynamic_symbol(name).is_some())
+            || self.dynamic(elf::DT_PREINIT_ARRAY).is_some() && self.section(".rodata").is_some_and(has_message)
     }
 }
 

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use probity_coverage::{Coverage, DifferentBuilds, ModuleCoverage, ModuleFile, Store, StoreError, StoredModule};
+use probity_coverage::{
+    Coverage, DifferentBuilds, ModuleCoverage, ModuleFile, Observed, Store, StoreError, StoredModule,
+};
+use probity_model::ModuleAddress;
 
 use crate::coverage::{Outline, measure};
-use crate::{Binary, Error, debug_file, is_runtime_library, module_is_named, ranges};
+use crate::{Binary, Error, can_stop, debug_file, is_runtime_library, module_is_named, ranges};
 
 /// The modules that a run measures.
 #[derive(Clone, Debug, Default)]
@@ -82,9 +85,23 @@ fn read_module(store: &Store, module: &StoredModule) -> Result<ModuleCoverage, R
     let binary = open_copy(module)?;
     let under_test = binary.code_under_test();
     let mut observed = store.observed(module, binary.code_extent().start)?;
+    settle_unfinished(&binary, &mut observed);
     observed.code = ranges::intersect(&ranges::union(observed.code), &under_test);
     observed.outcomes.retain(|&(site, _)| ranges::contains(&under_test, site));
     Ok(measure(&binary, &Outline::read(&binary, &under_test), observed))
+}
+
+/// Code that was entered ran up to its first instruction that can stop. With no later evidence the rest is unknown.
+fn settle_unfinished(binary: &Binary, observed: &mut Observed) {
+    for blind in &mut observed.watchers {
+        for code in std::mem::take(&mut blind.unfinished) {
+            let stop = binary.decoder(&code).into_iter().find(can_stop);
+            let end = stop.map_or(code.end, |stop| ModuleAddress(stop.next_ip()));
+            observed.code.push(code.start..end);
+            blind.code.push(end..code.end);
+        }
+        blind.code = ranges::union(std::mem::take(&mut blind.code));
+    }
 }
 
 fn open_copy(module: &StoredModule) -> Result<Binary, Error> {

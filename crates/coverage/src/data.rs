@@ -34,8 +34,8 @@ pub struct ModuleCoverage {
     pub counts: HitCounts,
     /// By conditional jump: why it went only one way. Only a suite has these.
     pub obstacles: BTreeMap<ModuleAddress, Obstacle>,
-    /// The names of the functions that its own source probes speak for. A suite has dropped those, and has none.
-    pub probed: BTreeSet<String>,
+    /// The entries of the functions that its own source probes speak for. A suite has dropped those, and has none.
+    pub probed: BTreeSet<ModuleAddress>,
 }
 
 /// The coverage of one function, with its cold parts.

@@ -32,8 +32,7 @@ pub use frontier::{Gap, Obstacle, Reason};
 pub use panic::Panic;
 pub use paths::{normalise, restore_path};
 pub use store::{
-    DEFAULT_STORE, ModuleFile, NewMarks, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout,
-    legend,
+    DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
 };
 pub use text::is_unsafe;
 pub use totals::{Count, Totals};

@@ -6,10 +6,8 @@
 #include "runtime.h"
 
 enum { PAGE = 4096, LINE = 64, MEGABYTE = 1 << 20 };
-/* A probe with any other flag is installed. */
+/* A probe with neither flag is installed. */
 enum { FIRED = 1, WITHHELD = 2, SETTLED = FIRED | WITHHELD };
-/* These are described in src/process/stops.rs. */
-enum { HISTORIES = 251, STACK_SHIFT = 18 };
 #define READ_WRITE_RUN (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define HOOK_MAGIC 0x70726f62697479
 
@@ -28,8 +26,7 @@ struct __attribute__((packed)) detour {
     uint8_t probes, size, original[5], code[];
 };
 
-/* A module's work area holds the flags, this, a copy of the runtime, the stubs and detours, and a last page with
- * the histories. */
+/* A module's work area holds the flags, this, a copy of the runtime, and the stubs and detours. */
 struct state {
     uint8_t *text;
     const struct plan *plan;
@@ -99,17 +96,6 @@ INLINE int is_needed(const struct state *state, const struct detour *detour)
     return 0;
 }
 
-/* Keeps the last four entries for this part of the stack, so that a crash can be tied to its thread's latest probes. */
-INLINE void remember(const struct state *state, uint32_t entry)
-{
-    uintptr_t stack;
-    __asm__("mov %%rsp, %0" : "=r"(stack));
-    volatile uint64_t *history = (volatile uint64_t *)(state->flags + state->plan->area_size - PAGE);
-    history += (uint32_t)(stack >> STACK_SHIFT) % HISTORIES * 2;
-    history[1] = history[1] << 32 | history[0] >> 32;
-    history[0] = history[0] << 32 | entry;
-}
-
 /* Gives the address at which the program goes on. */
 uint8_t *fire(uint8_t *after_call)
 {
@@ -117,10 +103,8 @@ uint8_t *fire(uint8_t *after_call)
     struct stub *stub = (void *)(after_call - sizeof stub->code);
     const struct site *site = &sites_of(state->plan)[stub->site];
     uint8_t *at = (uint8_t *)stub + stub->at;
-    int is_new = state->flags[stub->site] != FIRED;
-    if (is_new)
+    if (state->flags[stub->site] != FIRED)
         state->flags[stub->site] = FIRED;
-    remember(state, is_new ? stub->site + 1 : 0);
     restore(state, at, length_of(site->form), diversion(site, at, stub), stub->saved);
     if (site->role == INNER_PROBE) {
         const struct site *outer = site - site->link;

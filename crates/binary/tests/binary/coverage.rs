@@ -41,6 +41,20 @@ fn lines_and_branches_agree_with_gcov() {
 }
 
 #[test]
+fn a_line_is_not_covered_by_code_that_it_shares_with_others() {
+    let source = include_str!("programs/merged.c");
+    let never: Vec<u32> = (1..).zip(source.lines()).filter(|it| it.1.ends_with("never */")).map(|it| it.0).collect();
+    let folding = installed(&["ld.gold"]).into_iter().map(|_| "-ffunction-sections -fuse-ld=gold -Wl,--icf=all");
+    for flags in folding.chain([""]) {
+        let build = Build::new("gcc -O1 -g", "merged.c", flags);
+        let lines = measure(&build, "p", "").lines().into_values().next().unwrap();
+        assert!(never.iter().all(|line| lines.get(line) != Some(&true)), "{flags}: {lines:?}");
+        assert_eq!([17, 18, 21].map(|line| lines[&line]), [true, false, true], "{flags}");
+        assert!(!flags.is_empty() || lines[&6] && !lines[&11]);
+    }
+}
+
+#[test]
 fn every_way_of_storing_dwarf_gives_the_same_coverage() {
     let separate = "&& objcopy --only-keep-debug --compress-debug-sections p p.debug \
                     && objcopy --strip-all --add-gnu-debuglink=p.debug p q";

@@ -20,7 +20,7 @@ pub use gaps::{Gap, Reason};
 pub use logic::{Logic, MOST_CONDITIONS, Next, Step};
 pub use notes::{At, Item, MOST_WAYS, Meaning, NotedDecision, NotedFile, NotedFunction, Notes, Point, Recording, What};
 pub(crate) use records::{read_record, write_records};
-pub use unit::{UNITS, UNITS_SECTION, UnitError, dump, probed_functions};
+pub use unit::{UNITS, UNITS_SECTION, UnitError, dump, noted_functions};
 
 use crate::DifferentBuilds;
 

@@ -50,12 +50,12 @@ impl Coverage {
         self.modules.retain(|_, module| {
             let had_functions = !module.functions.is_empty();
             module.lines.retain(|file, _| !is_probed(file));
-            module.functions.retain(|_, function| match &function.source {
+            module.functions.retain(|entry, function| match &function.source {
                 Some(start) => !is_probed(&start.file),
-                // Without DWARF there is only the name, which is `f.part.0` or the like for a compiler's copy of `f`.
+                // The name is `f.part.0` or the like for a compiler's copy of `f`.
                 None => {
                     let name = function.name.split('.').next().unwrap_or_default();
-                    !(module.probed.contains(name) && names.contains(name))
+                    !(module.probed.contains(entry) && names.contains(name))
                 }
             });
             !(had_functions && module.functions.is_empty())

@@ -9,11 +9,11 @@
 //! The second form is a store's, where the running program maps the probes over its own.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::{Notes, SourceCoverage};
+use super::{Notes, Part, SourceCoverage, What};
 use crate::{LARGEST_STORED, Store, StoreError, read_within};
 
 /// The folder of units in a store.
@@ -79,12 +79,16 @@ pub fn dump(encoded_notes: &[u8], probes: &[u8]) -> Vec<u8> {
     [encoded_notes, b"P", probes].concat()
 }
 
-/// The names of the functions in all the notes that a program's file holds.
-pub fn probed_functions(mut program: &[u8]) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
+/// The names of the functions in all the notes that a program's file holds, and whether all of each name got probes.
+pub fn noted_functions(mut program: &[u8]) -> BTreeMap<String, bool> {
+    let mut names = BTreeMap::new();
     while let Some(start) = memchr::memmem::find(program, MAGIC.as_bytes()) {
         let (notes, length) = Notes::decode(&program[start..]).unwrap_or((Notes::default(), MAGIC.len()));
-        names.extend(notes.functions.into_iter().map(|function| function.name));
+        for function in notes.functions {
+            let is_unchanged =
+                function.items.iter().all(|item| matches!(item.what, What::Part(Part::Unmeasured(_), _)));
+            *names.entry(function.name).or_insert(true) &= !is_unchanged;
+        }
         program = &program[start + length..];
     }
     names

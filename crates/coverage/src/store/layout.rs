@@ -11,7 +11,6 @@
 //! modules/BUILD/counts         hit counts
 //! modules/BUILD/ID.flags       a byte for each probe of one set
 //! modules/BUILD/ID.legend      what those probes stand for
-//! modules/BUILD/stops/ADDRESS  an empty file for each instruction at which a block with a probe was cut short
 //! modules/BUILD/*.plan         where they go, kept so that it is worked out once
 //! ```
 //!
@@ -30,6 +29,8 @@ pub const MODULES: &str = "modules";
 pub const PATHS: &str = "paths";
 /// The file with a module's path.
 pub const PATH: &str = "path";
+/// The copy of its separate debug file.
+pub const DEBUG: &str = "debug";
 /// The extension of a set of probes' flags.
 pub const FLAGS: &str = "flags";
 /// The extension of its legend.
@@ -37,10 +38,8 @@ pub const LEGEND: &str = "legend";
 
 pub(super) const SKIPPED: &str = "skipped";
 pub(super) const IMAGE: &str = "image-";
-pub(super) const DEBUG: &str = "debug";
 pub(super) const MARKS: &str = "marks";
 pub(super) const COUNTS: &str = "counts";
-pub(super) const STOPS: &str = "stops";
 
 /// A module's folder.
 pub fn module(build: &str) -> String {

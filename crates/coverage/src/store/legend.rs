@@ -3,7 +3,6 @@
 //! A probe sets its byte in the `flags` file. That shows one fact, and facts imply their neighbours in the graph. The
 //! byte after the last probe's is set once a process has had the probes installed.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use probity_model::ModuleAddress;
@@ -15,13 +14,11 @@ use super::Observed;
 pub const FIRED: u8 = 1;
 /// The flag of a probe that had to be left out of a running process.
 pub const WITHHELD: u8 = 2;
-/// The flag of a probe that has fired, but whose block no run is known to have finished. It is installed again.
-pub const CUT_SHORT: u8 = 4;
 
 /// Something that a run can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
-    /// It enters the block of this many bytes.
+    /// It enters this many bytes of straight code: a block, or a stretch of one.
     Block(u32),
     /// The conditional jump is taken.
     Taken,
@@ -38,7 +35,7 @@ pub struct Fact {
     pub event: Event,
     /// Whether some probe is sure to show it.
     pub measured: bool,
-    /// The distances to the facts that follow from it; 0 stands for none.
+    /// The distances to what must have been finished before it, and to what must come next; 0 stands for none.
     pub implies: [i32; 2],
 }
 
@@ -58,6 +55,8 @@ pub struct Blind {
     pub code: Vec<Range<ModuleAddress>>,
     /// Conditional jumps.
     pub branches: Vec<ModuleAddress>,
+    /// Code that was entered, with no sign of how far it ran.
+    pub unfinished: Vec<Range<ModuleAddress>>,
 }
 
 impl Legend {
@@ -71,48 +70,23 @@ impl Legend {
         postcard::from_bytes(bytes).ok()
     }
 
-    /// The blocks that a probe shows to run after it, with no sign that they have been finished.
-    pub fn blocks_ahead(&self, probe: u32) -> Vec<Range<ModuleAddress>> {
-        let Some(&Some(first)) = self.probes.get(probe as usize) else { return Vec::new() };
-        let (mut blocks, mut met, mut index) = (Vec::new(), BTreeSet::new(), first);
-        while let Some(fact) = self.facts.get(index as usize).filter(|_| met.insert(index)) {
-            let [before, after] = fact.implies.map(|distance| index.wrapping_add_signed(distance));
-            match fact.event {
-                Event::Block(length) => {
-                    let start = ModuleAddress(self.facts[..=index as usize].iter().map(|fact| fact.advance).sum());
-                    blocks.push(start..start + length.into());
-                }
-                // The jump ends its own block, even if it leads back there.
-                _ => drop(met.insert(before)),
-            }
-            index = after;
-        }
-        blocks
-    }
-
-    /// Adds what the flags show, or gives `None` if the two files do not belong together. A block that was only ever
-    /// cut short counts up to the last of the `stops` in it.
-    pub(super) fn read(
-        legend: &[u8],
-        flags: &[u8],
-        stops: &BTreeSet<ModuleAddress>,
-        observed: &mut Observed,
-    ) -> Option<()> {
+    /// Adds what the flags show, or gives `None` if the two files do not belong together.
+    pub(super) fn read(legend: &[u8], flags: &[u8], observed: &mut Observed) -> Option<()> {
         let legend = Legend::from_bytes(legend)?;
         if flags.len() != legend.probes.len() + 1 {
             return None;
         }
         let (shown, withheld) = (legend.closure(flags, FIRED)?, legend.closure(flags, WITHHELD)?);
-        let started = legend.closure(flags, CUT_SHORT)?;
+        let mut is_finished = vec![false; shown.len()];
+        for (fact, index) in legend.facts.iter().zip(0u32..).filter(|&(_, index)| shown[index as usize]) {
+            is_finished[index.wrapping_add_signed(fact.implies[0]) as usize] |= fact.implies[0] != 0;
+        }
         let (mut address, mut blind) = (ModuleAddress(0), Blind::default());
-        for (((fact, shown), started), withheld) in legend.facts.iter().zip(shown).zip(started).zip(withheld) {
+        for (((fact, shown), is_finished), withheld) in legend.facts.iter().zip(shown).zip(is_finished).zip(withheld) {
             address = address + fact.advance;
-            match (fact.event, shown || started) {
-                (Event::Block(length), true) => {
-                    let end = address + length.into();
-                    let stop = if shown { None } else { stops.range(address..end.max(address)).next_back() };
-                    observed.code.push(address..stop.map_or(end, |&stop| stop + 1));
-                }
+            match (fact.event, shown) {
+                (Event::Block(length), true) if is_finished => observed.code.push(address..address + length.into()),
+                (Event::Block(length), true) => blind.unfinished.push(address..address + length.into()),
                 (outcome, true) => observed.outcomes.push((address, outcome == Event::Taken)),
                 _ if fact.measured && !withheld => {}
                 (Event::Block(length), _) => blind.code.push(address..address + length.into()),

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use probity_model::ModuleAddress;
 
 pub use read::{Observed, StoredModule};
-pub use recorder::{NewMarks, Recorder};
+pub use recorder::Recorder;
 
 use crate::file::{check_size_limit, replace_file};
 use crate::{LARGEST_STORED, StoreError, read_within};
@@ -161,11 +161,6 @@ impl Store {
     pub fn note_skipped(&self, path: &Path, reason: &str) -> Result<(), StoreError> {
         let path = path.as_os_str().as_bytes();
         self.write(format!("{}/{}", layout::SKIPPED, layout::hash(path)), &[path, b"\0", reason.as_bytes()].concat())
-    }
-
-    /// Notes the last instruction that ran of a block whose probes are marked [`legend::CUT_SHORT`].
-    pub fn note_stop(&self, module_folder: &Path, address: ModuleAddress) -> Result<(), StoreError> {
-        self.write(module_folder.join(layout::STOPS).join(format!("{:x}", address.0)), &[])
     }
 
     /// The files that ran without being measured, in any run.

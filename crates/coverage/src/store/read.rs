@@ -83,14 +83,12 @@ impl Store {
             }
             _ => {}
         }
-        let address = |file: &PathBuf| u64::from_str_radix(file.file_name()?.to_str()?, 16).ok().map(ModuleAddress);
-        let stops = self.list(module.folder.join(layout::STOPS))?.iter().filter_map(address).collect();
         for path in self.list(&module.folder)?.iter().filter(|file| file.extension() == Some(layout::FLAGS.as_ref())) {
             let flags = self.read(path)?.unwrap_or_default();
             if flags.last() == Some(&FIRED) {
                 let path = path.with_extension(layout::LEGEND);
                 let legend = self.read(&path)?.unwrap_or_default();
-                Legend::read(&legend, &flags, &stops, &mut observed).ok_or(StoreError::Damaged { path })?;
+                Legend::read(&legend, &flags, &mut observed).ok_or(StoreError::Damaged { path })?;
             }
         }
         Ok(observed)

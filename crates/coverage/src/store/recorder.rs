@@ -26,10 +26,6 @@ pub struct Recorder {
     counts: Option<SharedWords>,
 }
 
-/// What marking one block added: words of the first bitmap, by index.
-#[derive(Default)]
-pub struct NewMarks(Vec<(u64, u64)>);
-
 impl Store {
     /// Registers a module and opens its records, with or without hit counts.
     pub fn recorder(&self, module: &ModuleFile, counting: bool) -> Result<Recorder, StoreError> {
@@ -48,34 +44,22 @@ impl Store {
 impl Recorder {
     /// Records that these instructions ran. Addresses outside the module's code are ignored, here and below.
     pub fn mark_block(&self, block: Range<ModuleAddress>) {
-        self.mark_ahead(block, &mut NewMarks::default());
+        self.words_of(block).for_each(|(index, bits)| self.set(0, index, bits));
     }
 
-    /// The same for a block that is only about to run. `new` is replaced by what [`Self::take_back`] needs.
-    pub fn mark_ahead(&self, block: Range<ModuleAddress>, new: &mut NewMarks) {
-        let Range { mut start, end } = self.offsets(block);
-        new.0.clear();
-        while start < end {
-            let bits = (end - start).min(64 - start % 64);
-            new.0.push((start / 64, self.set(0, start / 64, u64::MAX >> (64 - bits) << (start % 64))));
-            start += bits;
-        }
-    }
-
-    /// Undoes the new marks from this address on.
-    pub fn take_back(&self, new: &NewMarks, from: ModuleAddress) {
-        let from = self.offsets(from..from).start;
-        for &(index, bits) in new.0.iter().filter(|(index, _)| *index >= from / 64) {
-            let undone = bits & u64::MAX << from.saturating_sub(64 * index);
-            self.marks.words()[index as usize].fetch_and(!undone, Relaxed);
-        }
+    /// Whether any run has marked all of these instructions. A mark never goes.
+    pub fn has_block(&self, block: Range<ModuleAddress>) -> bool {
+        self.words_of(block).all(|(index, bits)| self.has(0, index, bits))
     }
 
     /// Records which way the conditional jump at `site` went.
     pub fn mark_branch(&self, site: ModuleAddress, taken: bool) {
-        if let Some(offset) = self.offsets(site..site + 1).next() {
-            self.set(if taken { 1 } else { 2 }, offset / 64, 1 << (offset % 64));
-        }
+        self.words_of(site..site + 1).for_each(|(index, bit)| self.set(if taken { 1 } else { 2 }, index, bit));
+    }
+
+    /// Whether any run has marked that.
+    pub fn has_branch(&self, site: ModuleAddress, taken: bool) -> bool {
+        self.words_of(site..site + 1).all(|(index, bit)| self.has(if taken { 1 } else { 2 }, index, bit))
     }
 
     /// The counter of these instructions' runs, if counts were asked for and the disk has room. Blocks may overlap;
@@ -95,16 +79,30 @@ impl Recorder {
         offset(span.start)..offset(span.end)
     }
 
-    /// Gives those of the bits that were clear.
-    fn set(&self, bitmap: usize, index: u64, bits: u64) -> u64 {
+    /// The index of each word of a bitmap that stands for some of the span, and its bits that do.
+    fn words_of(&self, span: Range<ModuleAddress>) -> impl Iterator<Item = (u64, u64)> {
+        let Range { mut start, end } = self.offsets(span);
+        std::iter::from_fn(move || {
+            let (first, bits) = (start, end.saturating_sub(start).min(64 - start % 64));
+            start += bits;
+            (bits > 0).then(|| (first / 64, u64::MAX >> (64 - bits) << (first % 64)))
+        })
+    }
+
+    fn word(&self, bitmap: usize, index: u64) -> &AtomicU64 {
         let words = self.marks.words();
-        let word = &words[bitmap * (words.len() / 3) + index as usize];
+        &words[bitmap * (words.len() / 3) + index as usize]
+    }
+
+    fn has(&self, bitmap: usize, index: u64, bits: u64) -> bool {
+        self.word(bitmap, index).load(Relaxed) & bits == bits
+    }
+
+    fn set(&self, bitmap: usize, index: u64, bits: u64) {
         // The first write to a page of a file is slow, and most runs find little that is new.
-        let new = bits & !word.load(Relaxed);
-        if new != 0 {
-            word.fetch_or(new, Relaxed);
+        if !self.has(bitmap, index, bits) {
+            self.word(bitmap, index).fetch_or(bits, Relaxed);
         }
-        new
     }
 
     fn counter(&self, offset: u64, kind: u64) -> Option<&AtomicU64> {

@@ -1,5 +1,7 @@
 //! Why translated code leaves, and the part of the answer that is the cache's own business.
 
+use std::ops::Range;
+
 use iced_x86::{Instruction, Register};
 use probity_model::gpr::{RAX, RCX, RSP};
 
@@ -36,7 +38,6 @@ pub enum Exit {
     Notice {
         tag: u64,
         switch: Switch,
-        next: u64,
     },
     RecordsFull {
         resume: CacheAddress,
@@ -108,6 +109,14 @@ pub struct Origin {
     pub spilled: Spilled,
 }
 
+/// The code of all but the last instruction of a block whose stops a tool watches.
+pub struct Stoppable {
+    pub code: Range<u64>,
+    /// The block's address in the program.
+    pub start: u64,
+    pub tag: u64,
+}
+
 fn unspill(context: &mut Context, spilled: Spilled) {
     let [rax, rcx, other, borrowed @ ..] = context.spills;
     let gpr = &mut context.cpu.gpr;
@@ -142,7 +151,9 @@ impl Cache {
             FAULTED => return Event::Fault(context.fault),
             NOT_ENTERED => return Event::NotEntered,
             INTERRUPTED => {
+                let at = context.fault.at;
                 self.blame(context, context.fault);
+                self.tell_of_stop(at, context.cpu.rip, program);
                 return Event::Jumped;
             }
             number => self.exits[number as usize],
@@ -188,9 +199,8 @@ impl Cache {
                 context.cpu.rip = instruction.ip();
                 return Event::Emulate(instruction);
             }
-            Exit::Notice { tag, switch, next } => {
+            Exit::Notice { tag, switch } => {
                 tell(tag);
-                self.arrive(next, program);
                 self.assembler.set_switch(switch, None);
                 return Event::Resume(switch.0);
             }
@@ -217,6 +227,16 @@ impl Cache {
         if let Some(first) = first {
             self.assembler.set_switch(Switch(first), Some(latest));
             self.entries.insert(start, first);
+        }
+    }
+
+    /// A thread has left the cache's code at `at` for good, having run the program's bytes before `end`.
+    pub fn tell_of_stop(&self, at: u64, end: u64, program: &mut Program) {
+        let block = self.stoppable.get(self.stoppable.partition_point(|block| block.code.end <= at));
+        if let Some(block) = block.filter(|block| block.code.start <= at && block.start < end)
+            && let Some(tool) = &mut program.tool
+        {
+            tool.stopped(block.tag, end - block.start);
         }
     }
 

@@ -125,7 +125,6 @@ impl Landings {
 impl Cache {
     /// Counts an indirect transfer that left for the engine, and gives its target a landing.
     pub(super) fn land(&mut self, lookup: Lookup, target: u64, program: &mut Program) {
-        self.arrive(target, program);
         let landing = match self.landings[lookup as usize].listed.get(&target) {
             Some(&landing) => landing,
             None if program.regions.code(target, 1).is_empty() => return,
@@ -178,7 +177,6 @@ impl Cache {
     /// Where calls to the address go. `None` if the program may not execute there.
     pub(super) fn callee(&mut self, target: u64, program: &mut Program) -> Option<CacheAddress> {
         program.regions.code(target, 1).first()?;
-        self.arrive(target, program);
         Some(self.callees.get(&target).copied().unwrap_or_else(|| self.start_callee(target, program)))
     }
 

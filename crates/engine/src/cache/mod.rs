@@ -28,7 +28,7 @@ use crate::tool::Tool;
 pub use assembler::CacheAddress;
 use assembler::{Assembler, Hole};
 pub use exits::Event;
-use exits::{Exit, Origin};
+use exits::{Exit, Origin, Stoppable};
 use labels::{LABELS_SIZE, Labels};
 use landings::{Landings, Lookup, TABLE_SIZE};
 pub use probes::{COMPARE_LOG, Counters};
@@ -92,12 +92,12 @@ pub struct Cache {
     /// Where the calls to each function go.
     callees: FxHashMap<u64, CacheAddress>,
     landings: [Landings; Lookup::ALL.len()],
-    /// The notices of blocks that cannot first be reached without the engine, and so need no code.
-    awaited: FxHashMap<u64, u64>,
     /// Code that runs one instruction and leaves, with the bytes that it was made from.
     steps: FxHashMap<u64, (CacheAddress, Box<[u8]>)>,
     exits: Vec<Exit>,
     origins: Vec<Origin>,
+    /// In the order of their code.
+    stoppable: Vec<Stoppable>,
     /// Whether any code adds to a tool's counter in a way that threads could spoil.
     counts_plainly: bool,
     pub counters: Counters,
@@ -123,10 +123,10 @@ impl Cache {
             entries: FxHashMap::default(),
             calls: FxHashMap::default(),
             landings: Lookup::ALL.map(|lookup| Landings::new(lookup, data)),
-            awaited: FxHashMap::default(),
             steps: FxHashMap::default(),
             exits: Vec::new(),
             origins: Vec::new(),
+            stoppable: Vec::new(),
             counts_plainly: false,
             counters: Counters::new(data + Lookup::ALL.len() as u32 * TABLE_SIZE..data + DATA_SIZE - LABELS_SIZE),
             labels: Labels::new(data + DATA_SIZE - LABELS_SIZE..data + DATA_SIZE),
@@ -144,7 +144,6 @@ impl Cache {
         self.entries.retain(|address, _| !changed.contains(address));
         self.calls.retain(|address, _| !changed.contains(address));
         self.callees.retain(|address, _| !changed.contains(address));
-        self.awaited.retain(|address, _| !changed.contains(address));
         for landings in &mut self.landings {
             landings.forget(changed, &mut self.assembler);
         }
@@ -197,19 +196,9 @@ impl Cache {
         place
     }
 
-    /// The program is about to run the block at the address.
-    fn arrive(&mut self, address: u64, program: &mut Program) {
-        if let Some(tool) = &mut program.tool
-            && let Some(tag) = self.awaited.remove(&address)
-        {
-            tool.reached(tag);
-        }
-    }
-
     /// The code to run for the address, or `None` if the program may not execute there.
     pub fn entry(&mut self, address: u64, program: &mut Program) -> Option<CacheAddress> {
         if let Some(&entry) = self.entries.get(&address) {
-            self.arrive(address, program);
             return Some(entry);
         }
         program.regions.code(address, 1).first()?;

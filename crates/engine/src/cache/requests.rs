@@ -34,7 +34,7 @@ impl Translator<'_, '_, '_> {
                     let (callback, origin) = (Callback::Called(tag), self.cache.origins.len() as u32 - 1);
                     self.cache.assembler.leave(self.cache.exits.len() as u32);
                     self.cache.exits.push(Exit::Callback { callback, resume: self.cache.assembler.here(), origin });
-                    (self.imminent, self.announced) = (None, None);
+                    self.imminent = None;
                 }
                 Request::Record(word) => self.record_word(word, ahead),
                 Request::RecordRegister(register) => self.record_register(Register::RAX + register as u32, ahead),
@@ -75,11 +75,8 @@ impl Translator<'_, '_, '_> {
                     self.cache.assembler.count_wide(counter.as_ptr() as u64, atomic, flags_dead, spare);
                 }
                 (Request::Notice(tag), Some(tool)) if self.imminent == Some(next) => tool.reached(tag),
-                (Request::Notice(tag), _) if self.announced.take() == Some(next) => {
-                    self.cache.awaited.insert(next, tag);
-                }
                 (Request::Notice(tag), _) => {
-                    self.asides.push(Aside::Notice { switch: self.cache.assembler.switch(), tag, next });
+                    self.asides.push(Aside::Notice { switch: self.cache.assembler.switch(), tag });
                 }
                 _ => {}
             }

@@ -58,10 +58,7 @@ impl Translator<'_, '_, '_> {
             self.cache.assembler.bind(not_taken);
         }
         self.probe_branch(branch, false);
-        let requests: Vec<_> = self.requests.at(Point::NotTaken).collect();
-        let is_noticed = requests.iter().any(|request| matches!(request, Request::Notice(_)));
-        self.serve_edge(requests, branch.next_ip());
-        self.announced = is_noticed.then_some(branch.next_ip());
+        self.serve_edge(self.requests.at(Point::NotTaken).collect(), branch.next_ip());
     }
 
     pub(super) fn take_branch(&mut self, branch: &Instruction, requests: Vec<Request>) {
@@ -135,7 +132,6 @@ impl Translator<'_, '_, '_> {
         }
         if is_trace {
             let landing = self.cache.return_landing(call.next_ip(), constant, self.program);
-            self.announced = (!landing.comes_first).then_some(call.next_ip());
             self.cache.landings[Lookup::Return as usize].prepare(call.next_ip(), landing, &mut self.cache.assembler);
         }
         true

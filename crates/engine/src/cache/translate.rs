@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use iced_x86::{Code, CpuidFeature, Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction, Mnemonic};
 
 use super::assembler::{Hole, Switch};
-use super::exits::{Exit, Origin, Spilled};
+use super::exits::{Exit, Origin, Spilled, Stoppable};
 use super::filtering::News;
 use super::recording::Spares;
 use super::requests::Check;
@@ -32,7 +32,7 @@ pub enum Extent {
 pub enum Aside {
     Leave { from: Hole, target: u64, linkable: bool, notice: Option<u64> },
     Exit { from: Vec<Hole>, exit: Exit },
-    Notice { switch: Switch, tag: u64, next: u64 },
+    Notice { switch: Switch, tag: u64 },
     Taken { from: Hole, branch: Instruction, requests: Vec<Request> },
     Call { from: Hole, target: u64 },
     Check(Check),
@@ -53,8 +53,6 @@ pub struct Translator<'a, 'p, 't> {
     pub(super) has_saved_flags: bool,
     /// The address that the program is about to run, until its code has been passed.
     pub(super) imminent: Option<u64>,
-    /// The address of the next block, if the first fall into it leaves for the engine anyway.
-    pub(super) announced: Option<u64>,
 }
 
 /// Decodes up to the first instruction that does not just go on to the next, or until `ends_before` says so.
@@ -89,7 +87,6 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
             spares: None,
             has_saved_flags: false,
             imminent: None,
-            announced: None,
         }
     }
 
@@ -109,7 +106,6 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
         if falls_through {
             self.jump_to(next);
         }
-        self.announced = None;
         while let Some(aside) = self.asides.pop() {
             self.lay_out(aside);
         }
@@ -139,13 +135,16 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
         }
         self.probe_block(start..end);
         self.reserve_records(&instructions);
-        let mut falls_through = true;
+        let (mut falls_through, first) = (true, self.cache.assembler.here().0);
         for (index, instruction) in instructions.iter().enumerate() {
             if index > 0 && !is_whole {
                 self.mark_entry(instruction.ip());
             }
+            if let Some(tag) = self.requests.stop_tag.filter(|_| index + 1 == instructions.len() && index > 0) {
+                self.cache.stoppable.push(Stoppable { code: first..self.cache.assembler.here().0, start, tag });
+            }
             self.serve_before(index, &instructions[index..]);
-            (self.imminent, self.announced) = (None, None);
+            self.imminent = None;
             let bytes = &code[(instruction.ip() - start) as usize..][..instruction.len()];
             falls_through = self.instruction(instruction, bytes, instructions.get(index + 1));
         }
@@ -221,8 +220,7 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
     fn lay_out(&mut self, aside: Aside) {
         match aside {
             Aside::Leave { from, target, linkable, notice } => {
-                let needs_engine = notice.is_some() || self.cache.awaited.contains_key(&target);
-                let known = self.cache.entries.get(&target).filter(|_| linkable && !needs_engine).copied();
+                let known = self.cache.entries.get(&target).filter(|_| linkable && notice.is_none()).copied();
                 let exit = Exit::Direct { target, link: linkable.then_some(from), notice };
                 let to = known.unwrap_or_else(|| self.cache.exit_stub(exit));
                 self.cache.assembler.point(from, to);
@@ -231,8 +229,8 @@ impl<'a, 'p, 't> Translator<'a, 'p, 't> {
                 let stub = self.cache.exit_stub(exit);
                 from.into_iter().for_each(|hole| self.cache.assembler.point(hole, stub));
             }
-            Aside::Notice { switch, tag, next } => {
-                let stub = self.cache.exit_stub(Exit::Notice { tag, switch, next });
+            Aside::Notice { switch, tag } => {
+                let stub = self.cache.exit_stub(Exit::Notice { tag, switch });
                 self.cache.assembler.set_switch(switch, Some(stub));
             }
             Aside::Taken { from, branch, requests } => {

@@ -32,6 +32,8 @@ struct Plan {
     records: bool,
     /// For a branch: the address that follows it, and the requests if it goes there and if it does not.
     edges: (u64, [Vec<Request>; 2]),
+    /// The tag for its stops, and the address from which its requests tell the tool all.
+    stops: Option<(u64, u64)>,
     /// The bytes of code that may change.
     source: Option<Box<[u8]>>,
 }
@@ -83,6 +85,9 @@ impl Interpreter {
             }
             let Some(plan) = self.plan(state.rip, thread) else { break true };
             if let Err(Cut::Native) = plan.run(&mut state, thread) {
+                if let Some((tag, _)) = plan.stops.filter(|&(_, end)| state.rip < end) {
+                    lock(&thread.process.engine).tool.stopped(tag, state.rip + 1 - plan.start);
+                }
                 break true;
             }
         };
@@ -151,6 +156,7 @@ impl Plan {
             stretches: stretches.collect(),
             records: requests.words() > 0,
             edges: (last.next_ip(), edges),
+            stops: requests.stop_tag.map(|tag| (tag, if is_branch { last.next_ip() } else { last.ip() })),
             source: (!is_fixed).then(|| code(start, last.next_ip()).into()),
         })
     }

@@ -110,7 +110,7 @@ fn pages(start: u64, length: u64) -> Range<u64> {
 /// Each call is made with the engine held, so that the records change in the same order as the memory.
 impl Thread {
     /// Forgets the translations of any file's code in the range, and of the rest of that file, which links to them.
-    pub(super) fn forget_code(&self, engine: &mut Engine, range: &Range<u64>) {
+    fn forget_code(&self, engine: &mut Engine, range: &Range<u64>) {
         let Mappings { regions, modules, .. } = &engine.mappings;
         for code in regions.within(range).filter(Region::is_fixed_code) {
             let module = modules.find(code.start).map(|(_, module)| module.range.start.0..module.range.end.0);

@@ -97,7 +97,7 @@ impl Thread {
         let (signal, is_fault) = (delivery.signal(), fault.is_some());
         let action = self.take_action(signal);
         if action.has_handler() && !(is_fault && self.signals.blocked & bit(signal) != 0) {
-            self.tell_of_handler(signal);
+            self.tell(&mut self.engine(), |tool, guest| tool.signalled(signal, guest));
             let frame = self.signals.frame(&self.context, delivery, action, self.signals.blocked);
             match Unchecked.put_words(frame.address, &frame.words) {
                 Ok(()) => {
@@ -113,14 +113,6 @@ impl Thread {
             self.die(delivery, fault);
         }
         self.apply_mask();
-    }
-
-    fn tell_of_handler(&mut self, signal: i32) {
-        let engine = &mut *self.engine();
-        self.tell(engine, |tool, guest| tool.signalled(signal, guest));
-        if let Some(code) = engine.tool.outdated_code() {
-            self.forget_code(engine, &(code.0..code.0 + 1));
-        }
     }
 
     /// A signal from another process is no crash of this one.

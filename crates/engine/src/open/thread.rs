@@ -101,7 +101,8 @@ impl Thread {
                     stays.then_some(resume)
                 }
                 Event::Fault(fault) => {
-                    let fault = cache.blame(&mut self.context, fault);
+                    let (at, fault) = (fault.at, cache.blame(&mut self.context, fault));
+                    cache.tell_of_stop(at, fault.at + 1, &mut program);
                     drop(engine);
                     self.fault(fault);
                     return Ok(());

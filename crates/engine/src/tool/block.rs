@@ -59,24 +59,29 @@ impl Request {
     }
 }
 
-/// What a tool asked of one block, in the order of the points.
+/// What a tool asked of one block.
 #[derive(Default)]
-pub struct Requests(Vec<(Point, Request)>);
+pub struct Requests {
+    /// In the order of the points.
+    list: Vec<(Point, Request)>,
+    /// What [`Block::watch_stops`] was given.
+    pub stop_tag: Option<u64>,
+}
 
 impl Requests {
     pub fn ask(tool: &mut dyn Tool, instructions: &[Instruction], modules: &Modules, is_fixed: bool) -> Self {
         let module = modules.find(instructions[0].ip()).filter(|_| is_fixed);
-        let mut block = Block { instructions, module, requests: Vec::new() };
+        let mut block = Block { instructions, module, requests: Vec::new(), stop_tag: None };
         tool.instrument(&mut block);
         block.requests.sort_by_key(|request| request.0);
-        let requests = Self(block.requests);
+        let requests = Self { list: block.requests, stop_tag: block.stop_tag };
         if requests.words() > 0 { requests.unfiltered() } else { requests }
     }
 
     /// Makes all records plain.
     pub fn unfiltered(self) -> Self {
-        let (mut plain, mut has_forgotten) = (Vec::with_capacity(self.0.len()), false);
-        for (point, request) in self.0 {
+        let (mut plain, mut has_forgotten) = (Vec::with_capacity(self.list.len()), false);
+        for &(point, request) in &self.list {
             let mut add = |requests: &[Request]| plain.extend(requests.iter().map(|&request| (point, request)));
             match request {
                 Request::RecordNewLine(NewLine { number, filter, word, .. }) => {
@@ -91,23 +96,23 @@ impl Requests {
                 _ => add(&[request]),
             }
         }
-        Self(plain)
+        Self { list: plain, ..self }
     }
 
     /// Whether an instruction after this one has a request that is served with spare registers.
     pub fn needs_spares_after(&self, index: usize) -> bool {
-        let later = &self.0[self.0.partition_point(|request| request.0 <= Point::Before(index))..];
+        let later = &self.list[self.list.partition_point(|request| request.0 <= Point::Before(index))..];
         later.iter().any(|(_, request)| request.is_plain_record() || matches!(request, Request::RecordNewLine(_)))
     }
 
     pub fn at(&self, point: Point) -> impl Iterator<Item = Request> + Clone + '_ {
-        let from = &self.0[self.0.partition_point(|request| request.0 < point)..];
+        let from = &self.list[self.list.partition_point(|request| request.0 < point)..];
         from.iter().take_while(move |request| request.0 == point).map(|request| request.1)
     }
 
     /// How many plain records one run of the block makes.
     pub fn words(&self) -> usize {
-        self.0.iter().filter(|(_, request)| request.is_plain_record()).count()
+        self.list.iter().filter(|(_, request)| request.is_plain_record()).count()
     }
 }
 
@@ -118,6 +123,7 @@ pub struct Block<'a> {
     instructions: &'a [Instruction],
     module: Option<(usize, &'a LoadedModule)>,
     requests: Vec<(Point, Request)>,
+    stop_tag: Option<u64>,
 }
 
 impl<'a> Block<'a> {
@@ -154,6 +160,11 @@ impl<'a> Block<'a> {
     /// Calls [`Tool::reached`] the first time, and seldom again. Afterwards it costs next to nothing.
     pub fn notice(&mut self, point: Point, tag: u64) {
         self.requests.push((point, Request::Notice(tag)));
+    }
+
+    /// Calls [`Tool::stopped`] whenever a thread leaves the block part of the way through. It costs nothing otherwise.
+    pub fn watch_stops(&mut self, tag: u64) {
+        self.stop_tag = Some(tag);
     }
 
     /// Calls [`Tool::called`] before the instruction, each time.

@@ -38,6 +38,10 @@ pub trait Tool: Send {
     /// The place of a [`Block::notice`] was reached.
     fn reached(&mut self, tag: u64) {}
 
+    /// A thread has left a block with [`Block::watch_stops`] before its last instruction: at a fault, or for a signal
+    /// in the middle of a repeat. So many of its bytes ran, with the first byte of an instruction that faulted.
+    fn stopped(&mut self, tag: u64, bytes: u64) {}
+
     /// The instruction of a [`Block::call`] is about to run. Changing `rip` skips the rest of the block.
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {}
 
@@ -53,12 +57,6 @@ pub trait Tool: Send {
 
     /// A signal's handler is about to start. The registers are still those of the interrupted code.
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {}
-
-    /// Asked after [`Tool::signalled`]. The blocks of the module at this address are shown again before they next run,
-    /// which costs as much as their first translation.
-    fn outdated_code(&mut self) -> Option<GuestAddress> {
-        None
-    }
 
     /// A fault, or a signal such as `abort` raises, is about to kill the process. If that came in the handler of a
     /// fault, the crash and the registers are that fault's. A sealed run tells of its crash in its outcome instead.

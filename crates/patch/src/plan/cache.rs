@@ -23,8 +23,11 @@ impl Prepared {
     /// Registers the module, under `path`, and plans it if no earlier run has.
     pub fn new(store: &Store, binary: &Binary, path: PathBuf, extent: &Extent, moment: Moment) -> Result<Self, Error> {
         let folder = store.register(&ModuleFile { path, ..binary.module_file() })?;
-        let key = folder.join(format!("plan-{}-{moment:?}-{}", binary.data().len(), env!("CARGO_PKG_VERSION")));
-        let cached = store.read(&key)?.and_then(|id| String::from_utf8(id).ok());
+        // A debug file that turns up later calls for a new plan.
+        let name = format!("plan-{}-{moment:?}-{}", binary.data().len(), env!("CARGO_PKG_VERSION"));
+        let keys = [folder.join(&name), folder.join(name + "-debug")];
+        let key = &keys[usize::from(folder.join(layout::DEBUG).exists())];
+        let cached = store.read(key)?.and_then(|id| String::from_utf8(id).ok());
         let file = |id: &str, extension| folder.join(id).with_extension(extension);
         let is_usable =
             |id: &String| id.bytes().all(|byte| byte.is_ascii_hexdigit()) && is_whole(&file(id, Self::EXTENSION));
@@ -37,7 +40,9 @@ impl Prepared {
                 // The program may run under a `ulimit -f` that would not let it make them.
                 store
                     .reserve(file(&plan.id, layout::FLAGS), Head::read(&plan.table).map_or(0, |head| head.sites + 1))?;
-                store.write(key, plan.id.as_bytes())?;
+                for key in keys.iter().filter(|&it| it == key || plan.knows_lines) {
+                    store.write(key, plan.id.as_bytes())?;
+                }
                 plan.id
             }
         };

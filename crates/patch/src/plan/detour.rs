@@ -9,6 +9,11 @@ use super::format::{Detour, JUMP_SIZE};
 /// Keeps a detour's code, with its jumps, inside a cache line.
 pub const MOST_MOVED: u32 = 36;
 
+/// How many stretches a detour has room to show, beside these instructions, their outcomes and their block.
+pub fn room_for_stretches(window: &[Instruction]) -> usize {
+    1 + (MOST_MOVED as usize - window.iter().map(Instruction::len).sum::<usize>()) / JUMP_SIZE as usize
+}
+
 /// Whether the instruction does the same anywhere, once an operand relative to it is corrected.
 pub fn is_movable(instruction: &Instruction) -> bool {
     instruction.flow_control() == FlowControl::Next
@@ -16,7 +21,8 @@ pub fn is_movable(instruction: &Instruction) -> bool {
         && !instruction.is_privileged()
 }
 
-/// Whether a program might stop in this instruction. Its own frame and its variables count as safe to touch.
+/// Whether a fault in this instruction is likely enough to keep it, and a probe, in place. The frame and the module's
+/// variables count as safe to touch here. What is claimed to have run never rests on that.
 pub fn may_fault(instruction: &Instruction, has_frame_pointer: bool) -> bool {
     let is_safe_place = instruction.memory_index() == Register::None
         && match instruction.memory_base() {
@@ -55,9 +61,12 @@ impl<'a> Builder<'a> {
         Builder { binary, origin, detour }
     }
 
-    /// Adds the window and the jump back. `facts` are what the two sides of its conditional jump are to show.
-    pub fn build(mut self, window: &[Instruction], facts: [Option<u32>; 2]) -> Detour {
+    /// Adds the window and the jump back. `facts` are what the two sides of its conditional jump are to show, and
+    /// `stretches` what is shown on the way to the instructions at some addresses.
+    pub fn build(mut self, window: &[Instruction], facts: [Option<u32>; 2], stretches: &[(u64, u32)]) -> Detour {
+        let stretch_at = |address| stretches.iter().find(|&&(at, _)| at == address).map(|&(_, fact)| fact);
         for (index, instruction) in window.iter().enumerate() {
+            self.pass(stretch_at(instruction.ip()));
             if instruction.flow_control() != FlowControl::ConditionalBranch {
                 self.copy(instruction);
                 continue;
@@ -72,7 +81,9 @@ impl<'a> Builder<'a> {
             }
             self.pass(facts[1]);
         }
-        self.jump(&[0xe9], window[window.len() - 1].next_ip());
+        let end = window[window.len() - 1].next_ip();
+        self.jump(&[0xe9], end);
+        self.watch(stretch_at(end));
         self.detour
     }
 

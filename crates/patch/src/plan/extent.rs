@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, Object, elf};
+use object::read::elf::ProgramHeader;
+use object::{LittleEndian as LE, elf};
 use probity_binary::Binary;
 
 use crate::Unsupported;
@@ -23,11 +23,6 @@ pub struct Extent {
     pub whole: Range<u64>,
 }
 
-pub fn header_and_segments(binary: &Binary) -> (&elf::FileHeader64<LE>, &[elf::ProgramHeader64<LE>]) {
-    let header = elf::FileHeader64::parse(binary.data()).expect("opening a binary checks its header");
-    (header, header.program_headers(LE, binary.data()).unwrap_or_default())
-}
-
 impl Extent {
     pub fn of(binary: &Binary) -> Result<Extent, Unsupported> {
         if binary.is_rewritten() {
@@ -37,7 +32,7 @@ impl Extent {
         if binary.dynamic(elf::DT_TEXTREL).is_some() || flags & u64::from(elf::DF_TEXTREL) != 0 {
             return Err(Unsupported::TextRelocations);
         }
-        let loads = header_and_segments(binary).1.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+        let loads = binary.segments(elf::PT_LOAD);
         let executable = loads.clone().filter(|load| load.p_flags(LE) & elf::PF_X != 0 && load.p_filesz(LE) > 0);
         let text = executable.max_by_key(|load| load.p_filesz(LE)).ok_or(Unsupported::NoCode)?;
         let low = loads.clone().map(|load| load.p_vaddr(LE)).min().unwrap_or(0);
@@ -65,15 +60,15 @@ impl Extent {
 
 /// Go's runtime looks up the address of every fault and preemption, and preempts anywhere.
 pub fn is_go(binary: &Binary) -> bool {
-    let file = ElfFile64::<LE>::parse(binary.data());
-    file.is_ok_and(|file| {
-        [".go.buildinfo", ".gopclntab", ".note.go.buildid"].iter().any(|name| file.section_by_name(name).is_some())
-    })
+    [".go.buildinfo", ".gopclntab", ".note.go.buildid"].iter().any(|name| binary.section(name).is_some())
 }
 
 /// Whether the module may make its own code read-only again, as programs that patch themselves do.
 pub fn may_protect_itself(binary: &Binary) -> bool {
     let is_imported =
         |(_, pointer): &(_, _)| matches!(pointer, probity_binary::Pointer::Import(name) if name == "mprotect");
-    binary.dynamic(elf::DT_NEEDED).is_none() || binary.pointers().iter().any(is_imported)
+    // A sanitizer that is linked in defines its own.
+    binary.dynamic(elf::DT_NEEDED).is_none()
+        || binary.pointers().iter().any(is_imported)
+        || binary.dynamic_symbol("mprotect").is_some()
 }

@@ -7,11 +7,13 @@ use std::ops::Range;
 use super::{Extent, Moment, PAGE};
 use crate::runtime::RUNTIME;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"PRBPLAN2");
+const MAGIC: u64 = u64::from_le_bytes(*b"PRBPLAN3");
 pub const HEAD_SIZE: usize = 80;
 const SITE_SIZE: usize = 12;
 const STUB_SIZE: usize = 24;
 const STATE_SIZE: usize = 24;
+/// So many bytes stay free at the end of a work area.
+pub const SPARE_SIZE: u64 = 8;
 pub const JUMP_SIZE: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,9 +135,8 @@ pub fn write(
     }
     let Writer { sites, detours, facts, work_size } = writer;
     let (size, count) = ((HEAD_SIZE + sites.len() + detours.len()) as u64, facts.len() as u64);
-    let code_size = ((STATE_SIZE + RUNTIME.code.len() + work_size) as u64).next_multiple_of(PAGE);
-    // The histories have a page of their own, as a write to one that holds code stalls the processor.
-    let area_size = flags_size(count) + code_size + PAGE;
+    let code_size = ((STATE_SIZE + RUNTIME.code.len() + work_size) as u64 + SPARE_SIZE).next_multiple_of(PAGE);
+    let area_size = flags_size(count) + code_size;
     let is_removable = moment == Moment::WhileRunning;
     let Extent { text, whole, .. } = extent;
     let head = [
@@ -187,10 +188,8 @@ impl Writer {
 pub struct Head {
     pub size: u64,
     pub sites: u64,
-    /// The memory that the runtime needs for the flags, its state, the stubs and detours, and the histories.
+    /// The memory that the runtime needs for the flags, its state, and the stubs and detours.
     pub area_size: u64,
-    /// The text's address in the file.
-    pub text: u64,
     pub text_size: u64,
     /// Whether its probes can all be taken out of a running process.
     pub is_removable: bool,
@@ -214,7 +213,6 @@ impl Head {
             size: word(1),
             sites: word(2),
             area_size: word(3),
-            text: word(4),
             text_size: word(5),
             is_removable: word(9) != 0,
         })

@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use probity_binary::{Binary, Block, BlockId, Exit, Survey};
+use probity_coverage::SourceLine;
 use probity_coverage::legend::{Event, Fact, Legend};
 use probity_model::ModuleAddress;
+
+use super::stretches::{self, Stretch};
 
 /// The ways out of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +30,7 @@ pub struct Known {
     pub block: bool,
     /// By [`Side`].
     pub edges: [bool; 2],
-    /// Nothing in it can fault, so once it is entered its successor is too.
+    /// Nothing in it can stop, so once it is entered its successor is too.
     pub runs_on: bool,
 }
 
@@ -36,16 +39,24 @@ pub struct Graph<'a> {
     pub blocks: &'a [Block],
     /// Whether each block may be patched.
     pub is_usable: Vec<bool>,
+    /// In the order of their addresses.
+    pub stretches: Vec<Stretch>,
     /// By block and [`Side`].
     targets: Vec<[Option<u32>; 2]>,
     /// Grouped by target; `first_incoming` says where each group starts.
     incoming: Vec<Edge>,
     first_incoming: Vec<u32>,
+    /// A block's facts are its entry, its stretches, and the outcomes of its conditional jump.
     first_fact: Vec<u32>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(binary: &Binary, survey: &'a Survey, text: &Range<u64>) -> Self {
+    pub fn new(
+        binary: &Binary,
+        survey: &'a Survey,
+        statements: &[(ModuleAddress, SourceLine)],
+        text: &Range<u64>,
+    ) -> Self {
         let blocks = survey.cfg.blocks();
         let is_in_text = |block: &Block| text.start <= block.start.0 && block.end.0 <= text.end;
         let is_usable: Vec<_> =
@@ -66,9 +77,31 @@ impl<'a> Graph<'a> {
                 }
             }
         }
-        let facts = blocks.iter().map(|block| if block.exit == Exit::Branch { 3 } else { 1 });
-        let first_fact = facts.scan(0, |next, facts| Some(std::mem::replace(next, *next + facts))).collect();
-        Graph { survey, blocks, is_usable, targets, incoming, first_incoming, first_fact }
+        let (stretches, first_fact) = (Vec::new(), vec![0]);
+        let mut graph = Graph { survey, blocks, is_usable, stretches, targets, incoming, first_incoming, first_fact };
+        graph.add_facts(binary, statements);
+        graph
+    }
+
+    fn add_facts(&mut self, binary: &Binary, mut statements: &[(ModuleAddress, SourceLine)]) {
+        for (block, from) in self.blocks.iter().zip(0..) {
+            let count = |list: &[(ModuleAddress, _)], end| list.iter().take_while(|it| it.0 < end).count();
+            statements = &statements[count(statements, block.start)..];
+            let (own, before) = (&statements[..count(statements, block.end)], self.stretches.len());
+            let is_branch = block.exit == Exit::Branch;
+            if self.is_usable[from as usize] && own.last().is_some_and(|last| last.0 > block.start) {
+                let is_followed = is_branch || self.own_target(Edge { from, side: Side::Taken }).is_some();
+                stretches::cut(binary, (block, from), own, is_followed, &mut self.stretches);
+            }
+            let facts = 1 + (self.stretches.len() - before) as u32 + 2 * u32::from(is_branch);
+            self.first_fact.push(self.block_fact(from) + facts);
+        }
+    }
+
+    /// The indices of the stretches that start in some code.
+    pub fn stretches_in(&self, code: Range<ModuleAddress>) -> Range<usize> {
+        let [first, end] = [code.start, code.end].map(|at| self.stretches.partition_point(|it| it.start < at));
+        first..end
     }
 
     pub fn block(&self, index: u32) -> &'a Block {
@@ -107,18 +140,35 @@ impl<'a> Graph<'a> {
         self.first_fact[block as usize]
     }
 
+    /// That of the stretch with this index.
+    pub fn stretch_fact(&self, index: usize) -> u32 {
+        let block = self.stretches[index].block;
+        let earlier = index - self.stretches.partition_point(|it| it.block < block);
+        self.block_fact(block) + 1 + earlier as u32
+    }
+
+    /// That of the block's last stretch, or else of the block.
+    fn end_fact(&self, block: u32) -> u32 {
+        self.block_fact(block + 1) - if self.block(block).exit == Exit::Branch { 3 } else { 1 }
+    }
+
     /// The most that is shown by following an edge.
     pub fn edge_fact(&self, edge: Edge) -> u32 {
         match self.block(edge.from).exit {
-            Exit::Branch => self.block_fact(edge.from) + 1 + edge.side as u32,
+            Exit::Branch => self.end_fact(edge.from) + 1 + edge.side as u32,
             _ => self.block_fact(self.target(edge).unwrap_or(edge.from)),
         }
     }
 
-    pub fn legend(&self, known: &[Known], probes: Vec<Option<u32>>) -> Legend {
-        let (mut facts, mut last) = (Vec::new(), ModuleAddress(0));
+    /// The `bare` stretches, which have no probe, become part of what is before them.
+    pub fn legend(&self, known: &[Known], bare: &[usize], probes: Vec<Option<u32>>) -> Legend {
+        let dropped: Vec<_> = bare.iter().map(|&index| self.stretch_fact(index)).collect();
+        let renumber = |fact: u32| fact - dropped.partition_point(|&it| it <= fact) as u32;
+        let kept = self.stretches.iter().enumerate().filter(|(index, _)| bare.binary_search(index).is_err());
+        let (mut kept, mut facts, mut last) = (kept.peekable(), Vec::new(), ModuleAddress(0));
         let mut add = |at: ModuleAddress, event, measured, implies: [Option<u32>; 2]| {
-            let implies = implies.map(|fact| fact.map_or(0, |fact| fact.wrapping_sub(facts.len() as u32) as i32));
+            let distance = |fact| renumber(fact).wrapping_sub(facts.len() as u32) as i32;
+            let implies = implies.map(|fact| fact.map_or(0, distance));
             facts.push(Fact { advance: at.0 - last.0, event, measured, implies });
             last = at;
         };
@@ -126,31 +176,32 @@ impl<'a> Graph<'a> {
             let reached = |side| {
                 self.target(Edge { from, side }).filter(|&to| self.is_usable[to as usize]).map(|to| self.block_fact(to))
             };
-            let before = match self.ways_into(from) {
+            let mut before = match self.ways_into(from) {
                 Some(&[edge]) if self.block(edge.from).exit == Exit::Branch => Some(self.edge_fact(edge)),
-                Some(&[edge]) => Some(self.block_fact(edge.from)),
+                Some(&[edge]) => Some(self.end_fact(edge.from)),
                 _ => None,
             };
             let is_seen = self.survey.resolvers.binary_search(&self.function_start(from)).is_err();
             let after = reached(Side::Taken).filter(|_| known.runs_on);
-            add(
-                block.start,
-                Event::Block((block.end.0 - block.start.0) as u32),
-                known.block && is_seen,
-                [before, after],
-            );
+            let (mut start, mut measured) = (block.start, known.block);
+            let code = |start: ModuleAddress, end: ModuleAddress| Event::Block((end.0 - start.0) as u32);
+            while let Some((index, next)) = kept.next_if(|(_, next)| next.block == from) {
+                add(start, code(start, next.start), measured && is_seen, [before, None]);
+                (start, measured, before) = (next.start, true, Some(self.stretch_fact(index) - 1));
+            }
+            add(start, code(start, block.end), measured && is_seen, [before, after]);
             if block.exit == Exit::Branch {
                 for (side, event) in [(Side::Taken, Event::Taken), (Side::Next, Event::NotTaken)] {
                     add(
                         block.last,
                         event,
                         known.edges[side as usize] && is_seen,
-                        [Some(self.block_fact(from)), reached(side)],
+                        [Some(self.end_fact(from)), reached(side)],
                     );
                 }
             }
         }
-        Legend { facts, probes }
+        Legend { facts, probes: probes.into_iter().map(|fact| fact.map(renumber)).collect() }
     }
 }
 

@@ -5,8 +5,9 @@
 //! probe and has no room, its jump moves to a detour that has. A site of two bytes hops to a slot of five, in padding
 //! or in the room that another detour leaves behind.
 //!
-//! No block is inferred from what runs after it, as a crash or an `exit` in between would make that wrong. One that is
-//! not finished is put right afterwards, by `process::stops`.
+//! Nothing is claimed ahead of an instruction that can stop the program, so a crash needs nobody to watch for it. Lines
+//! in the middle of a block get probes of their own; see `stretches`. A block is not inferred from what runs after it
+//! alone, as a crash or an `exit` in between would hide it.
 
 mod cache;
 mod detour;
@@ -15,12 +16,13 @@ pub mod format;
 mod graph;
 mod placer;
 mod space;
+mod stretches;
 
 use probity_binary::{Binary, Survey};
 use probity_coverage::layout;
 
 pub use cache::Prepared;
-pub use extent::{Extent, PAGE, header_and_segments};
+pub use extent::{Extent, PAGE};
 
 /// When the probes go in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,19 +45,22 @@ pub struct Plan {
     pub blocks: usize,
     /// Those that the probes can show.
     pub measured_blocks: usize,
+    /// Whether line information was at hand.
+    pub knows_lines: bool,
 }
 
 impl Plan {
     pub fn new(binary: &Binary, extent: &Extent, moment: Moment) -> Plan {
         let survey = Survey::build(binary, &binary.code_under_test());
-        let graph = graph::Graph::new(binary, &survey, &extent.text);
+        let statements = binary.statements();
+        let graph = graph::Graph::new(binary, &survey, &statements, &extent.text);
         let placed = placer::place(binary, &graph, extent, moment);
         let (table, probes) =
             format::write(extent, &placed.hosts, &placed.groups, extent::may_protect_itself(binary), moment);
-        let legend = graph.legend(&placed.known, probes).to_bytes();
+        let legend = graph.legend(&placed.known, &placed.bare_stretches, probes).to_bytes();
         let measured_blocks = placed.known.iter().filter(|known| known.block).count();
         // The legend fixes the number and meaning of the flags, and the table what the runtime does.
         let id = layout::hash(format!("{}{}", layout::hash(&legend), layout::hash(&table)).as_bytes());
-        Plan { table, legend, id, blocks: placed.known.len(), measured_blocks }
+        Plan { table, legend, id, blocks: placed.known.len(), measured_blocks, knows_lines: !statements.is_empty() }
     }
 }

@@ -3,7 +3,7 @@
 //! A program gets its probes when it leaves `exec`. A library gets them when the loader announces it through the
 //! function that debuggers watch, before its constructors run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,17 +11,14 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use iced_x86::Mnemonic;
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSymbol};
 use probity_binary::{Binary, Selection, is_padding, is_runtime_library};
 use probity_coverage::Store;
-use probity_model::ModuleAddress;
 
 use super::memory::{Mapping, Memory};
 use super::modules::{Module, code_files, note_skipped, work_areas};
 use super::remote::{self, Remote, WAY_HOME};
-use super::sys::{Event, Events, Registers, Signal, Thread, Waiting};
-use super::{restart, stops};
+use super::restart;
+use super::sys::{Event, Events, Signal, Thread, Waiting};
 use crate::plan::Moment;
 use crate::runtime::{HOOK_MAGIC, RUNTIME};
 use crate::{Error, Unsupported};
@@ -48,7 +45,6 @@ pub fn run(
         root: child.thread,
         refused: BTreeSet::new(),
         leaving: BTreeSet::new(),
-        stops: BTreeMap::new(),
     };
     if child.thread.seize(FOLLOW).is_err() {
         let error = super::forbidden(child.thread.0);
@@ -77,8 +73,6 @@ struct Follower<'a> {
     refused: BTreeSet<PathBuf>,
     /// The processes that will trace themselves, and are let go once their first libraries have probes.
     leaving: BTreeSet<Thread>,
-    /// Where each thread has had which signal. Only the first time can be a block's first pass.
-    stops: BTreeMap<Thread, BTreeSet<(u64, i32)>>,
 }
 
 /// Whether a thread is still traced after an event.
@@ -118,7 +112,6 @@ impl Follower<'_> {
         let next = match event {
             Event::Ended(_) => {
                 self.leaving.remove(&thread);
-                self.stops.remove(&thread);
                 return Ok(());
             }
             Event::Suspended(signal) => {
@@ -132,7 +125,6 @@ impl Follower<'_> {
             Event::Signal(signal) => {
                 let registers = thread.registers()?;
                 if (signal, registers.orig_rax as i64, registers.r10) != (libc::SIGURG, libc::SYS_tgkill, HOOK_MAGIC) {
-                    self.on_signal(thread, signal, &registers);
                     restart::hide_interruption(thread, &registers)?;
                     return thread.resume(signal);
                 }
@@ -145,15 +137,6 @@ impl Follower<'_> {
             _ if self.events.held.iter().any(|&(of, _)| of == thread) => Ok(()),
             Next::Resume => thread.resume(0),
             Next::Detach => thread.detach(),
-        }
-    }
-
-    fn on_signal(&mut self, thread: Thread, signal: i32, registers: &Registers) {
-        if let Some(last) = stops::last_instruction(signal, registers)
-            && self.stops.entry(thread).or_default().insert((last, signal))
-        {
-            // If this fails, the block counts as a whole.
-            let _ = stops::record(self.store, thread, signal, registers, last);
         }
     }
 
@@ -212,10 +195,7 @@ impl Follower<'_> {
         let is_loader = |mapping: &&Mapping| mapping.path != program || is_runtime_library(program);
         let loader = code_files(&mappings).filter(is_loader).find_map(|mapping| Module::at(&memory, mapping).ok()?);
         self.refused.remove(program);
-        self.stops.remove(&thread);
-        if Binary::open(program).is_ok_and(|binary| {
-            ["__asan_init", "__lsan_init"].iter().any(|name| dynamic_symbol(&binary, name).is_some())
-        }) {
+        if Binary::open(program).is_ok_and(|binary| binary.checks_leaks()) {
             self.leaving.insert(thread);
         }
         let (store, new) = (self.store, self.new_modules(&memory, code_files(&mappings).filter(|it| !is_loader(it))));
@@ -294,7 +274,7 @@ fn install(remote: &mut Remote, runtime: u64, modules: Vec<Module>, store: &Stor
 
 /// A jump to the runtime, in place of the loader's empty `_dl_debug_state` and the padding after it.
 fn hook(loader: &Module, runtime: u64) -> Option<(u64, [u8; 5])> {
-    let start = dynamic_symbol(&loader.binary, "_dl_debug_state")?;
+    let start = loader.binary.dynamic_symbol("_dl_debug_state")?;
     let mut code = loader.binary.decoder(&(start..start + 32)).into_iter().take_while(|it| it.ip() < start.0 + 5);
     if !code.all(|it| is_padding(&it) || matches!(it.mnemonic(), Mnemonic::Ret | Mnemonic::Endbr64)) {
         return None;
@@ -302,12 +282,4 @@ fn hook(loader: &Module, runtime: u64) -> Option<(u64, [u8; 5])> {
     let at = loader.bias.wrapping_add(start.0);
     let [a, b, c, d] = i32::try_from((runtime + RUNTIME.hook).wrapping_sub(at + 5) as i64).ok()?.to_le_bytes();
     Some((at, [0xe9, a, b, c, d]))
-}
-
-/// Finds an import too, at address 0.
-fn dynamic_symbol(binary: &Binary, name: &str) -> Option<ModuleAddress> {
-    let file = ElfFile64::<LittleEndian>::parse(binary.data()).ok()?;
-    file.dynamic_symbols()
-        .find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))
-        .map(|it| ModuleAddress(it.address()))
 }

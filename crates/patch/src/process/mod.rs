@@ -10,7 +10,6 @@ mod modules;
 mod remote;
 mod restart;
 mod stopped;
-mod stops;
 #[allow(unsafe_code)]
 mod sys;
 

@@ -78,7 +78,6 @@ pub fn code_files(mappings: &[Mapping]) -> impl Iterator<Item = &Mapping> {
 /// What the runtime mapped for one module: its plan, its flags, and its stubs.
 pub struct WorkArea {
     pub range: Range<u64>,
-    pub plan: PathBuf,
     pub head: Head,
     pub text: Range<u64>,
 }
@@ -92,7 +91,6 @@ pub fn work_areas(memory: &Memory, mappings: &[Mapping]) -> io::Result<Vec<WorkA
         let text = memory.word(mapping.range.end + flags_size(head.sites))?;
         areas.push(WorkArea {
             range: start..mapping.range.end + head.area_size,
-            plan: mapping.path.clone(),
             text: text..text + head.text_size,
             head,
         });

@@ -9,7 +9,7 @@ const RESTART: i64 = -512;
 const RESTART_ALWAYS: i64 = -513;
 const RESTART_UNLESS_HANDLED: i64 = -514;
 const RESTART_FROM_BLOCK: i64 = -516;
-pub const SYSCALL_SIZE: u64 = 2;
+const SYSCALL_SIZE: u64 = 2;
 const CODE_SEGMENT_64: u64 = 0x33;
 
 /// The calls that fail with `EINTR` after a mere stop; see `signal(7)`.

@@ -5,14 +5,9 @@
 
 use std::ops::Range;
 
-use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSymbol, SymbolKind, elf};
 use probity_binary::Binary;
 use probity_model::ModuleAddress;
-
-use crate::plan::header_and_segments;
-
-const ENTRY_SIZE: usize = size_of::<elf::Dyn64<LE>>();
 
 pub struct Early {
     /// The old table.
@@ -24,16 +19,14 @@ pub struct Early {
 impl Early {
     /// `None` if nothing can call the program so early.
     pub fn of(binary: &Binary) -> Option<Self> {
-        let file = ElfFile64::<LE>::parse(binary.data()).ok()?;
+        let file = binary.object()?;
         let exports = || file.dynamic_symbols().any(|it| it.is_definition() && it.kind() == SymbolKind::Text);
         if !super::needs_glibc(binary) || binary.dynamic(elf::DT_PREINIT_ARRAY).is_none() && !exports() {
             return None;
         }
-        let dynamic = header_and_segments(binary).1.iter().find(|segment| segment.p_type(LE) == elf::PT_DYNAMIC)?;
-        let entries = dynamic.dynamic(LE, binary.data()).ok()??;
         let value_at = |tag: u32| {
-            let index = entries.iter().position(|entry| entry.d_tag.get(LE) == u64::from(tag))?;
-            Some(dynamic.p_offset(LE) as usize + index * ENTRY_SIZE + 8)
+            let (offset, _) = binary.dynamic_entries().find(|(_, entry)| entry.d_tag.get(LE) == u64::from(tag))?;
+            Some(offset + 8)
         };
         let table = binary.bytes_at(ModuleAddress(binary.dynamic(elf::DT_RELA)?));
         let relocations = table.get(..binary.dynamic(elf::DT_RELASZ)? as usize)?.into();

@@ -15,11 +15,10 @@ use std::path::Path;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, U32, U64, elf, pod};
 use probity_binary::{Binary, PT_REWRITTEN};
-use probity_model::ModuleAddress;
 
 use self::early::Early;
-use crate::plan::format::Head;
-use crate::plan::{Extent, Moment, PAGE, Plan, header_and_segments};
+use crate::plan::format::{Head, SPARE_SIZE};
+use crate::plan::{Extent, Moment, PAGE, Plan};
 use crate::runtime::RUNTIME;
 use crate::{Error, Unsupported};
 
@@ -79,12 +78,10 @@ pub fn rewrite(input: &Path, output: &Path) -> Result<Rewritten, Error> {
 
 impl Start {
     fn of(binary: &Binary) -> Option<Start> {
-        let (header, segments) = header_and_segments(binary);
-        let segment = |kind| segments.iter().find(|segment| segment.p_type(LE) == kind);
         let is_flagged = binary.dynamic(elf::DT_FLAGS_1).unwrap_or(0) & u64::from(elf::DF_1_PIE) != 0;
         // Some libraries can also be run, and are still meant as libraries.
-        let can_run = segment(elf::PT_INTERP).is_some() && binary.dynamic(elf::DT_SONAME).is_none();
-        if header.e_type(LE) == elf::ET_EXEC || is_flagged || can_run {
+        let can_run = binary.segments(elf::PT_INTERP).next().is_some() && binary.dynamic(elf::DT_SONAME).is_none();
+        if binary.header().e_type(LE) == elf::ET_EXEC || is_flagged || can_run {
             return Some(Start {
                 is_program: true,
                 resume: Some(binary.entry().0),
@@ -92,26 +89,18 @@ impl Start {
                 early: Early::of(binary),
             });
         }
-        let dynamic = segment(elf::PT_DYNAMIC)?;
-        let entries = dynamic.dynamic(LE, binary.data()).ok()??;
-        let index = entries
-            .iter()
-            .position(|entry| [elf::DT_INIT, elf::DT_NULL].map(u64::from).contains(&entry.d_tag.get(LE)))?;
+        let is_wanted =
+            |entry: &elf::Dyn64<LE>| [elf::DT_INIT, elf::DT_NULL].map(u64::from).contains(&entry.d_tag.get(LE));
+        let mut entries = binary.dynamic_entries().skip_while(|(_, entry)| !is_wanted(entry));
         // Linkers leave spare entries after the last, one of which must still end the list.
-        let offset =
-            entries.get(index + 1).map(|_| dynamic.p_offset(LE) as usize + index * size_of_val(&entries[0]))?;
-        Some(Start {
-            is_program: false,
-            resume: binary.dynamic(elf::DT_INIT),
-            entry: Some(offset..offset + size_of_val(&entries[0])),
-            early: None,
-        })
+        let ((start, _), (end, _)) = (entries.next()?, entries.next()?);
+        Some(Start { is_program: false, resume: binary.dynamic(elf::DT_INIT), entry: Some(start..end), early: None })
     }
 }
 
 /// What is written over and after the old file: new segment headers and the runtime, then the manifest.
 fn changes(binary: &Binary, extent: &Extent, start: &Start, plan: &Plan) -> io::Result<Vec<(u64, Vec<u8>)>> {
-    let (header, old_segments) = header_and_segments(binary);
+    let (header, old_segments) = (binary.header(), binary.all_segments());
     let size = binary.data().len() as u64;
     let first_load = old_segments.iter().position(|segment| segment.p_type(LE) == elf::PT_LOAD).unwrap_or(0);
     let base = old_segments[first_load].p_vaddr(LE).wrapping_sub(old_segments[first_load].p_offset(LE));
@@ -134,8 +123,7 @@ fn changes(binary: &Binary, extent: &Extent, start: &Start, plan: &Plan) -> io::
     let module = binary.module_file();
     let area_size = Head::read(&plan.table).map_or(0, |head| head.area_size);
     let mirror = |area| area + area_size - PAGE;
-    // The histories leave the end of the area's last page free.
-    let last_word = |area| area + area_size - 8;
+    let last_word = |area| area + area_size - SPARE_SIZE;
     let manifest = |area| {
         let (manifest, has_started) = (address + manifest_at, start.early.as_ref().map(|_| last_word(area)));
         let places = manifest::Places { manifest, area, mirror: mirror(area), resume: start.resume, has_started };
@@ -196,9 +184,5 @@ fn segment(kind: u32, rights: u32, offset: u64, address: u64, size: u64) -> Segm
 }
 
 fn needs_glibc(binary: &Binary) -> bool {
-    let (Some(table), Some(size)) = (binary.dynamic(elf::DT_STRTAB), binary.dynamic(elf::DT_STRSZ)) else {
-        return false;
-    };
-    let names = binary.bytes_at(ModuleAddress(table));
-    names[..names.len().min(size as usize)].split(|&byte| byte == 0).any(|name| name == b"libc.so.6")
+    binary.needed().any(|name| name == "libc.so.6")
 }

@@ -12,8 +12,14 @@ struct Server(Child);
 
 impl Server {
     fn start(shop: &Workshop) -> Self {
-        let mut server =
-            Self(Command::new(shop.path("p")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut server = Self(
+            Command::new(shop.path("p"))
+                .current_dir(shop.path(""))
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         server.ask(b'-');
         server
     }
@@ -80,6 +86,17 @@ fn probes_that_were_left_behind_go_on_recording_until_they_are_replaced() {
 }
 
 #[test]
+fn a_crash_is_placed_though_nothing_traces_the_process() {
+    let shop = Workshop::new("gcc -g server.c -o p -pthread");
+    let mut server = Server::start(&shop);
+    let attachment = server.attach(&shop, "store");
+    server.0.stdin.as_ref().unwrap().write_all(b"x").unwrap();
+    assert_eq!(server.0.wait().unwrap().code(), None);
+    attachment.detach().unwrap();
+    assert_eq!(shop.lines_of_on_x("store"), [32, 34, 35]);
+}
+
+#[test]
 fn a_process_that_cannot_be_traced_is_refused_with_advice() {
     let shop = Workshop::new("true");
     let refusal = |pid| Attachment::new(pid, &shop.store("store"), &Selection::default()).err().unwrap().to_string();
@@ -98,15 +115,17 @@ fn a_process_that_cannot_be_traced_is_refused_with_advice() {
 
 #[test]
 fn a_daemon_that_probe_mode_started_keeps_its_probes() {
-    let shop = Workshop::new("gcc server.c -o p -pthread && mkfifo requests answers");
+    let shop = Workshop::new("gcc -g server.c -o p -pthread && mkfifo requests answers");
     let start = "./p 0<>requests 1<>answers & echo $!; printf - >requests; head -c1 answers >/dev/null";
     // The tracer lets go when its thread ends.
     let started = std::thread::scope(|scope| scope.spawn(|| shop.probed("first", &["p"], start)).join().unwrap());
     let pid = started.text.trim().parse().unwrap();
     shop.must("printf a- >requests; head -c2 answers");
     let refusal = Attachment::new(pid, &shop.store("second"), &Selection::default()).err();
-    shop.must(&format!("kill {pid}"));
+    // The pipe ends when the daemon has crashed.
+    shop.must("exec 3<answers; printf x >requests; cat <&3");
     assert!(refusal.unwrap().to_string().contains("still records"));
     assert!(shop.ran("first").contains("on_a"));
+    assert_eq!(shop.lines_of_on_x("first"), [32, 34, 35]);
     assert_eq!(shop.skipped("first"), [Unsupported::Outlived.to_string()]);
 }

@@ -57,7 +57,6 @@ fn random_programs_are_measured_exactly() {
         std::fs::write(shop.path("p.c"), random::program(seed)).unwrap();
         shop.must(&format!("rm -rf judge probed rewritten; {compiler} -g -w p.c -o p"));
         shop.rewrite("p", "q");
-        let mut has_crashed = false;
         // Later runs start from a store in which some probes have fired.
         for argument in [seed, 5, 6, 1234 + seed] {
             let case = format!("{compiler}, seed {seed}, argument {argument}");
@@ -65,10 +64,7 @@ fn random_programs_are_measured_exactly() {
             assert_eq!(shop.probed("probed", &["p"], &format!("exec ./p {argument}")), expected, "{case}");
             assert_eq!(shop.native(&format!("PROBITY_COV=rewritten exec ./q {argument}")), expected, "{case}");
             let (found, truth) = (shop.coverage("probed"), shop.coverage("judge"));
-            // Nothing tells a rewritten file where in a block it crashed.
-            has_crashed |= expected.status.code().is_none();
-            let rewritten = shop.coverage("rewritten");
-            assert!(found.functions().eq(rewritten.functions()) && (has_crashed || found == rewritten), "{case}");
+            assert_eq!(shop.coverage("rewritten"), found, "{case}");
             let share = compare(&found, &truth, &case);
             assert!(share > 0.97, "{case}: only {share} is measured");
             let missing = &found.modules["p"].unmeasured.lines;
@@ -108,6 +104,26 @@ fn exceptions_and_long_jumps_pass_through_probes() {
 fn a_crash_in_moved_code_is_placed_in_its_block() {
     let shop = Workshop::new("gcc -g moved_fault.c -o p");
     assert_eq!(shop.probed("store", &["p"], "exec ./p").status.code(), None);
-    let lines = shop.coverage("store").lines().into_values().flatten();
-    assert_eq!(Vec::from_iter(lines.filter_map(|(line, ran)| ran.then_some(line))), [3, 5, 7]);
+    assert_eq!(shop.lines("store"), [3, 5, 7]);
+}
+
+#[test]
+fn a_last_line_with_no_room_for_a_probe_is_measured() {
+    let shop = Workshop::new("gcc -g cramped.c -o p");
+    shop.probed("store", &["p"], "./p");
+    assert_eq!(shop.lines("store"), [3, 5, 6, 7, 9]);
+}
+
+#[test]
+fn lines_after_a_crash_are_not_measured_if_the_debug_file_came_too_late() {
+    let split = "objcopy --only-keep-debug p debug && objcopy -S --add-gnu-debuglink=debug p && mv debug later";
+    let shop = Workshop::new(&format!("gcc -g server.c -o p -pthread && {split}"));
+    let crash = || shop.probed("store", &["p"], "printf x | ./p");
+    crash();
+    shop.must("mv later debug");
+    probity_binary::keep_debug_files(&shop.store("store")).unwrap();
+    assert_eq!(shop.lines_of_on_x("store"), [32]);
+    assert!(shop.coverage("store").modules["p"].unmeasured.lines.iter().any(|it| it.line == 36));
+    crash();
+    assert_eq!(shop.lines_of_on_x("store"), [32, 34, 35]);
 }

@@ -84,8 +84,11 @@ fn a_setuid_child_runs_without_probes_and_is_named() {
 #[test]
 fn a_leak_checker_can_trace_its_own_process() {
     let shop = Workshop::new("true");
-    if shop.native("gcc -fsanitize=address host.c -o p -pthread -ldl && ./p protect").status.success() {
-        assert_eq!(shop.probed("store", &["p"], "./p protect"), shop.native("./p protect"));
-        assert!(shop.ran("store").contains("after_protecting"));
+    for flags in ["", "-static-libasan -s"] {
+        let build = format!("rm -rf store; gcc -fsanitize=address {flags} host.c -o p -pthread -ldl && ./p protect");
+        if shop.native(&build).status.success() {
+            assert_eq!(shop.probed("store", &["p"], "./p protect"), shop.native("./p protect"), "{flags}");
+            assert!(!flags.is_empty() || shop.ran("store").contains("after_protecting"));
+        }
     }
 }

@@ -47,7 +47,7 @@ fn statements(random: &mut Rng, function: usize, depth: u8, can_break: bool) -> 
             2 | 3 => "touch();\n".into(),
             4 if can_break => format!("if ({test})\nbreak;\n"),
             4 | 5 => format!("if ({test})\nreturn sink;\n"),
-            6 => "if (x % 41 == 5) {\nsink++;\n*nowhere = 1;\nsink++;\n}\n".into(),
+            6 => "if (x % 41 == 5) {\np[1]++;\nsink++;\n*nowhere = 1;\nsink++;\n}\n".into(),
             7 => "if (x % 43 == 6)\nexit(9);\n".into(),
             8 | 9 => format!("if ({test}) {{\n{}}}\n", inner(can_break)),
             10 => format!("if ({test}) {{\n{}}} else {{\n{}}}\n", inner(can_break), inner(can_break)),

@@ -73,6 +73,16 @@ impl Workshop {
         self.coverage(store).functions().filter(|it| it.is_covered()).map(|it| it.name.clone()).collect()
     }
 
+    /// The lines that ran.
+    pub fn lines(&self, store: &str) -> Vec<u32> {
+        self.coverage(store).lines().into_values().flatten().filter_map(|(line, ran)| ran.then_some(line)).collect()
+    }
+
+    /// Those of the function in `server.c` that crashes.
+    pub fn lines_of_on_x(&self, store: &str) -> Vec<u32> {
+        self.lines(store).into_iter().filter(|line| (32..=37).contains(line)).collect()
+    }
+
     /// Why files were left out.
     pub fn skipped(&self, store: &str) -> Vec<String> {
         self.store(store).skipped().unwrap().into_iter().map(|skipped| skipped.reason).collect()

@@ -68,7 +68,7 @@ fn cov_ends_as_its_command_does_and_stores_merge() {
 #[test]
 fn lines_after_a_crash_are_covered_only_if_some_run_got_to_them() {
     let project = Project::new(include_str!("programs/stops.c"), "-pthread");
-    let cases: [(&str, &[u64]); 11] = [
+    let cases: [(&str, &[u64]); 17] = [
         ("1 2 1", &[11, 12]),
         ("1 fine 1", &[11, 12, 13, 14]),
         ("fine 1", &[11, 12, 13, 14]),
@@ -78,21 +78,26 @@ fn lines_after_a_crash_are_covered_only_if_some_run_got_to_them() {
         ("condition", &[18, 20]),
         ("killed", &[29]),
         ("1", &[11]),
-        // A probe that has fired is gone from its process, so only the engine sees these.
         ("retried", &[11, 12, 13, 14]),
         ("stubborn", &[11, 12]),
+        ("KILLED", &[29]),
+        ("Protected", &[36]),
+        ("protected-and-resumed", &[36, 37]),
+        ("later-pass", &[41, 42]),
+        ("overflow", &[50]),
+        ("many-handled", &[11]),
     ];
-    let all = cases.len();
-    for (mode, options, range) in
-        [("probe", "", 0..all - 2), ("jit", "", 0..all), ("jit", "--counts", 0..all), ("interp", "", all - 3..all)]
-    {
-        for (runs, expected) in &cases[range] {
-            let cov = format!("probity cov --mode {mode} {options} -- ./prog $way");
-            project.shell(&format!("ulimit -c 0; rm -rf probity-cov; for way in {runs}; do {cov}; done"));
+    project.probity("rewrite prog -o new").exits(0);
+    let modes = ["probe", "jit", "jit --counts", "interp"].map(|mode| format!("probity cov --mode {mode} -- ./prog"));
+    for command in modes.iter().map(String::as_str).chain(["./new"]) {
+        for (runs, expected) in cases {
+            let limits = "ulimit -c 0; ulimit -s 8192";
+            project.shell(&format!("{limits}; rm -rf probity-cov; for way in {runs}; do {command} $way; done"));
             let lcov = project.probity("report --format lcov").exits(0).text;
-            let lines = [11, 12, 13, 14, 18, 20, 21, 29, 30];
+            let lines = [11, 12, 13, 14, 18, 20, 21, 29, 30, 36, 37, 41, 42, 50, 51];
             let covered = lines.into_iter().filter(|line| !lcov.contains(&format!("\nDA:{line},0\n")));
-            assert_eq!(Vec::from_iter(covered), *expected, "{mode} {options} {runs}");
+            assert_eq!(Vec::from_iter(covered), expected, "{command} {runs}");
+            assert!(expected.iter().all(|line| lcov.contains(&format!("\nDA:{line},"))), "{command} {runs}");
         }
     }
     project.shell("ulimit -c 0; for way in 1 2 again; do probity cov --counts -o counts -- ./prog $way; done");

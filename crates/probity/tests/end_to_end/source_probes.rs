@@ -135,6 +135,26 @@ fn a_function_without_probes_counts_though_another_program_has_a_probed_one_of_i
 }
 
 #[test]
+fn a_function_without_probes_counts_though_its_own_program_has_a_probed_one_of_its_name() {
+    let project = Project::new(EMPTY, "");
+    project.write(
+        "one.c",
+        "static int help(void) { return 0; } static int twin(void) { return help(); }
+        int one(void) { return twin(); }",
+    );
+    project.write(
+        "two.c",
+        "static int help(void) { return 0; } int twin(void) { return help(); }
+        int one(void); int main(void) { return one(); }",
+    );
+    for flags in ["", "-fno-pie -no-pie"] {
+        let build = format!("probity cc gcc {flags} -c one.c && gcc {flags} two.c one.o -o both");
+        project.shell(&format!("rm -rf probity-cov; {build} && probity cov ./both")).exits(0);
+        project.probity("report probity-cov").says("functions 4/6");
+    }
+}
+
+#[test]
 fn response_files_have_a_limit_together() {
     let project = Project::new(EMPTY, "");
     project.write("spaces", " ".repeat(9 << 20));

@@ -1,4 +1,4 @@
-//! Finds a place for the probe of each block and each outcome of a conditional jump.
+//! Finds a place for the probe of each block, each stretch and each outcome of a conditional jump.
 //!
 //! What costs nothing once it has fired comes first: probes in place, then detours. A host, which stays for as long as
 //! the process runs, is the last resort.
@@ -9,12 +9,14 @@ mod moves;
 use std::cmp::Reverse;
 
 use iced_x86::Instruction;
-use probity_binary::{Binary, Exit};
+use probity_binary::{Binary, Exit, can_stop};
+use probity_model::ModuleAddress;
 
-use super::detour::may_fault;
+use super::detour::{may_fault, room_for_stretches};
 use super::format::{Detour, Diversion, Group, Purpose};
 use super::graph::{Edge, Graph, Known, Side};
 use super::space::{Byte, Space};
+use super::stretches::Stretch;
 use super::{Extent, Moment, extent};
 
 /// Bounds the search in a long block, and the work for a block with many ways in.
@@ -25,6 +27,8 @@ pub struct Placed {
     pub hosts: Vec<(Diversion, Detour)>,
     pub groups: Vec<Group>,
     pub known: Vec<Known>,
+    /// The indices of the stretches that have no probe, in order.
+    pub bare_stretches: Vec<usize>,
 }
 
 /// Where a short jump may find its slot.
@@ -55,7 +59,7 @@ struct Placer<'a> {
     watches: Vec<Watch>,
     probes: Vec<(Diversion, u32)>,
     hosts: Vec<(Diversion, Detour)>,
-    /// The detours that show blocks.
+    /// The detours that show blocks and stretches.
     moved: Vec<Group>,
 }
 
@@ -81,7 +85,8 @@ pub fn place(binary: &Binary, graph: &Graph, extent: &Extent, moment: Moment) ->
         usable().for_each(|block| placer.watch_start(block, slots));
         usable().for_each(|block| placer.watch_ways_into(block, slots));
     }
-    placer.finish()
+    let is_shown = (0..graph.stretches.len()).map(|index| placer.watch_stretch(index)).collect();
+    placer.finish(is_shown)
 }
 
 impl Placer<'_> {
@@ -108,6 +113,31 @@ impl Placer<'_> {
         if let Some(&[edge]) = ways {
             self.known[edge.from as usize].edges[edge.side as usize] = true;
         }
+    }
+
+    fn watch_stretch(&mut self, index: usize) -> bool {
+        let Stretch { block, start, room_end } = self.graph.stretches[index];
+        // Where a later probe is sure to follow, this one matters only to a crash, and is not worth moving code.
+        let is_followed = self.graph.block(block).exit == Exit::Branch
+            || self.graph.stretches.get(index + 1).is_some_and(|next| next.block == block);
+        let diversion = self.jump_over(block, self.space.offset(start), None).or_else(|| {
+            let code: Vec<_> = self.binary.decoder(&(start..room_end)).into_iter().collect();
+            self.probe_one_of(block, &code, if is_followed { Slots::InPadding } else { Slots::InHosts })
+        });
+        if let Some(diversion) = diversion {
+            self.probes.push((diversion, self.graph.stretch_fact(index)));
+            return true;
+        }
+        let group = (!is_followed).then(|| self.move_way_into(index)).flatten();
+        group.map(|group| self.moved.push(group)).is_some()
+    }
+
+    /// The stretches that start in a detour and have no probe yet, which it is to show.
+    fn take_stretches(&self, window: &[Instruction], is_shown: &mut [bool]) -> Vec<(u64, u32)> {
+        let code = ModuleAddress(window[0].ip())..ModuleAddress(window[window.len() - 1].next_ip());
+        let bare = self.graph.stretches_in(code).filter(|&index| !std::mem::replace(&mut is_shown[index], true));
+        let taken = bare.take(room_for_stretches(window));
+        taken.map(|index| (self.graph.stretches[index].start.0, self.graph.stretch_fact(index))).collect()
     }
 
     fn watch_start_elsewhere(&mut self, block: u32, slots: Slots) -> bool {
@@ -146,7 +176,7 @@ impl Placer<'_> {
     /// Shows that a block with one way on has got past everything that could stop it.
     fn watch_end(&mut self, edge: Edge, slots: Slots) -> bool {
         let (block, code) = (edge.from, self.decode(edge.from));
-        let safe = code.iter().rev().take_while(|instruction| !self.may_fault(block, instruction)).count();
+        let safe = code.iter().rev().take_while(|instruction| !can_stop(instruction)).count();
         if safe == code.len() {
             self.known[block as usize].runs_on = true;
             if self.known[block as usize].block {
@@ -206,7 +236,7 @@ impl Placer<'_> {
         self.binary.decoder(&(block.start..block.end)).into_iter().collect()
     }
 
-    fn finish(mut self) -> Placed {
+    fn finish(mut self, mut is_shown: Vec<bool>) -> Placed {
         let mut groups = std::mem::take(&mut self.moved);
         for (watch, from) in std::mem::take(&mut self.watches).into_iter().zip(0..) {
             let fact = |side| self.graph.edge_fact(Edge { from, side });
@@ -221,7 +251,7 @@ impl Placer<'_> {
                     let facts = [Side::Taken, Side::Next].map(|side| sides[side as usize].then(|| fact(side)));
                     let mut builder = self.builder(&window, is_lasting);
                     builder.pass(shows_block.then(|| self.graph.block_fact(from)));
-                    let detour = builder.build(&window, facts);
+                    let detour = builder.build(&window, facts, &self.take_stretches(&window, &mut is_shown));
                     groups.push(Group { diversion, purpose: Purpose::Detour(Box::new(detour)) });
                 }
             }
@@ -231,6 +261,7 @@ impl Placer<'_> {
         groups.extend(
             self.probes.into_iter().map(|(diversion, fact)| Group { diversion, purpose: Purpose::Probe(fact) }),
         );
-        Placed { hosts: self.hosts, groups, known: self.known }
+        let bare_stretches = (0..is_shown.len()).filter(|&index| !is_shown[index]).collect();
+        Placed { hosts: self.hosts, groups, known: self.known, bare_stretches }
     }
 }

@@ -11,6 +11,7 @@ use crate::plan::detour::{Builder, MOST_MOVED, is_movable};
 use crate::plan::format::{Diversion, Form, Group, JUMP_SIZE, Purpose};
 use crate::plan::graph::{Edge, Side};
 use crate::plan::space::Byte;
+use crate::plan::stretches::Stretch;
 
 impl Placer<'_> {
     /// Moves the conditional jump that ends a block, with enough of its neighbours to make room.
@@ -69,17 +70,39 @@ impl Placer<'_> {
     pub(super) fn move_start(&mut self, block: u32) -> Option<Group> {
         let code = self.decode(block);
         let movable = code.iter().take(JUMP_SIZE as usize).take_while(|it| self.can_move(block, it)).count();
-        let (window, diversion) = [Form::Jump, Form::ShortJump].into_iter().find_map(|form| {
-            let mut windows = (1..=movable).map(|count| &code[..count]);
+        let (window, diversion) = self.claim_first((1..=movable).map(|count| &code[..count]))?;
+        let mut builder = self.builder(window, !self.space.is_atomic(diversion.at, diversion.form.length()));
+        builder.pass(Some(self.graph.block_fact(block)));
+        Some(Group { diversion, purpose: Purpose::Detour(Box::new(builder.build(window, [None; 2], &[]))) })
+    }
+
+    /// For a stretch with no room of its own: moves the instructions that lead into it.
+    pub(super) fn move_way_into(&mut self, stretch: usize) -> Option<Group> {
+        let Stretch { block, start, .. } = self.graph.stretches[stretch];
+        let code = &self.decode(block);
+        let cut = code.partition_point(|it| it.ip() < start.0);
+        let can_move = |instruction: &&Instruction| self.can_move(block, instruction);
+        let first = cut - code[..cut].iter().rev().take(JUMP_SIZE as usize).take_while(can_move).count();
+        let last = cut + code[cut..].iter().take(1).filter(can_move).count();
+        let windows = (first..cut).rev().flat_map(|from| (cut..=last).map(move |to| &code[from..to]));
+        let (window, diversion) = self.claim_first(windows)?;
+        let builder = self.builder(window, !self.space.is_atomic(diversion.at, diversion.form.length()));
+        let detour = builder.build(window, [None; 2], &[(start.0, self.graph.stretch_fact(stretch))]);
+        Some(Group { diversion, purpose: Purpose::Detour(Box::new(detour)) })
+    }
+
+    /// Takes the first of the windows that has room for a jump, or else for a short one.
+    fn claim_first<'w>(
+        &mut self,
+        windows: impl Iterator<Item = &'w [Instruction]> + Clone,
+    ) -> Option<(&'w [Instruction], Diversion)> {
+        [Form::Jump, Form::ShortJump].into_iter().find_map(|form| {
             let (window, bytes) =
-                windows.find_map(|window| Some((window, self.free_window(window, form.length())?)))?;
+                windows.clone().find_map(|window| Some((window, self.free_window(window, form.length())?)))?;
             let diversion = self.diversion(bytes.start, form, bytes.clone(), Slots::InHosts)?;
             self.claim(bytes);
             Some((window, diversion))
-        })?;
-        let mut builder = self.builder(window, !self.space.is_atomic(diversion.at, diversion.form.length()));
-        builder.pass(Some(self.graph.block_fact(block)));
-        Some(Group { diversion, purpose: Purpose::Detour(Box::new(builder.build(window, [None; 2]))) })
+        })
     }
 
     /// For the lone `nop` after a call that GCC makes of a last `break`: moves the call, so that it returns elsewhere.
@@ -125,8 +148,10 @@ impl Placer<'_> {
                 let window = code.get(start..=code.partition_point(|it| it.next_ip() < end))?;
                 let bytes = self.free_window(window, 2 * JUMP_SIZE)?;
                 let is_apart = bytes.end <= taken.start || taken.end <= bytes.start;
+                let inside = self.space.address(bytes.start + 1)..self.space.address(bytes.end);
                 let fits = is_apart
                     && reach.contains(&(bytes.start + JUMP_SIZE))
+                    && self.graph.stretches_in(inside).is_empty()
                     && window.iter().all(|it| self.can_move(block, it));
                 fits.then(|| (window.to_vec(), bytes))
             })
@@ -134,7 +159,7 @@ impl Placer<'_> {
         let (at, slot) = (bytes.start, bytes.start + JUMP_SIZE);
         self.claim(bytes);
         self.space.set(slot..slot + JUMP_SIZE, Byte::Slot);
-        let detour = self.builder(&window, true).build(&window, [None; 2]);
+        let detour = self.builder(&window, true).build(&window, [None; 2], &[]);
         self.hosts.push((Diversion { at, form: Form::Jump, hop: 0, host: None }, detour));
         Some(slot)
     }

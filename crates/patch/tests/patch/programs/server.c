@@ -29,6 +29,13 @@ __attribute__((noinline)) void on_a(void) { sink += 1; }
 __attribute__((noinline)) void on_b(void) { sink += 2; }
 __attribute__((noinline)) void on_c(void) { sink += 3; }
 
+void on_x(int *volatile nowhere)
+{
+    sink = 1;
+    *nowhere = 2;
+    sink = 3;
+}
+
 int main(void)
 {
     pthread_t thread;
@@ -43,6 +50,8 @@ int main(void)
             on_b();
         if (request == 'c')
             on_c();
+        if (request == 'x')
+            on_x(0);
     }
     return 0;
 }
