@@ -45,7 +45,7 @@ fn with_replaced(data: &[u8], read: impl Fn() -> Option<Report>) {
 fn read_suite(path: &Path) -> Option<Report> {
     let folder = SuiteFolder::edit(path).ok()?;
     folder.corpus().ok()?;
-    let suite = folder.read().ok()??;
+    let suite = folder.read().ok()?;
     suite.tests.iter().for_each(|test| drop(test.expected.to_string()));
     let coverage = Coverage::load(path).ok()?;
     let (reach, timeline) = (Reach::load(path, &coverage).ok()?, Timeline::load(path).ok()?);

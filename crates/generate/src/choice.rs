@@ -12,8 +12,8 @@ use crate::defects::Defects;
 use crate::error::Result;
 use crate::estimate::Estimate;
 use crate::names::Names;
-use crate::protocol::{Entrant, Order, Reply, Reviewed};
-use crate::session::Session;
+use crate::protocol::{Entrant, Order, Reply, Reviewed, answer};
+use crate::session::{OldTest, Session};
 
 /// The least fuel for shrinking all tests. A long search gets a tenth of its own.
 const SHRINKING_EFFORT: u64 = 3_000_000_000;
@@ -23,19 +23,14 @@ const MOST_ROUNDS: usize = 5;
 const REPLAY_SHARE: f64 = 0.25;
 /// Shrinking and recording each aim to end after this share of their time.
 const PACE: f64 = 0.9;
+/// How many tests' outputs are in memory at once.
+const BATCH: usize = 128;
 /// The first tests get all their repeats, which shows whether the program varies.
 const THOROUGH_TESTS: usize = 8;
 /// Native runs get this long even when the time is up, so that there is a suite.
 const SHORTEST_RECORDING: Duration = Duration::from_millis(200);
 /// If reading a large program has made the command late, they also get one part in this many of the delay.
 const LATE_RECORDING_SHARE: u32 = 4;
-
-/// A test of the suite that is continued. Its expected results are never changed here.
-pub struct OldTest {
-    pub test: Test,
-    /// Unknown if there was no time to run it.
-    pub passes: Option<bool>,
-}
 
 pub struct Choice {
     pub tests: Vec<Test>,
@@ -46,6 +41,24 @@ pub struct Choice {
     /// A dump of what their source probes saw.
     pub source_probes: Vec<u8>,
     pub modules: Vec<LoadedModule>,
+}
+
+/// The fewest tests that reach all that any does, and after them the others that may fail, since the last are the first to
+/// be dropped. A sealed run vouches for the rest, at a fraction of the cost of a native one.
+pub fn sift(session: &mut Session, tests: Vec<Test>) -> Result<Vec<Test>> {
+    let cases = |tests: &[Test]| Vec::from_iter(tests.iter().map(|test| test.case.clone()));
+    let order = |_| Order::Select { kept: Vec::new(), candidates: cases(&tests), effort: 0 };
+    let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
+    let best = BTreeSet::from_iter(session.crew.call(&session.clock, Duration::ZERO, order, answer)?);
+    let (mut staying, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| best.contains(&test.case));
+
+    for batch in others.chunks(BATCH) {
+        let runs = session.crew.call(&session.clock, Duration::ZERO, |_| Order::Give(cases(batch)), answer!(Gave))?;
+        let doubtful =
+            batch.iter().zip(runs).filter(|(test, run)| !run.as_ref().is_some_and(|run| test.expected.matches(run)));
+        staying.extend(doubtful.map(|(test, _)| test.clone()));
+    }
+    Ok(staying)
 }
 
 /// Finds out which tests the program still passes.
@@ -83,8 +96,7 @@ pub fn make_tests(session: &mut Session, defects: &mut Defects) -> Result<Choice
     let old = |old: &OldTest| Entrant { case: old.test.case.clone(), pinned: old.passes != Some(true), is_new: false };
     let young = |(case, _): &(Case, _)| Entrant { case: case.clone(), pinned: false, is_new: true };
     let order = |_| Order::Review(session.old_tests.iter().map(old).chain(new.iter().map(young)).collect());
-    let answer = |reply| if let Reply::Reviewed(review) = reply { Some(review) } else { None };
-    let mut review = session.crew.call(&session.clock, Duration::ZERO, order, answer)?;
+    let mut review = session.crew.call(&session.clock, Duration::ZERO, order, answer!(Reviewed))?;
     session.crew.notes.extend(review.notes);
 
     let new_reviews = review.tests.split_off(session.old_tests.len());

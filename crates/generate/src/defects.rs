@@ -20,8 +20,8 @@ use probity_tools::killed_by;
 
 use crate::error::Result;
 use crate::heap_defects;
-use crate::names::Names;
-use crate::protocol::{Failure, Order, Reply};
+use crate::names::{Names, stem};
+use crate::protocol::{Failure, Order, answer};
 use crate::session::Session;
 use crate::suspects::Suspect;
 
@@ -351,8 +351,7 @@ fn examine(session: &mut Session, case: &Case, fuel: u64, effort: u64, patience:
 }
 
 fn ask(session: &mut Session, patience: Duration, order: impl Fn(bool) -> Order) -> Result<Option<Suspect>> {
-    let answer = |reply| if let Reply::Examined(sighting) = reply { Some(sighting) } else { None };
-    let sighting = session.crew.call(&session.clock, patience, order, answer)?;
+    let sighting = session.crew.call(&session.clock, patience, order, answer!(Examined))?;
     Ok(sighting.map(|sighting| Suspect::new(sighting, &mut session.symbolizer)))
 }
 
@@ -373,18 +372,12 @@ pub fn native_defect(behaviour: &Behaviour) -> Option<Defect> {
     Some(Defect::new(kind, Vec::new(), format!("{how}; seen only natively, so its place is unknown")))
 }
 
-/// What a defect's name starts with. One that needs a fault never starts like one that does not.
-pub fn stem(defect: &Defect) -> String {
-    let fault = defect.fault.map(|fault| format!("{}-fails-", fault.call)).unwrap_or_default();
-    defect.place.function.iter().fold(format!("{fault}{}", defect.kind), |kind, name| kind + "-" + name)
-}
-
 fn heisenbug(stack: Vec<probity_coverage::Frame>, detail: impl Into<String>) -> Defect {
     Defect::new(DefectKind::Heisenbug, stack, detail)
 }
 
 /// The input of a mended defect may now become a test.
 pub fn retire(session: &mut Session, known: &KnownDefect) -> Result<()> {
-    session.notes.push(format!("the known defect {} no longer shows", known.name));
+    session.note_mended(known);
     session.corpus.add(&known.case).map(drop)
 }

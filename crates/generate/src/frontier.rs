@@ -8,7 +8,7 @@ use probity_suite::Test;
 
 use crate::error::Result;
 use crate::estimate::{Estimate, can_afford_graph};
-use crate::protocol::{Order, Reply};
+use crate::protocol::{Order, answer};
 use crate::session::Session;
 
 /// The least fuel for it. A long search gets a fiftieth of its own.
@@ -32,13 +32,12 @@ pub fn explain(
         reached: reached.to_vec(),
         effort: if first { effort } else { 0 },
     };
-    let answer = |reply| if let Reply::Explained(obstacles) = reply { Some(obstacles) } else { None };
     let patience = if session.clock.is_interrupted() {
         Duration::ZERO
     } else {
         session.clock.spare(Estimate::writing(tests.len()))
     };
-    let obstacles = session.crew.call(&session.clock, patience, order, answer)?;
+    let obstacles = session.crew.call(&session.clock, patience, order, answer!(Explained))?;
     for loaded in modules.iter().filter(|loaded| !loaded.under_test.is_empty()) {
         let build = probity_binary::Binary::open(&loaded.path).ok().map(|binary| binary.build());
         if let Some(module) = coverage.modules.values_mut().find(|module| Some(&module.build) == build.as_ref()) {

@@ -12,7 +12,7 @@ use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::error::Result;
 use crate::faults;
-use crate::protocol::{Order, Reply, Setup, Sighting, Started};
+use crate::protocol::{Order, Setup, Sighting, Started, answer};
 use crate::session::Session;
 use crate::suspects::Suspect;
 
@@ -21,8 +21,7 @@ const CHECKED_START: u32 = 12;
 
 /// `None` if the check cannot be made.
 fn check(crew: &mut Crew, clock: &Clock, case: &Case) -> Result<Option<Vec<Sighting>>> {
-    let answer = |reply| if let Reply::Checked(sightings) = reply { Some(sightings) } else { None };
-    crew.call(clock, Duration::ZERO, |_| Order::Check(case.clone()), answer)
+    crew.call(clock, Duration::ZERO, |_| Order::Check(case.clone()), answer!(Checked))
 }
 
 /// The errors that the program makes before the snapshot, which no later run repeats.
@@ -31,8 +30,7 @@ fn check_start(setup: &Setup, started: &Started, clock: &Clock, symbolizer: &mut
         return Ok(Vec::new());
     }
     let mut crew = Crew::new(Setup { checks_start: true, ..setup.clone() }, 1);
-    let answer = |reply| if let Reply::CheckedStart(findings) = reply { Some(findings) } else { None };
-    let sightings = crate::worker::sightings(crew.first_reply(clock, answer)?, &started.modules);
+    let sightings = crate::worker::sightings(crew.first_reply(clock, answer!(CheckedStart))?, &started.modules);
     Ok(sightings.into_iter().map(|sighting| Suspect::new(sighting, symbolizer)).collect())
 }
 
@@ -97,8 +95,8 @@ pub fn recheck_under_faults(
         return Ok(Vec::new());
     }
     let runs = known.iter().flat_map(|known| [known.defect.fault, None].map(|fault| (known.case.clone(), fault)));
-    let answer = |reply| if let Reply::CheckedUnder(checked) = reply { Some(checked) } else { None };
-    let checked = crew.call(clock, Duration::ZERO, |_| Order::CheckUnder(runs.clone().collect()), answer)?;
+    let checked =
+        crew.call(clock, Duration::ZERO, |_| Order::CheckUnder(runs.clone().collect()), answer!(CheckedUnder))?;
     let mut checked = checked.into_iter().map(|sightings| {
         sightings.map(|all| Vec::from_iter(all.into_iter().map(|sighting| Suspect::new(sighting, symbolizer))))
     });

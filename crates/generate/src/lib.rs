@@ -1,7 +1,7 @@
 //! `probity gen`: a supervisor that never runs the program's code, and worker processes that do.
 //!
 //! The program runs inside a worker, where a wild write can hit anything. So the supervisor holds all that was found,
-//! and any worker can be replaced at any time. The work goes through these modules in order:
+//! and any worker can be replaced at any time. `steps` goes through these modules in order:
 //!
 //! 1. `request` makes the target, and `crew` starts the workers.
 //! 2. `campaign` relays finds between them, for as long as `estimate` allows.
@@ -36,6 +36,7 @@ mod reach;
 mod request;
 mod session;
 mod source_coverage;
+mod steps;
 mod suspects;
 mod suspension;
 mod unstable;
@@ -64,9 +65,9 @@ pub const WORKER_COMMAND: &str = "gen-worker";
 pub fn generate(request: &Request, progress: &mut dyn FnMut(&Status)) -> Result<Generated, Error> {
     let request =
         Request { seed: request.shard.map_or(request.seed, |shard| shard.seed(request.seed)), ..request.clone() };
-    match session::generate(&request, None, progress) {
+    match steps::generate(&request, None, progress) {
         Err(Error::NeverReads { program, .. }) if !request.harness && harness::is_in(&program) => {
-            session::generate(&Request { harness: true, ..request }, None, progress)
+            steps::generate(&Request { harness: true, ..request }, None, progress)
         }
         other => other,
     }

@@ -3,20 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use probity_coverage::Coverage;
 use probity_model::Target;
-use probity_suite::{Suite, SuiteFolder, Test};
+use probity_suite::{Suite, SuiteFolder};
 
 use crate::error::{Error, Result};
 use crate::names::Names;
-use crate::protocol::{Order, Reply};
-use crate::session::{Joined, Session, lock_existing};
+use crate::steps::{Joined, lock_existing};
 use crate::{Generated, Request, Status};
-
-/// How many tests' outputs are in memory at once.
-const BATCH: usize = 128;
 
 /// The options of `probity merge`.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +68,7 @@ pub fn merge(merge: &Merge, progress: &mut dyn FnMut(&Status)) -> Result<Generat
         max_runs: Some(NonZeroU64::MIN),
         ..Request::default()
     };
-    crate::session::generate(&request, Some(Joined { suite: join(target, parts), folder: out }), progress)
+    crate::steps::generate(&request, Some(Joined { suite: join(target, parts), folder: out }), progress)
 }
 
 fn present<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Option<PathBuf> {
@@ -82,7 +77,7 @@ fn present<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Option<PathBuf> 
 
 impl<'a> Part<'a> {
     fn read(folder: &'a Path, locked: &SuiteFolder) -> Result<Self> {
-        let suite = locked.read()?.ok_or_else(|| Error::bad_option("merge", folder, "it holds no suite"))?;
+        let suite = locked.read()?;
         let coverage = Coverage::load(folder).map_err(|cause| Error::bad_option("merge", folder, cause))?;
         Ok(Self { folder, suite, builds: coverage.modules.into_iter().map(|(name, it)| (name, it.build)).collect() })
     }
@@ -150,23 +145,4 @@ fn make_unique(names: Vec<&mut String>) {
         let stem = name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
         *name = free.next(stem.map_or(name, |(stem, _)| stem));
     }
-}
-
-/// The fewest tests that reach all that any does, and after them the others that may fail, since the last are the first to
-/// be dropped. A sealed run vouches for the rest, at a fraction of the cost of a native one.
-pub fn sift(session: &mut Session, tests: Vec<Test>) -> Result<Vec<Test>> {
-    let cases = |tests: &[Test]| Vec::from_iter(tests.iter().map(|test| test.case.clone()));
-    let order = |_| Order::Select { kept: Vec::new(), candidates: cases(&tests), effort: 0 };
-    let answer = |reply| if let Reply::Selected { cases, .. } = reply { Some(cases) } else { None };
-    let best = BTreeSet::from_iter(session.crew.call(&session.clock, Duration::ZERO, order, answer)?);
-    let (mut staying, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| best.contains(&test.case));
-
-    for batch in others.chunks(BATCH) {
-        let answer = |reply| if let Reply::Gave(runs) = reply { Some(runs) } else { None };
-        let runs = session.crew.call(&session.clock, Duration::ZERO, |_| Order::Give(cases(batch)), answer)?;
-        let doubtful =
-            batch.iter().zip(runs).filter(|(test, run)| !run.as_ref().is_some_and(|run| test.expected.matches(run)));
-        staying.extend(doubtful.map(|(test, _)| test.clone()));
-    }
-    Ok(staying)
 }

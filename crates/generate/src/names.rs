@@ -2,6 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use probity_coverage::Defect;
+
+/// What a defect's name starts with. One that needs a fault never starts like one that does not.
+pub fn stem(defect: &Defect) -> String {
+    let fault = defect.fault.map(|fault| format!("{}-fails-", fault.call)).unwrap_or_default();
+    defect.place.function.iter().fold(format!("{fault}{}", defect.kind), |kind, name| kind + "-" + name)
+}
+
 pub struct Names {
     /// In lower case, as some file systems do not tell cases apart.
     taken: BTreeSet<String>,

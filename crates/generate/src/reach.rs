@@ -13,9 +13,8 @@ use probity_suite::Test;
 use crate::error::Result;
 use crate::estimate::Estimate;
 use crate::faults::Faulted;
-use crate::protocol::{Order, Reply};
+use crate::protocol::{Footprint, Footprints, Order, answer};
 use crate::session::Session;
-use crate::worker::{Footprint, Footprints};
 
 /// Running the tests for it gets this long even when the time is up.
 const SHORTEST_TIME: Duration = Duration::from_millis(100);
@@ -38,9 +37,9 @@ struct Module<'a> {
 /// `tests` are those without a fault. Any that there is no time for are left out.
 pub fn measure(session: &mut Session, coverage: &Coverage, tests: &[Test], faulted: &Faulted) -> Result<Reach> {
     let order = |first| Order::Footprints(tests.iter().filter(|_| first).map(|test| test.case.clone()).collect());
-    let answer = |reply| if let Reply::Footprints(footprints) = reply { Some(footprints) } else { None };
     let patience = session.clock.spare(Estimate::writing(tests.len())).max(SHORTEST_TIME);
-    let Footprints { startup, probes, cases } = session.crew.call(&session.clock, patience, order, answer)?;
+    let Footprints { startup, probes, cases } =
+        session.crew.call(&session.clock, patience, order, answer!(Footprints))?;
 
     let places = Places::of(coverage);
     let module = |loaded| Module::new(loaded, coverage, &places, &mut session.symbolizer);

@@ -58,12 +58,7 @@ struct Activities {
 
 impl Search {
     /// A search that has run nothing yet.
-    pub fn new(settings: Settings) -> Self {
-        Self::with_grammars(settings, Grammars::default())
-    }
-
-    /// A search that also follows grammars.
-    pub fn with_grammars(settings: Settings, grammars: Grammars) -> Self {
+    pub fn new(settings: Settings, grammars: Grammars) -> Self {
         let solves = settings.strategy == Strategy::Hybrid && settings.uses(Technique::Solving);
         let offered = [
             (Activity::Havoc, 0.6, true),

@@ -5,6 +5,7 @@ use std::path::Path;
 use probity_binary::Binary;
 use probity_model::{Case, Target};
 
+use crate::diff::clip;
 use crate::expectation::lines;
 use crate::text::{show, show_path};
 use crate::{
@@ -152,16 +153,11 @@ fn first_change(leeway: &Leeway, patterns: [&Pattern; 2], bytes: [&Vec<u8>; 2]) 
     let differs = |&index: &usize| matches!(at(index), [a, b] if a != b && (!varies(index) || a.and(b).is_none()));
     let index = (0..kept[0].len().max(kept[1].len())).find(differs)?;
     let (both, &(number, _)) = (at(index), kept[0].get(index).or(kept[1].get(index))?);
-    let alike = both[0].zip(both[1]).map_or(0, |(a, b)| a.iter().zip(b).take_while(|(a, b)| a == b).count());
-    Some((number, both.map(|line| line.map_or("missing".into(), |line| quote(line, alike)))))
-}
-
-/// The part of a line around `focus`.
-fn quote(line: &[u8], focus: usize) -> String {
-    let start = if line.len() > LONGEST_QUOTE { focus.saturating_sub(LONGEST_QUOTE / 2) } else { 0 };
-    let end = line.len().min(start + LONGEST_QUOTE);
-    let dots = |is_cut| if is_cut { "..." } else { "" };
-    format!("{}\"{}\"{}", dots(start > 0), show(&line[start..end]), dots(end < line.len()))
+    let quote = |side: usize| {
+        let (other, quoted) = (both[1 - side].unwrap_or_default(), |part: &[u8]| format!("\"{}\"", show(part)));
+        both[side].map_or("missing".into(), |line| clip(line, other, LONGEST_QUOTE, quoted))
+    };
+    Some((number, [0, 1].map(quote)))
 }
 
 /// Sets the states of the differences that a replay of some or all of `suite` could not judge. `own` is the suite's own program,

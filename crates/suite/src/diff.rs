@@ -35,7 +35,7 @@ pub fn describe(expected: &Expectation, run: &NativeRun) -> Vec<String> {
         if report.len() > MAX_LINES {
             break;
         }
-        let title = clip(name, 0);
+        let title = clip(name, &[], MAX_LINE_BYTES, escape);
         match (expected.files.get(name), run.files.get(name)) {
             (Some(wanted), Some(found)) if wanted.kind() == found.kind() => {
                 if let Some((pattern, bytes)) = wanted.contents().zip(found.contents()) {
@@ -94,11 +94,10 @@ fn compare(title: &str, pattern: &Pattern, bytes: &[u8], report: &mut Vec<String
 /// Shows lines. Of a long one it shows the part where it first differs from its counterpart.
 fn show(mark: char, lines: &[&[u8]], counterparts: &[&[u8]], shown: &mut Vec<String>) {
     for (index, line) in lines.iter().enumerate().take(MAX_LINES_A_SIDE) {
-        let alike =
-            counterparts.get(index).map_or(0, |other| line.iter().zip(*other).take_while(|(a, b)| a == b).count());
+        let clip = |text| clip(text, counterparts.get(index).unwrap_or(&&[][..]), MAX_LINE_BYTES, escape);
         shown.push(match line.strip_suffix(b"\n") {
-            Some(text) => format!("{mark} {}", clip(text, alike)),
-            None => format!("{mark} {} (no line feed)", clip(line, alike)),
+            Some(text) => format!("{mark} {}", clip(text)),
+            None => format!("{mark} {} (no line feed)", clip(line)),
         });
     }
     if lines.len() > MAX_LINES_A_SIDE {
@@ -106,11 +105,13 @@ fn show(mark: char, lines: &[&[u8]], counterparts: &[&[u8]], shown: &mut Vec<Str
     }
 }
 
-fn clip(bytes: &[u8], focus: usize) -> String {
-    let start = if bytes.len() > MAX_LINE_BYTES { focus.saturating_sub(MAX_LINE_BYTES / 2) } else { 0 };
-    let end = bytes.len().min(start + MAX_LINE_BYTES);
+/// At most `width` bytes of a line as `show` words them, from around where it first differs from the other.
+pub fn clip(line: &[u8], other: &[u8], width: usize, show: impl Fn(&[u8]) -> String) -> String {
+    let alike = line.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let start = if line.len() > width { alike.saturating_sub(width / 2) } else { 0 };
+    let end = line.len().min(start + width);
     let dots = |is_cut| if is_cut { "..." } else { "" };
-    format!("{}{}{}", dots(start > 0), escape(&bytes[start..end]), dots(end < bytes.len()))
+    format!("{}{}{}", dots(start > 0), show(&line[start..end]), dots(end < line.len()))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Checks a program against a suite.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,20 @@ pub struct Replay<'a> {
     pub tests: Vec<TestResult<'a>>,
     /// One for each known defect.
     pub defects: Vec<(&'a KnownDefect, DefectState)>,
+}
+
+impl Replay<'_> {
+    /// Puts the results that were accepted into a suite, and says whether there were any.
+    pub fn update(&self, suite: &mut Suite) -> bool {
+        let updates = BTreeMap::from_iter(self.tests.iter().filter_map(|result| match &result.verdict {
+            Verdict::Updated(expected) => Some((&result.test.name, expected)),
+            _ => None,
+        }));
+        for test in &mut suite.tests {
+            updates.get(&test.name).into_iter().for_each(|&expected| test.expected = expected.clone());
+        }
+        !updates.is_empty()
+    }
 }
 
 /// How one test fared.

@@ -1,5 +1,7 @@
 //! A suite, in memory.
 
+use std::collections::BTreeSet;
+
 use probity_coverage::{Defect, Fault};
 use probity_model::{Case, Target};
 
@@ -16,6 +18,18 @@ pub struct Suite {
     pub defects: Vec<KnownDefect>,
     /// Figures about the search.
     pub summary: Summary,
+}
+
+impl Suite {
+    /// A copy with just the tests and defects of these names, or with all if there are none. An error is a name it lacks.
+    pub fn only<'a>(&self, names: &'a [String]) -> Result<Self, &'a str> {
+        let (mut suite, mut missing) = (self.clone(), BTreeSet::from_iter(names));
+        if !names.is_empty() {
+            suite.tests.retain(|test| missing.remove(&test.name));
+            suite.defects.retain(|known| missing.remove(&known.path()));
+        }
+        missing.first().map_or(Ok(suite), |&name| Err(name))
+    }
 }
 
 /// A case and what it should give.

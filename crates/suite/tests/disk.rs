@@ -44,7 +44,7 @@ fn write(path: &Path, suite: &Suite) -> Result<()> {
 }
 
 fn read(path: &Path) -> Result<Suite> {
-    Ok(SuiteFolder::open(path)?.read()?.unwrap())
+    SuiteFolder::open(path)?.read()
 }
 
 /// A project folder, with a suite of the tests `a` and `b` in it.

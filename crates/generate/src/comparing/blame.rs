@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::worker::Edge;
+use crate::protocol::Edge;
 
 /// The likeness of equal sets of runs, and the least of twins. Programs may part ways and still agree, as when both
 /// reject an input, so twins need not be equal.

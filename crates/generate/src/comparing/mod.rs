@@ -22,9 +22,8 @@ use crate::Phase;
 use crate::crew::Crew;
 use crate::error::{Error, Result};
 use crate::names::Names;
-use crate::protocol::{Order, Reply, Setup};
+use crate::protocol::{Measured, Order, Reply, Setup};
 use crate::session::Session;
-use crate::worker::Measured;
 use blame::{Cause, Evidence, Route};
 use numbers::Numbers;
 
@@ -164,7 +163,7 @@ impl Comparison {
 
         let mut names = Names::avoiding(self.known.iter().map(|known| known.name.as_str()));
         let named = constant.into_iter().chain(other.found).map(|Found { case, defect, name, .. }| KnownDefect {
-            name: name.unwrap_or_else(|| names.next(&crate::defects::stem(&defect))),
+            name: name.unwrap_or_else(|| names.next(&crate::names::stem(&defect))),
             case,
             defect,
         });

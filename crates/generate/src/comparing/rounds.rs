@@ -13,9 +13,8 @@ use super::Other;
 use crate::Phase;
 use crate::crew::{Crew, Event};
 use crate::error::Result;
-use crate::protocol::{Order, Reply};
+use crate::protocol::{Gave, Order, Reply, Round, RoundReport};
 use crate::session::Session;
-use crate::worker::{Gave, Round, RoundReport};
 
 /// The search is given up after this many workers have died.
 const MOST_DEATHS: usize = 20;

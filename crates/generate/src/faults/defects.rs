@@ -13,10 +13,9 @@ use crate::defects::native_defect;
 use crate::error::Result;
 use crate::heap_defects::{self, Rechecked};
 use crate::names::Names;
-use crate::protocol::Sighting;
+use crate::protocol::{Sighting, Tried};
 use crate::session::Session;
 use crate::suspects::Suspect;
-use crate::worker::Tried;
 
 struct Candidate {
     case: Case,
@@ -104,7 +103,7 @@ impl Suspects {
             session.pool.map(&self.known, &stop, |sandbox, known| end_of(sandbox, &known.case, &known.defect))?;
         for (known, end) in self.known.into_iter().zip(ends) {
             if let Some(End::Exit(_)) = end {
-                session.notes.push(format!("the known defect {} no longer shows", known.name));
+                session.note_mended(&known);
             } else if reported.insert(known.defect.identity()) {
                 all.push(known);
             }
@@ -115,7 +114,7 @@ impl Suspects {
                 let mut plain = heap_defects::examine(session, &case)?.into_iter().flatten().map(|it| it.defect);
                 let plain = plain.find(|plain| plain.identity() == defect.identity());
                 let defect = plain.unwrap_or(Defect { fault: Some(fault), ..defect });
-                all.push(KnownDefect { name: names.next(&crate::defects::stem(&defect)), case, defect });
+                all.push(KnownDefect { name: names.next(&crate::names::stem(&defect)), case, defect });
             }
         }
 
@@ -132,7 +131,7 @@ impl Suspects {
             let Some(Candidate { case, defect, .. }) = verdict.flatten().map(|at| candidates.remove(at)) else {
                 continue;
             };
-            let name = names.next(&crate::defects::stem(&defect));
+            let name = names.next(&crate::names::stem(&defect));
             all.push(KnownDefect { name, case, defect });
         }
         Ok(())

@@ -12,13 +12,12 @@ use std::time::Duration;
 use probity_model::{LoadedModule, Probe, Target};
 use probity_suite::{KnownDefect, Suite, Test};
 
-use crate::choice::{self, Choice, OldTest};
+use crate::choice::{self, Choice};
 use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::error::Result;
-use crate::protocol::{Order, Reply, Setup};
-use crate::session::Session;
-use crate::worker::{FaultFindings, FaultPlan};
+use crate::protocol::{FaultFindings, FaultPlan, Order, Setup, answer};
+use crate::session::{OldTest, Session};
 use crate::{Phase, Request};
 
 /// The share of `--time` that is set aside.
@@ -130,8 +129,7 @@ fn locate(crew: &mut Crew, clock: &Clock, tests: &mut [Test], defects: &mut [Kno
     let faults = Vec::from_iter(of_tests.chain(of_defects).filter_map(|(case, fault)| Some((case, fault.as_mut()?))));
     if !faults.is_empty() {
         let order = |_| Order::Locate(faults.iter().map(|(case, fault)| ((*case).clone(), **fault)).collect());
-        let answer = |reply| if let Reply::Located(faults) = reply { Some(faults) } else { None };
-        let located = crew.call(clock, Duration::ZERO, order, answer)?;
+        let located = crew.call(clock, Duration::ZERO, order, answer!(Located))?;
         faults.into_iter().zip(located).for_each(|((_, fault), located)| *fault = located);
     }
     Ok(())
@@ -146,9 +144,8 @@ fn explore(session: &mut Session, crew: &mut Crew, known: &Known, choice: &Choic
         reached: choice.reached.clone(),
         effort: EFFORT.max(session.counts.cost / 5),
     };
-    let answer = |reply| if let Reply::Faulted(findings) = reply { Some(findings) } else { None };
     // A replay costs far more than a sealed run.
-    crew.call(&session.clock, time_left(session) / 3, |_| Order::Fault(plan.clone()), answer)
+    crew.call(&session.clock, time_left(session) / 3, |_| Order::Fault(plan.clone()), answer!(Faulted))
 }
 
 fn time_left(session: &Session) -> Duration {

@@ -10,9 +10,9 @@ use super::defects::Suspects;
 use super::{Faulted, time_left};
 use crate::error::Result;
 use crate::names::Names;
+use crate::protocol::{Gain, Tried};
 use crate::reach::FaultFootprint;
 use crate::session::Session;
-use crate::worker::{Gain, Tried};
 
 /// How often others are chosen in place of those that make no test.
 const MOST_ROUNDS: usize = 3;

@@ -6,18 +6,15 @@ use std::hash::BuildHasher;
 
 use probity_engine::Watch;
 use probity_model::{Case, Compare, GuestAddress, Outcome, Path, Probe, Run, SCRATCH_FOLDER, TextCompare};
-use probity_search::{Allowance, Block, Dictionary, Executor, Finding, Progress, Search, Settings};
+use probity_search::{Allowance, Block, Dictionary, Executor, Finding, Progress, Search};
 use probity_suite::{Leeway, Line};
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use serde::{Deserialize, Serialize};
 
 use super::runner::Runner;
+use crate::protocol::{Gave, Measured, Round, RoundReport};
 
 /// About what the search spends in one round. Trying the other's runs may take ten times as much.
 const ROUND_FUEL: u64 = 100_000_000;
-/// A program counts as hanging once it has used this many times the other's fuel, and this much more.
-const SLOWER: u64 = 50;
-const HEAD_START: u64 = 4_000_000;
 /// A common difference can be the simplest by way of every edge, so this many are also told for their set of edges.
 const MOST_ROUTES: usize = 1000;
 /// To learn the order of its edges, a run is made in about this many slices, of at least this much fuel.
@@ -25,62 +22,6 @@ const SLICES: u64 = 4000;
 const SHORTEST_SLICE: u64 = 16;
 /// So many of a run's first lines tell differences in calculations apart.
 const MOST_LINES: usize = 256;
-
-/// What a run gave.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Gave {
-    /// Of its status, streams and files; `None` if it did not exit.
-    pub digest: Option<u64>,
-    /// Byte N is a hash of the lines of standard output whose number leaves N when divided by 8.
-    lines: [u8; 8],
-    cost: u64,
-}
-
-impl Gave {
-    /// The fuel that the other program gets for the same case.
-    pub fn fuel_for_other(self) -> u64 {
-        self.cost.saturating_mul(SLOWER).saturating_add(HEAD_START)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Round {
-    /// For a worker's first round.
-    pub begin: Option<(Settings, crate::GrammarFiles)>,
-    pub imports: Vec<Case>,
-    /// The other program's runs.
-    pub theirs: Vec<(Case, Gave)>,
-    /// Cases of its own to run and tell of again, as the leeway has changed.
-    pub again: Vec<Case>,
-    pub leeway: Leeway,
-    /// The most runs and symbolic runs that the search may make.
-    pub allowance: (u64, u64),
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct RoundReport {
-    pub tried: Vec<(Case, Gave)>,
-    pub kept: Vec<Case>,
-    pub crashes: Vec<Case>,
-    /// Those of the other's runs that end otherwise here, by a new set of edges or as the simplest by way of some edge.
-    pub differing: Vec<Case>,
-    pub runs: u64,
-    pub paths: u64,
-    pub covered: u64,
-    pub is_exhausted: bool,
-}
-
-/// A probe's place, and what tells it from others there. Unlike its index, this is the same in every worker.
-pub type Edge = (GuestAddress, u32);
-
-/// One run in detail.
-#[derive(Serialize, Deserialize)]
-pub struct Measured {
-    pub gave: Gave,
-    pub edges: Vec<Edge>,
-    /// Those of standard output, and then of standard error.
-    pub lines: Vec<Line>,
-}
 
 #[derive(Default)]
 pub struct Comparer {
@@ -102,7 +43,7 @@ impl Comparer {
         let mut recorder = Recorder { runner, leeway: &self.leeway, tried: &mut report.tried };
         round.again.iter().take_while(|_| !stop()).for_each(|case| _ = recorder.run(case, ROUND_FUEL));
         if let Some((settings, grammars)) = round.begin {
-            self.search = Some(Search::with_grammars(settings, grammars.load(&mut Vec::new()).unwrap_or_default()));
+            self.search = Some(Search::new(settings, grammars.load(&mut Vec::new()).unwrap_or_default()));
         }
         let Some(search) = &mut self.search else { return RoundReport { is_exhausted: true, ..report } };
         round.imports.into_iter().for_each(|case| search.import(case));

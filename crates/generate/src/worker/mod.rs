@@ -29,9 +29,6 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::board::{Board, Counts};
 use crate::protocol::{self, EarlyEnd, Order, Reply, Setup, Started};
-pub use comparing::{Edge, Gave, Measured, Round, RoundReport};
-pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
-pub use footprints::{Footprint, Footprints};
 pub use heap::sightings;
 use runner::Runner;
 
@@ -146,7 +143,7 @@ impl Worker<'_> {
         match order {
             Order::Search { settings, grammars, runs, paths, cases } => {
                 // The supervisor has loaded these files, and has said what is wrong with them.
-                let mut search = Search::with_grammars(settings, grammars.load(&mut Vec::new()).unwrap_or_default());
+                let mut search = Search::new(settings, grammars.load(&mut Vec::new()).unwrap_or_default());
                 cases.into_iter().for_each(|case| search.import(case));
                 let budget = Allowance { runs, paths };
                 self.task = Some(Task { search, budget, state: State::Working, spent_on_hangs: 0 });

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use probity_model::Case;
 use probity_suite::SuiteFolder;
 use probity_suite::text::{shell_word, show_path};
@@ -35,7 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = SuiteFolder::open(&args.suite)?;
-    let mut suite = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
+    let mut suite = folder.read()?;
     probity_suite::use_program(&mut suite.target, args.program.as_deref())?;
     let target = &suite.target;
     ensure!(

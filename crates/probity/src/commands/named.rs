@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use probity_suite::text::show_path;
 use probity_suite::{KnownDefect, Suite, SuiteFolder, Test};
 
@@ -27,7 +27,7 @@ impl Named {
     /// The suite, opened by `open`.
     pub fn read(&self, open: fn(&Path) -> probity_suite::Result<SuiteFolder>) -> anyhow::Result<(SuiteFolder, Suite)> {
         let folder = open(self.folder())?;
-        let suite = folder.read()?.with_context(|| format!("{} holds no suite", show_path(self.folder())))?;
+        let suite = folder.read()?;
         Ok((folder, suite))
     }
 

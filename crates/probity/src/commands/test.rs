@@ -1,16 +1,13 @@
 //! `probity test`: replays a suite natively and says what changed.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::anyhow;
 use probity_suite::text::{shell_word, show, show_path};
-use probity_suite::{
-    Builds, DefectState, KnownDefect, Replay, Suite, SuiteFolder, Verdict, junit, replay, use_program,
-};
+use probity_suite::{Builds, DefectState, Replay, SuiteFolder, Verdict, junit, replay, use_program};
 
 use super::values::parse_mask;
 
@@ -58,7 +55,7 @@ pub struct Args {
 /// Exits with 1 if a test fails. A known defect never does that.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = if args.update { SuiteFolder::edit(&args.suite) } else { SuiteFolder::open(&args.suite) }?;
-    let mut stored = folder.read()?.with_context(|| format!("{} holds no suite", show_path(&args.suite)))?;
+    let mut stored = folder.read()?;
     let jobs = args.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
     let has_new_masks = stored.add_masks(&args.mask)?;
     let own_program = stored.target.program.clone();
@@ -67,7 +64,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if has_new_masks && args.update {
         stored.close_masked_gaps(jobs.get())?;
     }
-    let mut chosen = choose(&stored, &args)?;
+    let unknown = |name: &str| anyhow!("{} has no test named {}", show_path(&args.suite), show(name.as_bytes()));
+    let mut chosen = stored.only(&args.only).map_err(unknown)?;
     probity_generate::locate_faults(&mut chosen);
     let replay = replay(&chosen, jobs.get(), args.update);
     builds.check()?;
@@ -80,18 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     // Files are written first, so that a closed standard output cannot lose them.
-    let updates: BTreeMap<_, _> = replay
-        .tests
-        .iter()
-        .filter_map(|result| match &result.verdict {
-            Verdict::Updated(expected) => Some((&result.test.name, expected)),
-            _ => None,
-        })
-        .collect();
-    if !updates.is_empty() || (has_new_masks && args.update) {
-        for test in &mut stored.tests {
-            updates.get(&test.name).into_iter().for_each(|&expected| test.expected = expected.clone());
-        }
+    if replay.update(&mut stored) || (has_new_masks && args.update) {
         folder.write_expectations(&stored)?;
     }
     if let Some(file) = &args.junit {
@@ -104,25 +91,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let has_failed = replay.tests.iter().any(|result| result.verdict == Verdict::Failed);
     Ok(ExitCode::from(u8::from(has_failed)))
-}
-
-/// The suite as the options narrow it.
-fn choose(stored: &Suite, args: &Args) -> anyhow::Result<Suite> {
-    let mut suite = stored.clone();
-    if !args.only.is_empty() {
-        suite.tests.retain(|test| args.only.contains(&test.name));
-        suite.defects.retain(|known| args.only.contains(&known.path()));
-        let names: Vec<_> = suite
-            .tests
-            .iter()
-            .map(|test| test.name.clone())
-            .chain(suite.defects.iter().map(KnownDefect::path))
-            .collect();
-        if let Some(unknown) = args.only.iter().find(|name| !names.contains(name)) {
-            bail!("{} has no test named {}", show_path(&args.suite), show(unknown.as_bytes()));
-        }
-    }
-    Ok(suite)
 }
 
 fn print(replay: &Replay, args: &Args) -> io::Result<()> {

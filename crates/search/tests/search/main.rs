@@ -15,7 +15,7 @@ fn settings(strategy: Strategy) -> Settings {
 
 /// Searches until a budget is met or nothing is left.
 fn search(fake: &mut Fake, settings: Settings, runs: u64, paths: u64) -> (Stats, Vec<Finding>) {
-    let mut search = Search::new(settings);
+    let mut search = Search::new(settings, Grammars::default());
     loop {
         let stats = search.stats();
         let left = Allowance { runs: runs - stats.runs, paths: paths - stats.paths };
@@ -145,7 +145,7 @@ fn distance_passes_a_guard_on_a_counter() {
 fn a_long_input_is_not_cut_off_for_being_long() {
     // Each pass stands for the work on one of the bytes that the first guard asks for.
     let mut fake = Fake::new(vec![UnlessCount { byte: b'[', count: 900, to: 9 }, Repeat { passes: 900, to: 1 }]);
-    let mut search = Search::new(settings(Strategy::Random));
+    let mut search = Search::new(settings(Strategy::Random), Grammars::default());
     while search.stats().covered < fake.edges() && search.stats().runs < 60_000 {
         search.step(&mut fake, UNLIMITED);
     }
@@ -161,7 +161,7 @@ fn a_long_case_is_trimmed_before_it_is_traced() {
     };
     let mut fake = Fake::new((0..20).flat_map(room).collect());
     let without = vec![Technique::Operands, Technique::Distance];
-    let mut search = Search::new(Settings { without, ..settings(Strategy::Hybrid) });
+    let mut search = Search::new(Settings { without, ..settings(Strategy::Hybrid) }, Grammars::default());
     // The very first case is traced as it is.
     search.import(Case::default());
     (0..20).for_each(|index| search.import(Case::from_input([&[128 + index; 9][..], &[b'a'; 2000]].concat())));

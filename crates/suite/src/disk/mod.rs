@@ -109,9 +109,9 @@ impl SuiteFolder {
         Ok(())
     }
 
-    /// The suite, with its tests sorted by name, or `None` if none has been written yet.
-    pub fn read(&self) -> Result<Option<Suite>> {
-        self.tree.has(MANIFEST).then(|| layout::read(&self.tree)).transpose()
+    /// The suite, with its tests sorted by name.
+    pub fn read(&self) -> Result<Suite> {
+        layout::read(&self.tree)
     }
 
     /// Refuses a top-level file that another version wrote. `ours` starts with the line `FORMAT VERSION`.

@@ -98,7 +98,7 @@ fn load_file(path: &Path, report: &mut Report) -> anyhow::Result<Coverage> {
 
 fn add_suite(path: &Path, coverage: &Coverage, report: &mut Report) -> anyhow::Result<()> {
     let folder = SuiteFolder::open(path)?;
-    let suite = folder.read()?.unwrap_or_default();
+    let suite = folder.read()?;
     let (reach, timeline) = (Reach::load(path, coverage)?, Timeline::load(path)?);
     let paths = reach.modules.iter().chain([&suite.target.program]);
     report.binaries.extend(paths.filter_map(|path| Binary::open(path).ok()));

@@ -1,5 +1,8 @@
 //! What the supervisor and a worker say to each other. Both are the same build, so nothing here has a version.
 
+mod comparing;
+mod faults;
+
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -9,6 +12,17 @@ use probity_search::Settings;
 use probity_suite::{End, Leeway};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use comparing::{Edge, Gave, Measured, Round, RoundReport};
+pub use faults::{FaultFindings, FaultPlan, Gain, Tried};
+
+/// A function that takes the contents out of one kind of [`Reply`], and refuses the others.
+macro_rules! answer {
+    ($kind:ident) => {
+        |reply| if let $crate::protocol::Reply::$kind(contents) = reply { Some(contents) } else { None }
+    };
+}
+pub(crate) use answer;
 
 /// The first message to a worker.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -63,13 +77,13 @@ pub enum Order {
     /// Drop the tests that add nothing, last first, and measure the others. Answered by [`Reply::Reviewed`].
     Review(Vec<Entrant>),
     /// Play one round against another program. Answered by [`Reply::Compared`].
-    Compare(crate::worker::Round),
+    Compare(Round),
     /// Run a case for comparing it. Answered by [`Reply::Measured`].
     Measure { case: Case, fuel: u64, in_order: bool, leeway: Leeway },
     /// Find the call of each of these faults in this build. Answered by [`Reply::Located`].
     Locate(Vec<(Case, Fault)>),
     /// Run cases with a call failing. Answered by [`Reply::Faulted`].
-    Fault(crate::worker::FaultPlan),
+    Fault(FaultPlan),
     /// Say why the tests take some of the branches that they reach only one way, with up to `effort` fuel. Answered by
     /// [`Reply::Explained`].
     Explain { tests: Vec<Case>, reached: Vec<Probe>, effort: u64 },
@@ -116,11 +130,11 @@ pub enum Reply {
     /// `None` where a native run might well give something else.
     Gave(Vec<Option<probity_suite::NativeRun>>),
     Reviewed(Review),
-    Footprints(crate::worker::Footprints),
-    Compared(crate::worker::RoundReport),
-    Measured(crate::worker::Measured, Vec<LoadedModule>),
+    Footprints(Footprints),
+    Compared(RoundReport),
+    Measured(Measured, Vec<LoadedModule>),
     Located(Vec<Fault>),
-    Faulted(crate::worker::FaultFindings),
+    Faulted(FaultFindings),
     Explained(Vec<(GuestAddress, probity_coverage::Obstacle)>),
 }
 
@@ -220,7 +234,24 @@ pub struct Reviewed {
 /// The status and the streams of a sealed run that may count as a repeat of the native ones.
 pub type Repeat = (u8, [Vec<u8>; 2]);
 
-/// The bytes of a message, which say themselves where they end.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Footprints {
+    /// What every run has reached by the snapshot.
+    pub startup: Vec<Probe>,
+    pub probes: Vec<Probe>,
+    /// In the order of the cases, as far as there was time; `None` for one that does not exit.
+    pub cases: Vec<Option<Footprint>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Footprint {
+    /// Indices into [`Footprints::probes`].
+    pub hits: Vec<u32>,
+    /// The lines that source probes saw, by file.
+    pub lines: Vec<(String, Vec<u32>)>,
+}
+
+/// The bytes of a message, which say themselves where they end. Postcard would not do, as it cannot flatten a defect.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     rmp_serde::to_vec(message).map_err(io::Error::other)
 }
