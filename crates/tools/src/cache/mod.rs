@@ -6,14 +6,13 @@
 
 mod first;
 mod levels;
+mod misses;
 mod recency;
 mod report;
 mod shape;
 mod words;
 
-use std::fs::File;
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use probity_engine::iced_x86::Register;
 use probity_engine::tool::{Access, Block, Ending, Guest, LineFilter, Tool, accesses};
@@ -21,17 +20,20 @@ use probity_model::gpr::{RCX, RDI, RSI};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::counting::{Blocks, Counted, Rescued, Row, Stretch, Tally, is_repeated};
-use crate::names::ModuleId;
+use crate::counting::{Blocks, is_repeated};
 use crate::results::{ResultFolder, Slot};
 use first::BATCH;
 use levels::Levels;
+use misses::Details;
+pub use misses::ProcessMisses;
 pub use report::CacheReport;
 pub use shape::{BadShape, Shape, Shapes};
 use words::{Record, Word};
 
 /// So many passes of a repeated string instruction are simulated at once.
 const PASSES: u64 = 256;
+/// The counts go to the draft at each system call, and after so many words of records.
+const MOST_UNSAVED: usize = 1 << 22;
 
 /// For fetches, reads and writes: how many there were, how many missed the first level, and how many the last.
 type Events = [u64; 9];
@@ -53,54 +55,7 @@ pub struct CacheJob {
     pub shapes: Shapes,
 }
 
-/// What one process counted.
-#[derive(Serialize, Deserialize)]
-pub struct ProcessMisses {
-    tally: Tally<Events>,
-    /// How many gathers and scatters ran, whose accesses are left out.
-    gathers: u64,
-}
-
-/// A step, the index of its instruction, and its [`Detail::counts`].
-type StepCounts = ((Step, usize), [u64; 3]);
-
-impl ProcessMisses {
-    fn new(modules: Vec<ModuleId>, instructions: &[Counted], stretches: Vec<Stretch>, steps: &[StepCounts]) -> Self {
-        let (mut rows, mut gathers) = (Vec::new(), 0);
-        for (mut site, stretch, times) in stretches {
-            let mut steps = &steps[steps.partition_point(|&((_, instruction), _)| instruction < stretch.start)..];
-            for index in stretch {
-                let mut events = Events::default();
-                events[0] = times;
-                while let [((step, instruction), counts), later @ ..] = steps
-                    && *instruction == index
-                {
-                    let (kind, each_run) = match *step {
-                        Step::Fetch(_) | Step::Repeat { .. } => (Kind::Fetch, 0),
-                        Step::Data(kind) => (kind, times),
-                        Step::Element(kind, _) => (kind, 0),
-                    };
-                    events[kind as usize] += each_run;
-                    events[kind as usize..].iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
-                    steps = later;
-                }
-                let length = instructions[index].length;
-                gathers += if instructions[index].gathers { times } else { 0 };
-                rows.push(Row(site, vec![length], events));
-                site = site.plus(length.into());
-            }
-        }
-        Self { tally: Tally { modules, rows }, gathers }
-    }
-
-    /// The counts so far of a process that has left only its draft.
-    pub fn rescue(draft: &File) -> Option<Self> {
-        let Rescued { modules, instructions, stretches, others } = Rescued::read(draft)?;
-        Some(Self::new(modules, &instructions, stretches, &others))
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 enum Step {
     /// Of the line with this address.
     Fetch(u64),
@@ -112,27 +67,12 @@ enum Step {
     Element(Kind, u8),
 }
 
-/// What is needed only after a miss.
-struct Detail {
-    step: Step,
-    instruction: usize,
-    /// Events beyond those that follow from the instruction's runs, and misses at each level.
-    counts: &'static [AtomicU64; 3],
-}
-
-impl Detail {
-    /// One thread at a time simulates, so no locked instruction is needed.
-    fn add(&self, index: usize, events: u64) {
-        self.counts[index].store(self.counts[index].load(Relaxed) + events, Relaxed);
-    }
-}
-
 pub struct Simulator {
     slot: Slot,
     blocks: Blocks,
     levels: Levels,
-    /// By step.
-    details: Vec<Detail>,
+    details: Details,
+    unsaved_words: usize,
     filter: LineFilter,
     /// One less than the slots that the lines of code are spread over. All lines of a set share one.
     code_slots: u8,
@@ -150,7 +90,8 @@ impl CacheJob {
             blocks: Blocks::new(slot.open()),
             slot,
             levels: Levels::new(self.shapes),
-            details: Vec::new(),
+            details: Details::default(),
+            unsaved_words: 0,
             filter: LineFilter::new(d1.line, d1.sets().get()),
             code_slots: ((1_u64 << i1.sets().trailing_zeros()) - 1) as u8,
             code_line: i1.line,
@@ -166,19 +107,16 @@ fn kind_of(access: &Access) -> Kind {
 }
 
 /// Simulates the records up to any repeat, and gives how many those are.
-fn simulate(levels: &mut Levels, details: &[Detail], records: &[Record]) -> usize {
+fn simulate(levels: &mut Levels, details: &mut Details, records: &[Record]) -> usize {
     let mut start = 0;
     loop {
         let (done, misses) = levels.first.simulate(&records[start..]);
         levels.last.warm(misses.iter().map(|&index| records[start + usize::from(index)][1]));
         for &index in misses {
             let [word, address] = records[start + usize::from(index)];
-            let (detail, extent) = (&details[Word(word).step()], Word(word).extent());
-            let address = if let Step::Fetch(code) = detail.step { code } else { address };
-            detail.add(1, 1);
-            if levels.last.misses(address, extent) {
-                detail.add(2, 1);
-            }
+            let (step, extent) = (Word(word).step(), Word(word).extent());
+            let address = if let Some(Step::Fetch(code)) = details.step(step) { code } else { address };
+            details.count(step, [0, 1, levels.last.misses(address, extent).into()]);
         }
         start += done;
         if done < BATCH {
@@ -188,15 +126,9 @@ fn simulate(levels: &mut Levels, details: &[Detail], records: &[Record]) -> usiz
 }
 
 impl Simulator {
-    /// Gives its number.
-    fn add_step(&mut self, step: Step, instruction: usize) -> usize {
-        self.details.push(Detail { step, instruction, counts: self.blocks.counters((step, instruction)) });
-        self.details.len() - 1
-    }
-
     fn add_fetch(&mut self, block: &mut Block, [first, index]: [usize; 2], address: u64) {
         let (line, next) = (address / self.code_line, NonZeroU32::MIN.saturating_add(self.code_lines.len() as u32));
-        let word = Word::fetch(self.add_step(Step::Fetch(address), first + index));
+        let word = Word::fetch(self.details.add(Step::Fetch(address), first + index));
         let (number, key) = (*self.code_lines.entry(line).or_insert(next), self.levels.first.code_key(address));
         block.record_change(index, line as u8 & self.code_slots, number, [word.0, key]);
     }
@@ -207,9 +139,9 @@ impl Simulator {
         let step =
             Step::Repeat { operands: operands.len() as u8, compares: instruction.rflags_written() != 0, is_followed };
         // With the plain records that follow, this makes the filter forget the lines that the passes may displace.
-        block.record_new_line(index, 0, 1, self.filter, Word::repeat(self.add_step(step, first + index)).0);
+        block.record_new_line(index, 0, 1, self.filter, Word::repeat(self.details.add(step, first + index)).0);
         for access in operands {
-            self.add_step(Step::Element(kind_of(&access), access.bytes as u8), first + index);
+            self.details.add(Step::Element(kind_of(&access), access.bytes as u8), first + index);
         }
         block.record_register(index, RCX);
         block.record_accesses(index);
@@ -222,7 +154,7 @@ impl Simulator {
 
     /// Each pass is an instruction, and so is finding that the count has run out. Gives the words that are left.
     fn repeat<'a>(&mut self, step: usize, words: &'a [u64]) -> Option<&'a [u64]> {
-        let Step::Repeat { operands, compares, is_followed } = self.details[step].step else { return None };
+        let Step::Repeat { operands, compares, is_followed } = self.details.step(step)? else { return None };
         let (&count, words) = words.split_first()?;
         let (starts, words) = words.split_at_checked(operands.into())?;
         let (after, words) = words.split_at_checked(if is_followed { 2 } else { 0 })?;
@@ -233,7 +165,7 @@ impl Simulator {
             _ => count.min(1 << 24),
         };
         let size = |step: Step| if let Step::Element(_, size) = step { u64::from(size) } else { 1 };
-        let size = self.details.get(step + 1).map_or(1, |detail| size(detail.step));
+        let size = self.details.step(step + 1).map_or(1, size);
         let reached =
             |start: &u64| after.get(1).is_none_or(|end| start.wrapping_add(passes.wrapping_mul(size)) == *end);
         let stride = if starts.iter().any(reached) { size } else { size.wrapping_neg() };
@@ -243,17 +175,16 @@ impl Simulator {
                 let record = |(start, step): (&u64, _)| [Word::access(step, size - 1).0, start.wrapping_add(offset)];
                 self.passes.extend(starts.iter().zip(step + 1..).map(record));
             }
-            simulate(&mut self.levels, &self.details, &self.passes);
+            simulate(&mut self.levels, &mut self.details, &self.passes);
         }
-        self.details[step].add(0, if passes == count { passes } else { passes.saturating_sub(1) });
-        self.details[step + 1..][..starts.len()].iter().for_each(|element| element.add(0, passes));
+        self.details.count(step, [if passes == count { passes } else { passes.saturating_sub(1) }, 0, 0]);
+        (1..=starts.len()).for_each(|operand| self.details.count(step + operand, [passes, 0, 0]));
         Some(words)
     }
 
-    fn result(&self) -> ProcessMisses {
-        let counts = |it: &Detail| ((it.step, it.instruction), it.counts.each_ref().map(|count| count.load(Relaxed)));
-        let (blocks, steps) = (&self.blocks, Vec::from_iter(self.details.iter().map(counts)));
-        ProcessMisses::new(blocks.names.modules(), &blocks.instructions, blocks.stretches(), &steps)
+    fn save(&mut self) {
+        self.unsaved_words = 0;
+        self.details.save(&mut self.blocks);
     }
 }
 
@@ -274,18 +205,27 @@ impl Tool for Simulator {
             }
             for (number, access) in accesses(instruction).iter().enumerate() {
                 let extent = self.levels.extent(access.bytes);
-                let word = Word::access(self.add_step(Step::Data(kind_of(access)), first + index), extent);
+                let word = Word::access(self.details.add(Step::Data(kind_of(access)), first + index), extent);
                 block.record_new_line(index, number, extent as u32 + 1, self.filter, word.0);
             }
         }
+        self.details.remark_on(first, &mut self.blocks);
     }
 
     fn recorded(&mut self, _: u64, mut words: &[u64]) {
+        self.unsaved_words += words.len();
+        if self.unsaved_words > MOST_UNSAVED {
+            self.save();
+        }
         loop {
-            let done = simulate(&mut self.levels, &self.details, words.as_chunks().0);
+            let done = simulate(&mut self.levels, &mut self.details, words.as_chunks().0);
             let [word, _, rest @ ..] = &words[2 * done..] else { return };
             words = self.repeat(Word(*word).step(), rest).unwrap_or_default();
         }
+    }
+
+    fn system_call(&mut self, _: &mut dyn Guest) {
+        self.save();
     }
 
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {
@@ -299,13 +239,13 @@ impl Tool for Simulator {
     fn forked(&mut self) {
         self.slot.forked();
         self.blocks.forked(|| self.slot.open());
-        self.details.iter().flat_map(|detail| detail.counts).for_each(|count| count.store(0, Relaxed));
+        self.details.clear();
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
         if let Ending::Signal(signal) = ending {
             self.signalled(signal, guest);
         }
-        self.slot.leave(&self.result());
+        self.slot.leave(&self.details.result(&self.blocks));
     }
 }

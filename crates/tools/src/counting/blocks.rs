@@ -40,6 +40,8 @@ enum Note<T> {
     Block(Vec<ModuleId>, Site, Vec<(u8, u16, bool)>),
     /// What was given to [`Blocks::counters`].
     Other(T),
+    /// What was given to [`Blocks::remark`]. It has no counters.
+    Remarks(Vec<T>),
 }
 
 /// What a draft holds.
@@ -50,13 +52,15 @@ pub struct Rescued<T, const N: usize> {
     pub stretches: Vec<Stretch>,
     /// What was given to [`Blocks::counters`], and the counts.
     pub others: Vec<(T, [u64; N])>,
+    /// What was given to [`Blocks::remark`].
+    pub remarks: Vec<T>,
 }
 
 impl<T: DeserializeOwned, const N: usize> Rescued<T, N> {
     pub fn read(file: &File) -> Option<Self> {
         let (counts, notes) = Draft::read(file)?;
-        let (modules, instructions, stretches, others) = Default::default();
-        let mut rescued = Self { modules, instructions, stretches, others };
+        let (modules, instructions, stretches, others, remarks) = Default::default();
+        let mut rescued = Self { modules, instructions, stretches, others, remarks };
         let (mut counts, mut notes) = (counts.as_slice(), notes.as_slice());
         while let Ok((note, rest)) = postcard::take_from_bytes(notes)
             && let Some(later) = rescued.add(note, counts)
@@ -69,7 +73,14 @@ impl<T: DeserializeOwned, const N: usize> Rescued<T, N> {
     /// Gives the counts after the note's own.
     fn add<'a>(&mut self, note: Note<T>, counts: &'a [u64]) -> Option<&'a [u64]> {
         match note {
-            Note::Other(other) => self.others.push((other, *counts.first_chunk()?)),
+            Note::Other(other) => {
+                self.others.push((other, *counts.first_chunk()?));
+                counts.get(N..)
+            }
+            Note::Remarks(remarks) => {
+                self.remarks.extend(remarks);
+                Some(counts)
+            }
             Note::Block(modules, site, instructions) => {
                 let ((&times, later), first) = (counts.split_first()?, self.instructions.len());
                 self.modules.extend(modules);
@@ -80,10 +91,9 @@ impl<T: DeserializeOwned, const N: usize> Rescued<T, N> {
                 if times > 0 && site.0.is_none_or(|module| (module as usize) < self.modules.len()) {
                     self.stretches.push((site, first..self.instructions.len(), times));
                 }
-                return Some(later);
+                Some(later)
             }
         }
-        counts.get(N..)
     }
 }
 
@@ -137,6 +147,11 @@ impl Blocks {
     /// Counters for the tool's own use, which outlive the process as those of blocks do.
     pub fn counters<const N: usize>(&mut self, note: impl Serialize) -> &'static [AtomicU64; N] {
         self.counters_for(&Note::Other(note))
+    }
+
+    /// Keeps these in the draft too.
+    pub fn remark(&mut self, remarks: Vec<impl Serialize>) {
+        self.counters_for::<0>(&Note::Remarks(remarks));
     }
 
     fn counters_for<const N: usize>(&mut self, note: &Note<impl Serialize>) -> &'static [AtomicU64; N] {
