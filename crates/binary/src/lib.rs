@@ -44,7 +44,7 @@ pub use listing::{Listing, intel_formatter};
 pub use options::{CommandOption, Takes};
 pub use pointers::Pointer;
 pub use program::check_program;
-pub use scope::{Scope, is_runtime_library, module_is_named, scope, under_test};
+pub use scope::{HARNESS_DRIVERS, Scope, is_runtime_library, module_is_named, scope, under_test};
 pub use source_lines::SourceLines;
 pub use stored::{ReadError, Selection, keep_debug_files, read_store};
 pub use symbolizer::Symbolizer;

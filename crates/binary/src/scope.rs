@@ -19,6 +19,9 @@ const RUNTIME_LIBRARIES: &str = "ld ld-linux-x86-64 ld-musl-x86_64 libc libc.mus
 const UNVERSIONED_RUNTIMES: &str = "ld libc libomp libc_malloc_debug libasan libubsan libtsan liblsan";
 const RUNTIME_PREFIXES: [&str; 3] = ["libnss_", "libclang_rt.", "libstd-"];
 
+/// The library with which probity runs a fuzzing harness, and the program that hosts it.
+pub const HARNESS_DRIVERS: [&str; 2] = ["libprobity-harness.so", "probity-harness"];
+
 const LINKER_SECTIONS: [&str; 7] = [".init", ".fini", ".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"];
 
 /// What `crt1.o`, `crtbegin.o` and `libc_nonshared.a` add to every program.
@@ -46,7 +49,7 @@ pub fn scope(modules: Vec<String>) -> Scope {
 
 /// Whether the file is one of the two with which probity runs a fuzzing harness.
 fn is_harness_driver(path: &Path) -> bool {
-    path.ends_with("probity-harness") || path.ends_with("libprobity-harness.so")
+    HARNESS_DRIVERS.iter().any(|name| path.ends_with(name))
 }
 
 /// Whether `--module NAME` means this file. `jq`, `libjq`, `libjq.so.1` and a path to it all name `libjq.so.1.0.4`.

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use probity_binary::Symbolizer;
 use probity_engine::Machine;
 use probity_lift::{BlockCache, Effects, Exit, Mnemonic};
-use probity_model::{Case, DecisionKind, GuestAddress, Outcome, Path, Run, Target, gpr};
+use probity_model::{Case, DecisionKind, GuestAddress, Outcome, PAGE, Path, Run, Target, gpr};
 use probity_solver::{Chain, Options};
 use rustc_hash::FxHashMap;
 
@@ -36,8 +36,6 @@ const FUEL_PER_BYTE: u64 = 4000;
 const MOST_DECISIONS: usize = 400_000;
 /// Bytes of expressions and shadow memory.
 const MOST_MEMORY: usize = 160 << 20;
-
-const CODE_PAGE: u64 = 4096;
 
 /// Where a trace may have missed that a decision depends on input.
 #[derive(Clone, Debug, Default)]
@@ -140,8 +138,8 @@ impl Tracer {
                 self.note_return(trace, prelude);
                 continue;
             }
-            let blocks = if at.0 / CODE_PAGE == fixed_page || trace.symbolic.machine.is_fixed_code(at) {
-                fixed_page = at.0 / CODE_PAGE;
+            let blocks = if at.0 / PAGE == fixed_page || trace.symbolic.machine.is_fixed_code(at) {
+                fixed_page = at.0 / PAGE;
                 &mut self.blocks
             } else {
                 // Generated code may have been rewritten since it last ran.

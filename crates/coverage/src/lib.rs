@@ -3,7 +3,6 @@
 //! [`Coverage`] is already symbolised, and a [`Store`] keeps a copy of each module, so a report needs neither the
 //! program nor the machine that it ran on.
 
-mod bounded;
 mod data;
 mod defect;
 mod details;
@@ -17,16 +16,14 @@ mod panic;
 mod paths;
 pub mod source;
 mod store;
-mod text;
 mod totals;
 
-pub use bounded::{LARGEST_STORED, read_stored_text, read_stream_within, read_within};
 pub use data::{Branch, Coverage, DifferentBuilds, Function, Lines, ModuleCoverage, SourceLine};
 pub use defect::{Defect, DefectIdentity, Event, Frame, Place};
 pub use details::{HitCounts, Unmeasured};
 pub use error::StoreError;
 pub use fault::{Call, Fault, Origin};
-pub use file::{FILE_NAME, check_size_limit, replace_file};
+pub use file::FILE_NAME;
 pub use format::FormatError;
 pub use frontier::{Gap, Obstacle, Reason};
 pub use panic::Panic;
@@ -34,5 +31,4 @@ pub use paths::{normalise, restore_path};
 pub use store::{
     DEFAULT_STORE, ModuleFile, Observed, Recorder, STORE_VARIABLE, Skipped, Store, StoredModule, layout, legend,
 };
-pub use text::is_unsafe;
 pub use totals::{Count, Totals};

@@ -47,7 +47,7 @@ fn what_is_saved_is_loaded() {
     assert!(Coverage::load(folder.path()).unwrap_err().to_string().contains("holds no coverage"));
     for seed in 0..100 {
         let coverage = sample(seed, &mut Rng::with_seed(seed));
-        coverage.save(folder.path()).unwrap();
+        std::fs::write(folder.path().join(probity_coverage::FILE_NAME), coverage.to_string()).unwrap();
         assert_eq!(Coverage::load(folder.path()).unwrap(), coverage);
     }
     let files: Vec<_> = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();

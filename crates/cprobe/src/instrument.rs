@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use probity_base::read_within;
 use probity_coverage::layout::hash;
+use probity_coverage::normalise;
 use probity_coverage::source::{At, Item, NotedFile, NotedFunction, Notes, Part, Point, Recording, What};
-use probity_coverage::{normalise, read_within};
 use rustc_hash::FxHashMap;
 
 use crate::exclusions::Exclusions;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-pub const PAGE: u64 = 4096;
+pub use probity_model::PAGE;
 
 /// The engine's own data. Below 2 GiB, translated code can name it with no base register.
 pub const ENGINE_DATA: Range<u64> = 0x7000_0000..0x7400_0000;

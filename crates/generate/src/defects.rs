@@ -13,10 +13,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use probity_base::killed_by;
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
 use probity_suite::{Behaviour, End, KnownDefect, NativeRun, Sandbox};
-use probity_tools::killed_by;
 
 use crate::error::Result;
 use crate::heap_defects;

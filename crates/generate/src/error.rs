@@ -39,7 +39,7 @@ pub enum Error {
          `probity test --program`; gen checks the heap by itself"
     )]
     Sanitized(PathBuf, probity_binary::Sanitizer),
-    #[error("{}:{line}: {problem}", probity_suite::text::show_path(.file))]
+    #[error("{}:{line}: {problem}", probity_base::show_path(.file))]
     BadDictionary { file: PathBuf, line: usize, problem: String },
     #[error("cannot merge {0:?} with {1:?}: {2}")]
     Unlike(PathBuf, PathBuf, String),
@@ -83,7 +83,7 @@ impl Error {
         };
         let (ending, advice) = match end.outcome {
             Outcome::Exit(status) => (format!("exited with status {status}"), to_read),
-            Outcome::Signalled(signal) => (format!("was ended by signal {signal}"), to_read),
+            Outcome::Signalled(signal) => (format!("was {}", probity_base::killed_by(signal)), to_read),
             Outcome::Crash(crash) => (
                 format!("crashed ({})", crash.kind),
                 "It starts in an empty folder, with a fixed environment; --file and --env add to them.",
@@ -101,5 +101,5 @@ impl Error {
 }
 
 fn tame(text: &str) -> String {
-    probity_report::printable(&text.chars().take(LONGEST_QUOTED_LINE).collect::<String>())
+    probity_base::printable(&text.chars().take(LONGEST_QUOTED_LINE).collect::<String>())
 }

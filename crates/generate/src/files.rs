@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use probity_coverage::read_within;
+use probity_base::read_within;
 
 pub(crate) const LARGEST_INPUT: u64 = 16 << 20;
 /// The limit on all starting inputs together, and on all fixtures together.

@@ -60,7 +60,7 @@ impl GrammarFiles {
 
 fn compile(path: &Path, start: Option<String>, notes: &mut Vec<String>) -> Result<Language, String> {
     let first_line = |message: &probity_grammar::Diagnostic| {
-        probity_report::printable(message.to_string().lines().next().unwrap_or_default()).to_string()
+        probity_base::printable(message.to_string().lines().next().unwrap_or_default()).to_string()
     };
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err("it is no regular file".to_owned());

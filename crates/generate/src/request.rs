@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use probity_model::{Case, Fixture, INPUT_NAME, Limits, Target};
+use probity_model::{Case, Fixture, INPUT_NAME, Limits, Target, split_variable};
 use probity_search::{Settings, Strategy, Technique};
 
 use crate::error::{Error, Result};
@@ -165,9 +165,8 @@ impl Request {
     fn environment(&self, earlier: &[OsString]) -> Result<Vec<OsString>> {
         let mut variables = BTreeMap::new();
         for entry in earlier.iter().chain(&self.env) {
-            let equals = entry.as_bytes().iter().position(|&byte| byte == b'=').filter(|&at| at > 0);
-            let equals = equals.ok_or_else(|| Error::bad_option("--env", entry, "expected NAME=VALUE"))?;
-            variables.insert(&entry.as_bytes()[..equals], entry.clone());
+            let malformed = || Error::bad_option("--env", entry, "expected NAME=VALUE");
+            variables.insert(split_variable(entry.as_bytes()).ok_or_else(malformed)?.0, entry.clone());
         }
         Ok(variables.into_values().collect())
     }

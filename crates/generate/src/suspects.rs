@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use probity_base::killed_by;
 use probity_binary::{Backtrace, Symbolizer};
 use probity_coverage::{Defect, DefectIdentity};
 use probity_model::{Case, DefectKind};
-use probity_tools::killed_by;
 
 use crate::protocol::{Failure, Sighting};
 

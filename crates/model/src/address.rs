@@ -38,6 +38,9 @@ address_type! {
     ModuleAddress
 }
 
+/// The size of a page of memory.
+pub const PAGE: u64 = 4096;
+
 /// An ELF file mapped into the running program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadedModule {
@@ -57,6 +60,11 @@ impl LoadedModule {
     #[inline]
     pub fn at(modules: &[Self], address: GuestAddress) -> Option<(usize, &Self)> {
         modules.iter().enumerate().rfind(|(_, module)| module.range.contains(&address))
+    }
+
+    /// Whether the address is in the code under test of any of them.
+    pub fn any_tests(modules: &[Self], address: GuestAddress) -> bool {
+        modules.iter().any(|module| module.is_under_test(address))
     }
 
     /// The file's own address for a running one.

@@ -13,8 +13,8 @@ mod raw_path;
 mod run;
 mod target;
 
-pub use address::{GuestAddress, LoadedModule, ModuleAddress};
+pub use address::{GuestAddress, LoadedModule, ModuleAddress, PAGE};
 pub use cpu::{Cpu, gpr};
 pub use path::{CallFrame, ContextId, Decision, DecisionKind, Keep, Path, PathSolver, Solved, Verdict};
 pub use run::{Bound, Compare, Crash, DefectKind, Outcome, Probe, Run, TextCompare};
-pub use target::{Case, Fixture, INPUT_NAME, Limits, SCRATCH_FOLDER, Target};
+pub use target::{Case, Fixture, INPUT_NAME, Limits, SCRATCH_FOLDER, Target, split_variable};

@@ -157,6 +157,12 @@ fn name_input(arg: &[u8]) -> Vec<u8> {
     }
 }
 
+/// The name and the value in `NAME=VALUE`, as [`Target::env`] has them.
+pub fn split_variable(entry: &[u8]) -> Option<(&[u8], &[u8])> {
+    let equals = entry.iter().position(|&byte| byte == b'=').filter(|&at| at > 0)?;
+    Some((&entry[..equals], &entry[equals + 1..]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,14 +4,12 @@
 //! which exist and what they take, so there is no second list. What the command line lacks is added to it.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use probity_report::printable;
+use probity_base::{printable, read_within};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -23,7 +21,7 @@ pub const FILE: &str = "probity.toml";
 const IGNORE: &str = "no_config";
 /// The one key outside a table. It stands for the suite of every command.
 const SUITE: &str = "suite";
-const LARGEST: u64 = 1 << 20;
+const LARGEST_MEBIBYTES: u64 = 1;
 
 /// A key of the file, checked.
 struct Setting<'a> {
@@ -70,9 +68,7 @@ pub fn complete(root: &Command, words: Vec<OsString>) -> anyhow::Result<Complete
 
 fn read() -> anyhow::Result<String> {
     ensure!(std::fs::metadata(FILE)?.is_file(), "it is not a regular file");
-    let text = io::read_to_string(File::open(FILE)?.take(LARGEST + 1)).context("save it as UTF-8")?;
-    ensure!(text.len() as u64 <= LARGEST, "it is larger than 1 MiB");
-    Ok(text)
+    String::from_utf8(read_within(FILE.as_ref(), LARGEST_MEBIBYTES)?).context("save it as UTF-8")
 }
 
 fn is_given(matches: &ArgMatches, id: &str) -> bool {

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use probity_base::printable;
 use probity_coverage::{Coverage, SourceLine};
 
 use crate::hunks::{hunks, path_of};
-use crate::{Error, Sources, printable};
+use crate::{Error, Sources};
 
 /// Every option that a user's configuration could otherwise change. With other marks, no content looks like a heading.
 const DIFF: &str = "diff --merge-base --unified=0 --inter-hunk-context=0 --find-renames --no-prefix --no-relative \

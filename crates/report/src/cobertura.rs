@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::time::UNIX_EPOCH;
 
+use probity_base::markup;
 use probity_coverage::Count;
 
+use crate::Report;
 use crate::record::{Record, records};
-use crate::{Report, markup};
 
 pub struct Document<'a>(pub &'a Report);
 

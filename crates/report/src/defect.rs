@@ -1,8 +1,7 @@
 //! A defect and its stack, for a terminal.
 
+use probity_base::printable;
 use probity_coverage::{Defect, Frame, Place};
-
-use crate::printable;
 
 const MOST_ROWS: usize = 16;
 const LONGEST_CYCLE: usize = 8;

@@ -2,9 +2,10 @@
 //!
 //! A table of modules in text comes before eight bytes for each block: its offset, its size and its module.
 
+use probity_base::printable;
 use probity_binary::Listing;
 
-use crate::{Error, Report, printable};
+use crate::{Error, Report};
 
 pub fn file(report: &Report) -> Result<Vec<u8>, Error> {
     let modules = &report.coverage.modules;

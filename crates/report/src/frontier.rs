@@ -2,10 +2,9 @@
 
 use std::fmt::{self, Formatter};
 
+use probity_base::printable;
 use probity_coverage::{Coverage, Gap, Obstacle};
 use serde_json::{Value, json};
-
-use crate::printable;
 
 /// Every one is listed, the one with the most code behind it first.
 pub fn write_text(out: &mut Formatter<'_>, coverage: &Coverage, folder: &str) -> fmt::Result {

@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Formatter};
 
+use probity_base::printable;
 use probity_coverage::Count;
 
+use crate::Report;
 use crate::record::{Record, records};
-use crate::{Report, printable};
 
 /// Readers open each source file by its name, so bytes that are not UTF-8 stay as they are.
 pub fn tracefile(report: &Report) -> Vec<u8> {

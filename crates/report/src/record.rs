@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::iter::repeat;
 use std::sync::Arc;
 
+use probity_base::printable;
 use probity_coverage::source::{Part, SourceFile};
 use probity_coverage::{Coverage, SourceLine};
-
-use crate::printable;
 
 #[derive(Default)]
 pub struct Record {

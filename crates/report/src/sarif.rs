@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use probity_base::printable;
 use probity_coverage::{Defect, Frame, Place};
 use serde_json::{Value, json};
 
 use crate::defect::without_startup;
-use crate::{Report, Sources, defect_heading, printable};
+use crate::{Report, Sources, defect_heading};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT: &str = "SRCROOT";

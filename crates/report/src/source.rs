@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Formatter};
 
+use probity_base::printable;
 use probity_coverage::source::{Decision, Gap, Part, Site, SourceCoverage, SourceFile};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::printable;
 
 /// The text report lists this many of each thing.
 const MOST_LISTED: usize = 50;

@@ -2,13 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use probity_coverage::restore_path;
 
-/// A larger file is taken to be no source.
-const LARGEST_FILE: u64 = 128 << 20;
 /// The extensions of files that are shown wherever they lie, as the sources of a build in another folder are.
 const CODE: &str = "c h cc cpp cxx c++ hh hpp hxx h++ inl ipp tcc inc rs go s y yy l ll";
 
@@ -84,16 +81,17 @@ impl Sources {
             || self.embedded.iter().chain([&self.root]).any(|folder| real.strip_prefix(folder).is_ok_and(is_visible))
     }
 
-    /// The file's contents, unless it is withheld. A `#line` can name anything, so only regular files are read.
+    /// The file's contents, unless it is withheld.
     pub fn read(&self, file: &str) -> Option<Vec<u8>> {
         let path = self.locate(file).canonicalize().ok().filter(|real| self.may_show(real))?;
-        fs::metadata(&path).ok().filter(|found| found.is_file() && (1..=LARGEST_FILE).contains(&found.len()))?;
-        fs::read(path).ok()
+        probity_base::read_source(&path)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -11,7 +11,7 @@ pub fn read_lines(path: &Path, heading: &str, mut read: impl FnMut(&str) -> Opti
         return Ok(());
     }
     let failure = |problem: String| Error::Stored(path.into(), problem);
-    let text = probity_coverage::read_stored_text(path).map_err(|error| failure(error.to_string()))?;
+    let text = probity_base::read_stored_text(path).map_err(|error| failure(error.to_string()))?;
     let mut lines = text.lines();
     let first: String = lines.next().unwrap_or_default().chars().take(40).collect();
     if first != heading {

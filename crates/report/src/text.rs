@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
+use probity_base::printable;
 use probity_coverage::{Count, Coverage, Totals, Unmeasured};
 
-use crate::{Report, printable};
+use crate::Report;
 
 pub const MEASURES: [&str; 7] = ["lines", "functions", "blocks", "branches", "statements", "conditions", "mcdc"];
 const MOST_FUNCTIONS: usize = 30;

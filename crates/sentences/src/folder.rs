@@ -102,6 +102,6 @@ pub fn write_mutants(path: &Path, grammar: &Grammar, mutants: &[Mutant]) -> Resu
         paths.push(file);
     }
     let contents = format!("{:#}\n", json!({ "version": MANIFEST_VERSION, "mutants": entries }));
-    fs::write(&manifest, contents).map_err(cannot_write(&manifest))?;
+    probity_base::replace_file(&manifest, contents.as_bytes()).map_err(cannot_write(&manifest))?;
     Ok(paths)
 }

@@ -6,11 +6,13 @@
 mod fresh;
 mod parting;
 mod recipe;
+mod report;
 mod search;
 mod subject;
 
 pub use parting::Parting;
 pub use probity_engine::StartError;
 pub use recipe::{BadRecipe, Factor, Recipe};
+pub use report::{describe, ending, to_json};
 pub use search::{Cause, Effort, Findings};
 pub use subject::{Behaviour, Subject, Witness};

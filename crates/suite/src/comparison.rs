@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use probity_base::{show, show_path};
 use probity_binary::Binary;
 use probity_model::{Case, Target};
 
 use crate::diff::clip;
 use crate::expectation::lines;
-use crate::text::{show, show_path};
 use crate::{
     Behaviour, DefectState, End, Expectation, KnownDefect, Leeway, NativeRun, Pattern, Result, Sandbox, Suite,
 };

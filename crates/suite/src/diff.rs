@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use probity_base::escape;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use crate::expectation::lines;
-use crate::text::escape;
 use crate::{End, Expectation, NativeRun, Pattern};
 
 const CONTEXT_LINES: usize = 2;

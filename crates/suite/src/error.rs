@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::text::show_path;
+use probity_base::show_path;
 
 /// A result with this crate's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,7 +68,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn invalid(path: impl Into<PathBuf>, problem: impl ToString) -> Self {
-        Self::Invalid { path: path.into(), problem: crate::text::show(problem.to_string().as_bytes()) }
+        Self::Invalid { path: path.into(), problem: probity_base::show(problem.to_string().as_bytes()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A replay as JUnit XML, which CI services read.
 
-use crate::text::show;
+use probity_base::show;
+
 use crate::{DefectState, Replay, Verdict};
 
 /// The whole document. A known defect that is not fixed is a skipped test.
@@ -41,5 +42,5 @@ pub fn junit(suite_name: &str, replay: &Replay) -> String {
 }
 
 fn xml(text: &str) -> String {
-    show(text.as_bytes()).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    probity_base::markup(&show(text.as_bytes()))
 }

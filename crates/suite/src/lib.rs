@@ -22,7 +22,6 @@ mod replay;
 mod run;
 mod sandbox;
 mod suite;
-pub mod text;
 
 pub use builds::Builds;
 pub use comparison::{Pair, is_on_every_input, other_target, replay_differences};
@@ -31,7 +30,8 @@ pub use error::{Error, Result};
 pub use expectation::{Expectation, Pattern};
 pub use export::{Exported, export};
 pub use junit::junit;
-pub use launch::{HARNESS_FILES, launch};
+pub(crate) use launch::HARNESS_FILES;
+pub use launch::launch;
 pub use leeway::{Leeway, Line};
 pub use machine::{Facility, examine_machine};
 pub use masks::Masks;

@@ -37,7 +37,7 @@ pub fn examine_machine() -> Vec<Facility> {
             "temporary folder",
             true,
             tempfile::tempdir()
-                .map(|_| crate::text::show_path(&std::env::temp_dir()))
+                .map(|_| probity_base::show_path(&std::env::temp_dir()))
                 .map_err(|error| error.to_string()),
             "Set TMPDIR to a folder that you may write. For a read-only container: docker run --tmpfs /tmp.",
         ),
@@ -66,7 +66,7 @@ pub fn examine_machine() -> Vec<Facility> {
     let remedy = "Only cov --pid needs it. Run that as root, or set sysctl kernel.yama.ptrace_scope=0.";
     all.push(facility("attaching", false, attaching(), remedy));
     let gdb = Some(find_program("gdb".as_ref(), "/".as_ref())).filter(|path| path.is_absolute());
-    let gdb = gdb.as_deref().map(crate::text::show_path).ok_or_else(|| "not on PATH".to_owned());
+    let gdb = gdb.as_deref().map(probity_base::show_path).ok_or_else(|| "not on PATH".to_owned());
     all.push(facility("gdb", false, gdb, "Only debug needs it. Install your distribution's gdb package."));
     all
 }

@@ -123,14 +123,9 @@ impl fmt::Display for Limit {
 /// Reads as what "the program" did.
 impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT \
-                               STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
         match *self {
             Self::Exit(status) => write!(f, "exited with status {status}"),
-            Self::Signal(signal) => match SIGNALS.split(' ').nth((signal as usize).wrapping_sub(1)) {
-                Some(name) => write!(f, "was killed by SIG{name}"),
-                None => write!(f, "was killed by signal {signal}"),
-            },
+            Self::Signal(signal) => write!(f, "was {}", probity_base::killed_by(signal)),
             Self::Panic(_) => f.write_str("panicked"),
             Self::Hang => f.write_str("did not end within the timeout"),
             Self::Over(limit) => write!(f, "passed the limit on {limit}"),

@@ -11,7 +11,6 @@ mod crash;
 mod fault;
 mod job;
 mod names;
-mod numbers;
 mod profile;
 mod results;
 mod trace;
@@ -21,11 +20,10 @@ pub use check::{
     CheckJob, Finding, HeapCheck, MOST_FRAMES, Startup, SuppressionError, Suppressions, USUAL_FRAMES, Verdict,
 };
 pub use coverage::CoverageJob;
-pub use crash::{killed_by, start_at_recursion};
+pub use crash::start_at_recursion;
 pub use fault::{CallSite, FaultJob, FaultSurvey, exec_with_fault};
 pub use job::{Job, host_if_asked};
 pub use names::Lines;
-pub use numbers::{counted, grouped};
 pub use probity_engine::open::{Mode, Refusal};
 pub use profile::{ProcessProfile, Profile, ProfileJob};
 pub use results::{Collected, ResultFolder, Results};

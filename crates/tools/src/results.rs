@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 const PREFIX: &str = "result-";
 
@@ -87,7 +87,9 @@ impl Slot {
     pub(crate) fn forked(&mut self) {
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let made = tempfile::Builder::new().prefix(&format!("{PREFIX}{started:020}-")).tempfile_in(&self.folder);
-        self.file = made.and_then(|file| Ok(readable(file)?.keep()?.1)).map_err(|error| error.kind());
+        self.file = made
+            .and_then(|file| make_readable(file.as_file()).and_then(|()| Ok(file.keep()?.1)))
+            .map_err(|error| error.kind());
     }
 
     /// The file, for a draft.
@@ -112,17 +114,18 @@ impl Slot {
 
     fn write(&self, result: &impl Serialize) -> io::Result<()> {
         let (path, bytes) = (self.file.clone()?, serde_json::to_vec(result)?);
-        probity_coverage::check_size_limit(bytes.len() as u64)?;
-        let mut file = readable(NamedTempFile::new_in(&self.folder)?)?;
-        file.write_all(&bytes)?;
-        file.persist(path)?;
-        Ok(())
+        probity_base::replace_with(&path, PRIVATE, bytes.len() as u64, |mut draft| {
+            make_readable(draft)?;
+            draft.write_all(&bytes)
+        })
     }
 }
 
+const PRIVATE: u32 = 0o600;
+
 /// Whatever the program's umask is.
-fn readable(file: NamedTempFile) -> io::Result<NamedTempFile> {
-    file.as_file().set_permissions(Permissions::from_mode(0o600)).map(|()| file)
+fn make_readable(file: &File) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(PRIVATE))
 }
 
 #[cfg(test)]

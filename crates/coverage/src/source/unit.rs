@@ -13,8 +13,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use probity_base::{LARGEST_STORED, read_within};
+
 use super::{Notes, Part, SourceCoverage, What};
-use crate::{LARGEST_STORED, Store, StoreError, read_within};
+use crate::{Store, StoreError};
 
 /// The folder of units in a store.
 pub const UNITS: &str = "units";
@@ -25,7 +27,7 @@ pub const UNITS_SECTION: &str = "probity_units";
 const MAGIC: &str = "probity-unit ";
 const VERSION: u32 = 1;
 const LONGEST_HEADER: usize = 64;
-const PAGE: usize = 4096;
+const PAGE: usize = probity_model::PAGE as usize;
 
 /// Why bytes are not a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -17,13 +17,13 @@ use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use probity_base::{LARGEST_STORED, check_size_limit, read_within, replace_file};
 use probity_model::ModuleAddress;
 
 pub use read::{Observed, StoredModule};
 pub use recorder::Recorder;
 
-use crate::file::{check_size_limit, replace_file};
-use crate::{LARGEST_STORED, StoreError, read_within};
+use crate::StoreError;
 
 /// The store that is used when none is named.
 pub const DEFAULT_STORE: &str = "probity-cov";
@@ -108,7 +108,7 @@ impl Store {
         let path = self.folder.join(name);
         let folder = path.parent().unwrap_or(&self.folder);
         fs::create_dir_all(folder).map_err(StoreError::writing(folder))?;
-        replace_file(&path, contents)
+        replace_file(&path, contents).map_err(StoreError::writing(&path))
     }
 
     /// Makes a file of zeros for programs to map, unless it is there.

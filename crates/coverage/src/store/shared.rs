@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::StoreError;
 
-const PAGE: usize = 4096;
+const PAGE: usize = probity_model::PAGE as usize;
 
 /// A shared mapping of a file. No descriptor stays open.
 pub struct SharedWords {
@@ -55,7 +55,7 @@ impl SharedWords {
 pub fn open_sized(path: &Path, size: u64, sparse: bool) -> io::Result<File> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     if file.metadata()?.len() < size {
-        crate::check_size_limit(size)?;
+        probity_base::check_size_limit(size)?;
         // The size changes last, since a disk that fills up would leave it at some part.
         match (!sparse).then(|| rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, size)) {
             None | Some(Ok(()) | Err(Errno::OPNOTSUPP)) => file.set_len(size)?,

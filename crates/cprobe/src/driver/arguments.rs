@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use probity_coverage::read_within;
+use probity_base::read_within;
 
 use crate::Error;
 

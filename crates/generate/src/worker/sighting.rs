@@ -86,12 +86,8 @@ fn unwind(runner: &mut Runner) -> Vec<GuestAddress> {
     runner.symbolizer.unwind(machine.cpu(), machine.modules(), |at, into| machine.read(at, into).is_ok()).addresses
 }
 
-fn is_under_test(at: GuestAddress, modules: &[LoadedModule]) -> bool {
-    modules.iter().any(|module| module.is_under_test(at))
-}
-
 pub fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
-    stack.iter().copied().find(|&at| is_under_test(at, modules))
+    stack.iter().copied().find(|&at| LoadedModule::any_tests(modules, at))
 }
 
 /// The stack from the outermost function that the last stretch of the run was in, starting at its first such block.

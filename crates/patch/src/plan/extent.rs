@@ -8,7 +8,7 @@ use probity_binary::Binary;
 
 use crate::Unsupported;
 
-pub const PAGE: u64 = 4096;
+pub use probity_model::PAGE;
 /// Leaves a 32-bit offset room to reach the probes' stubs from all of a module.
 const MOST_ADDRESSES: u64 = 1 << 30;
 

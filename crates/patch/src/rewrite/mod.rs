@@ -6,7 +6,6 @@
 mod early;
 mod manifest;
 
-use std::fs::Permissions;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -59,18 +58,19 @@ pub fn rewrite(input: &Path, output: &Path) -> Result<Rewritten, Error> {
     let start = Start::of(&binary).ok_or_else(|| Unsupported::NoInitialiser.at(input))?;
     let plan = Plan::new(&binary, &extent, Moment::AtLoad);
     let write = || {
-        let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         if output.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
         let mode = input.metadata()?.permissions().mode() & 0o777;
-        let file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-        file.as_file().write_all_at(binary.data(), 0)?;
-        for (offset, bytes) in changes(&binary, &extent, &start, &plan)? {
-            file.as_file().write_all_at(&bytes, offset)?;
-        }
-        file.persist(output)?;
-        Ok(())
+        let changes = changes(&binary, &extent, &start, &plan)?;
+        let size = changes
+            .iter()
+            .map(|(offset, bytes)| offset + bytes.len() as u64)
+            .fold(binary.data().len() as u64, u64::max);
+        probity_base::replace_with(output, mode, size, |draft| {
+            draft.write_all_at(binary.data(), 0)?;
+            changes.iter().try_for_each(|(offset, bytes)| draft.write_all_at(bytes, *offset))
+        })
     };
     write().map_err(|cause| Error::Write { path: output.into(), cause })?;
     Ok(Rewritten { blocks: plan.blocks, measured_blocks: plan.measured_blocks })

@@ -50,6 +50,6 @@ fn simulate(Args { cachegrind, tables, .. }: Args, shapes: Shapes) -> anyhow::Re
     let report = CacheReport::new(&processes, shapes, lines);
     tell(format_args!("probity: {}", report.text(tables.top).trim_end()));
     json.write_json(|| report.json())?;
-    cachegrind.write(|out| report.write_cachegrind(&measure::command_line(&tables.command), out))?;
+    cachegrind.write(|out| report.write_cachegrind(&probity_base::command_line(&tables.command), out))?;
     Ok(status)
 }

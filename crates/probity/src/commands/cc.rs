@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use probity_base::printable;
 use probity_cprobe::{Error, Request};
-use probity_report::printable;
 
 use super::wrap::{CannotRun, end_as};
 

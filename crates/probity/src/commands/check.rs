@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Context;
-use probity_report::{describe_defect, printable};
+use probity_base::printable;
+use probity_report::describe_defect;
 use probity_tools::{CheckJob, Job, MOST_FRAMES, Mode, Results, Suppressions, USUAL_FRAMES, Verdict};
 
 use super::output::Output;
@@ -53,8 +54,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn check(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut suppressions = Suppressions::default();
     for path in &args.suppressions {
-        let bytes = probity_coverage::read_within(path, LARGEST_SUPPRESSIONS)
-            .with_context(|| format!("cannot read {path:?}"))?;
+        let bytes =
+            probity_base::read_within(path, LARGEST_SUPPRESSIONS).with_context(|| format!("cannot read {path:?}"))?;
         suppressions.read(&String::from_utf8_lossy(&bytes)).with_context(|| format!("{path:?}"))?;
     }
     let program = wrap::find_command(&args.command[0])?;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
+use probity_base::shell_word;
 use probity_binary::{Binary, Selection};
 use probity_coverage::{DEFAULT_STORE, Store};
 use probity_patch::{Attachment, Interruptions};
-use probity_suite::text::shell_word;
 use probity_tools::{CoverageJob, Job};
 
 use super::wrap::{self, CannotRun};

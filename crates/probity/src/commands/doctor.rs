@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use probity_report::printable;
+use probity_base::printable;
 use probity_suite::Facility;
 
 const EXAMPLES: &str = "\

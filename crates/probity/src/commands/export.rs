@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use probity_base::{shell_word, show_path};
 use probity_model::Case;
 use probity_suite::SuiteFolder;
-use probity_suite::text::{shell_word, show_path};
 
 use super::DEFAULT_SUITE;
 
@@ -57,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     lines.push(format!("Wrote {} of {all} tests to {script}", exported.tests.len()));
     let fixed = target.command_line(&Case::default()).into_iter().skip(1);
     let words = Vec::from_iter(target.env.iter().cloned().chain([target.program.clone().into()]).chain(fixed));
-    lines.push(format!("It runs, with no sandbox: env -i {}", super::measure::command_line(&words)));
+    lines.push(format!("It runs, with no sandbox: env -i {}", probity_base::command_line(&words)));
     writeln!(io::stdout(), "{}", lines.join("\n"))?;
     Ok(ExitCode::from(u8::from(!exported.failing.is_empty())))
 }

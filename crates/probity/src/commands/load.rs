@@ -9,12 +9,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
+use probity_base::{counted, show_path};
 use probity_load::Settings;
 use probity_sentences::Folder;
-use probity_suite::text::show_path;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::counted;
 use super::grammar::Source;
 use super::values::parse_time;
 

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::Context;
-use probity_suite::text::shell_word;
 use probity_tools::{Collected, Job, Mode, ResultFolder, Results};
 use serde::de::DeserializeOwned;
 
@@ -41,9 +40,4 @@ pub fn run<T: DeserializeOwned>(
         tell(format_args!("probity: incomplete: {processes}: {}", collected.missing));
     }
     Ok((status, collected))
-}
-
-/// As a shell would take it.
-pub fn command_line(command: &[OsString]) -> String {
-    command.iter().map(shell_word).collect::<Vec<_>>().join(" ")
 }

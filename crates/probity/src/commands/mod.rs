@@ -29,8 +29,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use probity_report::printable;
-use probity_tools::counted;
+use probity_base::printable;
 
 /// The suite that a command means if it is told of none.
 pub const DEFAULT_SUITE: &str = "probity-suite";

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use probity_suite::text::show_path;
+use probity_base::show_path;
 use probity_suite::{KnownDefect, Suite, SuiteFolder, Test};
 
 use super::DEFAULT_SUITE;

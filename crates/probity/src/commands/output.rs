@@ -5,8 +5,11 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use probity_coverage::{StoreError, replace_file};
+use probity_base::replace_file;
 use rustix::fs::{Access, access};
+
+const IN_PLACE_AFTER: [ErrorKind; 3] =
+    [ErrorKind::PermissionDenied, ErrorKind::ResourceBusy, ErrorKind::ReadOnlyFilesystem];
 
 /// A file that may have been asked for. It is checked before the command runs, so that a wrong path wastes no run.
 pub struct Output(Option<PathBuf>);
@@ -47,11 +50,8 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
         let is_descriptor = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
         if !is_descriptor && (path.is_file() || path.symlink_metadata().is_err()) {
             match replace_file(&path.canonicalize().or_else(|_| std::path::absolute(path))?, bytes) {
-                Err(StoreError::Write { cause, .. }) => match cause.kind() {
-                    ErrorKind::PermissionDenied | ErrorKind::ResourceBusy | ErrorKind::ReadOnlyFilesystem => {}
-                    _ => return Err(cause),
-                },
-                other => return other.map_err(io::Error::other),
+                Err(error) if IN_PLACE_AFTER.contains(&error.kind()) => {}
+                other => return other,
             }
         }
         File::create(path)?.write_all(bytes)

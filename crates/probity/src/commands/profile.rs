@@ -45,7 +45,7 @@ fn profile(Args { callgrind, folded, tables }: Args) -> anyhow::Result<ExitStatu
     let profile = Profile::new(&processes, lines);
     tell(format_args!("probity: {}", profile.text(tables.top).trim_end()));
     json.write_json(|| profile.json())?;
-    callgrind.write(|out| profile.write_callgrind(&measure::command_line(&tables.command), out))?;
+    callgrind.write(|out| profile.write_callgrind(&probity_base::command_line(&tables.command), out))?;
     folded.write(|out| profile.write_folded(out))?;
     Ok(status)
 }

@@ -2,21 +2,17 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::fmt::Write as _;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::Context;
+use probity_base::{command_line, printable};
 use probity_model::{Limits, Outcome, Target};
-use probity_report::{describe_place, printable};
-use probity_shake::{Behaviour, Cause, Effort, Findings, Parting, Recipe, Subject, Witness};
-use probity_suite::text::{show, show_path};
-use serde_json::json;
+use probity_shake::{Behaviour, Effort, Recipe, Subject, Witness, describe, ending, to_json};
 
-use super::measure::command_line;
 use super::output::Output;
 use super::values::{parse_memory, parse_time};
 use super::{tell, wrap};
@@ -33,11 +29,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MEMORY: u64 = 2 << 30;
 const MOST_OUTPUT: u64 = 256 << 20;
 const BEHAVIOURS_PER_CAUSE: usize = 2;
-const LONGEST_QUOTE: usize = 100;
 /// As `timeout` has it.
 const STOPPED_BY_LIMIT: u8 = 124;
 
-/// Find what a Heisenbug depends on
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -86,8 +80,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let effort = Effort { tries: args.tries, behaviours: BEHAVIOURS_PER_CAUSE, locates: true, gives_up: &|| false };
     let findings = subject.shake(&effort)?;
     check_input()?;
-    json.write_json(|| to_json(&findings, subject.notes(), &args))?;
-    let mut text = describe(&findings, &args);
+    let command = |recipe| replay_command(recipe, &args);
+    json.write_json(|| to_json(&findings, subject.notes(), &command))?;
+    let mut text = describe(&findings, &command);
     if !findings.causes.is_empty() && matches!(input.get(), Some(Ok(input)) if !input.is_empty()) {
         text += "\nGive a replay the same standard input.\n";
     }
@@ -97,11 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn read_input() -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match io::stdin().take(MOST_OUTPUT + 1).read_to_end(&mut bytes)? as u64 {
-        ..=MOST_OUTPUT => Ok(bytes),
-        _ => Err(io::Error::other(format!("it is longer than {} MiB", MOST_OUTPUT >> 20))),
-    }
+    probity_base::read_stream_within(io::stdin(), 0, MOST_OUTPUT >> 20)
 }
 
 fn replay(witness: &Witness) -> anyhow::Result<ExitCode> {
@@ -120,70 +111,8 @@ fn replay(witness: &Witness) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn ending(witness: &Witness) -> String {
-    match witness.behaviour.end {
-        Outcome::Exit(status) => format!("exits with {status}"),
-        Outcome::Crash(crash) => {
-            let place = witness.place.as_ref().map(describe_place).unwrap_or_default();
-            format!("crashes ({}) in {place}", crash.kind)
-        }
-        Outcome::Signalled(signal) => format!("is killed by signal {signal}"),
-        Outcome::Hang => "hangs".into(),
-        Outcome::Passed(bound) => format!("passes {bound}"),
-    }
-}
-
-/// The first line or file of one behaviour that the other lacks.
-fn distinction(one: &Behaviour, other: &Behaviour) -> Option<String> {
-    let line = one.streams.iter().zip(&other.streams).find_map(|(ours, theirs)| {
-        let mut theirs = theirs.split_inclusive(|&byte| byte == b'\n');
-        ours.split_inclusive(|&byte| byte == b'\n').find(|&line| theirs.next() != Some(line))
-    });
-    let quote = |line: &[u8]| format!("prints {}", show(line[..line.len().min(LONGEST_QUOTE)].trim_ascii_end()));
-    let file = || one.files.iter().find(|&(path, contents)| other.files.get(path) != Some(contents));
-    line.map(quote)
-        .or_else(|| file().map(|(path, bytes)| format!("writes {} bytes to {}", bytes.len(), show_path(path))))
-}
-
-fn replay_command(witness: &Witness, args: &Args) -> String {
+fn replay_command(recipe: Recipe, args: &Args) -> String {
     let timeout = args.timeout.map(|timeout| format!(" --timeout {}", timeout.as_secs_f64()));
     let limits = String::from_iter(timeout.into_iter().chain(args.memory.map(|bytes| format!(" --memory {bytes}"))));
-    format!("probity shake --replay {}{limits} -- {}", witness.recipe, command_line(&args.command))
-}
-
-fn describe(Findings { plain, causes, runs, .. }: &Findings, args: &Args) -> String {
-    if causes.is_empty() {
-        return format!("The outcome is the same in all {runs} runs: the program {}.\n", ending(plain));
-    }
-    let names: Vec<_> = causes.iter().map(|cause| cause.factor.to_string()).collect();
-    let mut text = format!("The outcome depends on: {} ({runs} runs)\n", names.join(", "));
-    for Cause { factor, witnesses, parting } in causes {
-        let _ = match parting {
-            Some(Parting::Branch(place)) => {
-                writeln!(text, "\n{factor}: the runs first part in {}", describe_place(place))
-            }
-            Some(Parting::Switch(place)) => {
-                writeln!(text, "\n{factor}: the runs part at a thread switch in {}", describe_place(place))
-            }
-            Some(Parting::Data) => writeln!(text, "\n{factor}: the runs take the same branches, with different data"),
-            None => writeln!(text, "\n{factor}:"),
-        };
-        for (index, witness) in witnesses.iter().enumerate() {
-            let other = &witnesses[usize::from(index == 0)];
-            let more = distinction(&witness.behaviour, &other.behaviour).map_or(String::new(), |it| it + ", and ");
-            let _ = writeln!(text, "  it {more}{}\n      {}", ending(witness), replay_command(witness, args));
-        }
-    }
-    text
-}
-
-fn to_json(Findings { causes, runs, .. }: &Findings, notes: &[String], args: &Args) -> serde_json::Value {
-    let outcome = |witness: &Witness| {
-        let [stdout, stderr] = witness.behaviour.streams.each_ref().map(|bytes| String::from_utf8_lossy(bytes));
-        let (recipe, replay) = (witness.recipe.to_string(), replay_command(witness, args));
-        json!({ "end": ending(witness), "stdout": stdout, "stderr": stderr, "recipe": recipe, "replay": replay })
-    };
-    let cause = |Cause { factor, witnesses, parting }: &Cause| json!({ "factor": factor, "parting": parting, "outcomes": Vec::from_iter(witnesses.iter().map(outcome)) });
-    let depends_on = Vec::from_iter(causes.iter().map(|cause| cause.factor));
-    json!({ "version": 1, "depends_on": depends_on, "causes": Vec::from_iter(causes.iter().map(cause)), "runs": runs, "notes": notes })
+    format!("probity shake --replay {recipe}{limits} -- {}", command_line(&args.command))
 }

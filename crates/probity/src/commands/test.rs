@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use probity_suite::text::{shell_word, show, show_path};
+use probity_base::{shell_word, show, show_path};
 use probity_suite::{Builds, DefectState, Replay, SuiteFolder, Verdict, junit, replay, use_program};
 
 use super::values::parse_mask;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Context;
+use probity_base::{grouped, shell_word};
 use probity_suite::Lock;
-use probity_suite::text::shell_word;
-use probity_tools::{Job, Shown, TraceError, TraceFilter, TraceJob, Written, create_trace, grouped, show_trace};
+use probity_tools::{Job, Shown, TraceError, TraceFilter, TraceJob, Written, create_trace, show_trace};
 
 use super::{measure, tell, wrap};
 

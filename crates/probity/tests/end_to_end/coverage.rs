@@ -111,6 +111,7 @@ fn no_tool_kills_a_program_that_limits_the_size_of_its_files() {
         project.shell(&format!("probity {tool} -- sh -c 'ulimit -f 0; ./prog'")).exits(3);
     }
     project.shell("ulimit -f 1; probity cov -o small -- ./prog").exits(125).says("File too large");
+    project.shell("ulimit -f 4; probity rewrite ./prog -o new").exits(2).says("File too large");
 }
 
 #[test]

@@ -201,3 +201,16 @@ fn tests_that_run_in_one_batch_keep_their_own_output() {
         project.shell("out/run.sh changed | grep '^not' | tee failed && wc -l <failed").says(failing);
     }
 }
+
+#[test]
+fn a_signal_ends_the_script_after_the_test_that_is_running() {
+    let project = recorded(|_| ());
+    project.probity("export -o out").exits(0);
+    // This build notes that it ran, and then waits until the script has been signalled.
+    let [runs, signalled] = ["runs", "signalled"].map(|name| project.path(name).display().to_string());
+    project.write("slow", format!("#!/bin/sh\necho >>{runs}\nuntil [ -e {signalled} ]; do sleep 0.01; done\n"));
+    let script = "chmod +x slow; mkdir t; TMPDIR=t out/run.sh ./slow & until [ -e runs ]; do sleep 0.01; done; \
+        kill $!; until [ -e t/*/stop ]; do sleep 0.01; done; touch signalled; wait $!";
+    project.shell(script).exits(2);
+    project.shell("rmdir t && wc -l <runs").exits(0).says("1\n");
+}

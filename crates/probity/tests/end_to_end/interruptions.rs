@@ -71,6 +71,13 @@ fn is_in_state(process: Pid, state: char) -> bool {
     status.map_or(state == 'Z', |status| status.contains(&format!("State:\t{state}")))
 }
 
+/// Until a new worker does, a signal to the group ends it too.
+fn ignores_term(process: Pid) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.as_raw_nonzero())).unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:\t")?, 16).ok());
+    ignored.is_some_and(|ignored| ignored >> (Signal::TERM.as_raw() - 1) & 1 == 1)
+}
+
 fn wait_until(mut done: impl FnMut() -> bool) {
     for _ in 0..12_000 {
         if done() {
@@ -96,7 +103,7 @@ fn a_killed_or_stalled_worker_is_replaced_and_its_case_is_not_blamed() {
     for signal in [Signal::KILL, Signal::STOP] {
         let old = running.worker().unwrap();
         kill_process(old, signal).unwrap();
-        wait_until(|| running.worker().is_some_and(|worker| worker != old));
+        wait_until(|| running.worker().is_some_and(|worker| worker != old && ignores_term(worker)));
     }
     running.end_by(Signal::TERM).exits(0).says("died and were replaced: 2");
     project.assert_all_answers();

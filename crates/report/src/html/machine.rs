@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use probity_base::printable;
 use probity_binary::{Binary, SourceLines};
 use probity_coverage::{Function, ModuleCoverage};
 use probity_model::ModuleAddress;
 
 use super::listings::{Jump, Listing};
-use crate::{Report, printable};
+use crate::Report;
 
 /// Holds each module's graph and line tables from the time that they are first needed.
 pub struct Disassembler<'a>(BTreeMap<&'a str, Module<'a>>);

@@ -7,6 +7,7 @@ mod machine;
 
 use std::collections::BTreeSet;
 
+use probity_base::markup;
 use probity_coverage::source::Part;
 use probity_coverage::{Count, Frame, SourceLine};
 use probity_model::ModuleAddress;
@@ -15,7 +16,10 @@ use serde_json::{Value, json};
 
 use crate::defect::without_startup;
 use crate::text::{Remarks, common_folder};
-use crate::{Report, ShownDefect, markup, summary};
+use crate::{Report, ShownDefect, summary};
+
+/// What tells a page of probity's from any other.
+pub const GENERATOR: &str = r#"<meta name="generator" content="probity">"#;
 
 const STYLE: &str = concat!(include_str!("../../web/style.css"), include_str!("../../web/listing.css"));
 const SCRIPTS: [&str; 10] = [
@@ -79,7 +83,7 @@ pub fn page(report: &Report) -> String {
     let mut page = format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
-         <meta name=\"generator\" content=\"probity\">\n\
+         {GENERATOR}\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <link rel=\"icon\" href=\"data:,\">\n<title>Coverage of {}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
          <noscript><p>{}. The rest of this report needs JavaScript.</p></noscript>\n",

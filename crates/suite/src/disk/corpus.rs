@@ -57,6 +57,7 @@ impl Corpus {
     /// Replaces the whole corpus, atomically.
     pub fn replace<'a>(&mut self, cases: impl IntoIterator<Item = &'a Case>) -> Result<()> {
         let bytes = cases.into_iter().fold(Vec::from(HEADER), |bytes, case| record(case, bytes));
+        // The name is fixed, so that kills leave no drafts to pile up.
         let draft = self.path.with_extension("draft");
         let _ = fs::remove_file(&draft);
         let mut file = File::create_new(&draft).at(&draft)?;

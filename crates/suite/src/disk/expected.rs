@@ -1,6 +1,7 @@
 //! The text of `expected/NAME`: one line for each line of output, so that it diffs as the output would.
 
-use crate::text::{escape, unescape};
+use probity_base::{escape, unescape};
+
 use crate::{Entry, Expectation, Files, Pattern};
 
 const UNCHECKED: &str = "? unchecked: differs from run to run";

@@ -5,6 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::time::Duration;
 
+use probity_base::{escape, unescape};
 use probity_coverage::Defect;
 use probity_model::{Limits, Target};
 use serde::de::DeserializeOwned;
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use super::names::portable_program;
 use super::tree::Tree;
-use crate::text::{escape, unescape};
 use crate::{Error, Result};
 
 pub const MANIFEST: &str = "suite.json";

@@ -23,7 +23,7 @@ pub fn file_name(text: &str) -> String {
 
 /// A name must be that of one file, not hidden, and fit to print.
 pub fn check_name(name: &str) -> Result<()> {
-    let is_printable = crate::text::show(name.as_bytes()) == name;
+    let is_printable = probity_base::show(name.as_bytes()) == name;
     if name.is_empty() || name.starts_with('.') || name.contains('/') || !is_printable {
         return Err(Error::invalid(name, "not a valid name for a test"));
     }

@@ -5,9 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use probity_model::{INPUT_NAME, Target};
+use probity_model::{INPUT_NAME, Target, split_variable};
 
-use super::variable;
 use crate::disk::names::portable_program;
 use crate::masks::MASKED;
 use crate::replay::PATIENCE;
@@ -30,7 +29,7 @@ fn word(bytes: &[u8]) -> String {
 
 /// By path within the data folder. The first variable of `target` is its `PATH`.
 pub fn files(target: &Target, tests: &BTreeMap<String, &Test>, left_out: &[(&Test, String)], folder: &Path) -> Files {
-    let path = target.env.first().and_then(|entry| variable(entry)).unwrap_or_default().1;
+    let path = target.env.first().and_then(|entry| split_variable(entry.as_bytes())).unwrap_or_default().1;
     let program = portable_program(&target.program, &target.argv0, folder);
     // The script has only the wall clock, which a busy machine stretches.
     let seconds = target.limits.timeout.saturating_mul(PATIENCE).as_secs().min(1 << 30) + 10;

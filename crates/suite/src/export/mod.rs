@@ -12,12 +12,12 @@ use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use probity_model::{SCRATCH_FOLDER, Target};
+use probity_base::show;
+use probity_model::{SCRATCH_FOLDER, Target, split_variable};
 
 use crate::disk::names::is_downward;
 use crate::error::At;
 use crate::replay::PATIENCE;
-use crate::text::show;
 use crate::{Builds, End, Error, HARNESS_FILES, Result, Sandbox, Suite, Test, file_name, launch};
 
 const SCRIPT: &str = "run.sh";
@@ -85,7 +85,7 @@ fn check_environment(target: &Target, source: &Path) -> Result<()> {
     };
     for entry in &target.env {
         let refuse = |problem| Err(Error::invalid(&source, format!("{}: {problem}", show(entry.as_bytes()))));
-        match variable(entry) {
+        match split_variable(entry.as_bytes()) {
             None => return refuse("a variable must be NAME=VALUE"),
             Some((name, value)) if LOADING.iter().any(|loading| loading.as_bytes() == name) => {
                 if !value.split(|byte| b":; ".contains(byte)).all(is_installed) {
@@ -99,11 +99,6 @@ fn check_environment(target: &Target, source: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn variable(entry: &OsStr) -> Option<(&[u8], &[u8])> {
-    let equals = memchr::memchr(b'=', entry.as_bytes()).filter(|&at| at > 0)?;
-    Some((&entry.as_bytes()[..equals], &entry.as_bytes()[equals + 1..]))
 }
 
 /// The target as far as a shell can give it: `argv[0]` is a plain name, found by a `PATH` that comes first.

@@ -129,7 +129,7 @@ run_tests() {
     for name; do
         test=$data/tests/$name
         {
-            if prepare; then
+            if [ ! -e "$work/stop" ] && prepare; then
                 (start) <"$stdin" >&3 2>&4 3>&- 4>&-
                 { check_status "$?"; check_files; } >"$batch/reports/$name" 2>&1
             fi
@@ -235,7 +235,9 @@ has_exact_streams() {
 
 run_batch() {
     open_batch "$@" || bail_out "cannot copy the inputs"
-    collect stdout "$@" | collect stderr "$@" | run_tests "$@"
+    collect stdout "$@" | collect stderr "$@" | run_tests "$@" &
+    # Only this way of waiting lets a trap run at once.
+    wait
     # For a few tests it is quicker to compare each.
     if [ "$#" -gt 5 ] && has_exact_streams "$@"; then streams=''; else streams='stdout stderr'; fi
     for name; do
@@ -291,7 +293,7 @@ until work=${TMPDIR:-/tmp}/probity-$$-$attempt && mkdir -m 700 -- "$work" 2>/dev
 done
 work=$(CDPATH='' cd -P -- "$work" && pwd) || bail_out "cannot enter the temporary folder"
 trap 'remove "$work"' EXIT
-trap 'exit 2' HUP INT PIPE TERM
+trap ': >"$work/stop"; wait; exit 2' HUP INT PIPE TERM
 scratch=$work/scratch
 batch=$work/batch
 

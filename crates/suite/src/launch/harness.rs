@@ -1,13 +1,13 @@
 //! Runs `LLVMFuzzerTestOneInput` as a program, by preloading a driver that replaces `main`.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use probity_binary::{HARNESS_FUNCTION, Linkage};
+use probity_binary::{HARNESS_DRIVERS, HARNESS_FUNCTION, Linkage};
 use probity_model::{INPUT_NAME, Target};
 
 use super::put_first;
@@ -17,8 +17,8 @@ use crate::{Error, Result};
 /// The names and contents of the driver, and of the program that hosts it for a library. `runtime/harness.c` says how
 /// they are used.
 pub const HARNESS_FILES: [(&str, &[u8]); 2] = [
-    ("libprobity-harness.so", include_bytes!(concat!(env!("OUT_DIR"), "/libprobity-harness.so"))),
-    ("probity-harness", include_bytes!(concat!(env!("OUT_DIR"), "/probity-harness"))),
+    (HARNESS_DRIVERS[0], include_bytes!(concat!(env!("OUT_DIR"), "/libprobity-harness.so"))),
+    (HARNESS_DRIVERS[1], include_bytes!(concat!(env!("OUT_DIR"), "/probity-harness"))),
 ];
 
 pub fn prepare(target: &mut Target, linkage: &Linkage) -> Result<()> {
@@ -76,7 +76,5 @@ fn place(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
     if fs::read(folder.join(name)).is_ok_and(|found| found == bytes) {
         return Ok(());
     }
-    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile_in(folder)?;
-    draft.write_all(bytes)?;
-    Ok(draft.into_temp_path().persist(folder.join(name))?)
+    probity_base::replace_with(&folder.join(name), 0o700, bytes.len() as u64, |mut draft| draft.write_all(bytes))
 }

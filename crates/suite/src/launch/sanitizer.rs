@@ -1,11 +1,11 @@
 //! Builds with a sanitizer. Each report is made to end the run by SIGABRT, which no test expects and no update accepts.
 
+use probity_base::show;
 use probity_binary::Sanitizer;
 use probity_model::Target;
 
 use super::put_first;
 use crate::expectation::lines;
-use crate::text::show;
 use crate::{End, NativeRun};
 
 /// LeakSanitizer stops the program with `ptrace`, which the sandbox refuses. `malloc` is to fail as libc's does.

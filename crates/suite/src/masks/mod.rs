@@ -7,8 +7,9 @@ mod regex;
 
 use std::sync::Arc;
 
+use probity_base::show;
+
 use self::regex::Regex;
-use crate::text::show;
 use crate::{Behaviour, Entry, Error, Expectation, NativeRun, Pattern, Pool, Result, Stop, Suite};
 
 /// What stands in the place of masked text.

@@ -5,8 +5,9 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use probity_base::show;
+
 use super::MASKED;
-use crate::text::show;
 
 const LONGEST: usize = 500;
 /// `RE_DUP_MAX`, as far as POSIX promises it.

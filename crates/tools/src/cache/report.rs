@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
+use probity_base::grouped;
 use serde_json::{Value, json};
 
 use super::{Events, ProcessMisses, Shapes};
+use crate::Collected;
 use crate::counting::{Costs, write_cachegrind};
 use crate::names::Lines;
-use crate::{Collected, grouped};
 
 const EVENT_NAMES: &str = "Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw";
 const COLUMNS: [&str; 5] = ["instructions", "data accesses", "I1 misses", "D1 misses", "LL misses"];

@@ -1,12 +1,12 @@
 //! What the check finds, as plain addresses, and how that becomes a [`Defect`].
 
+use probity_base::counted;
 use probity_binary::{Backtrace, Symbolizer};
 use probity_coverage::{Defect, Event, Panic};
 use probity_model::{DefectKind, GuestAddress, LoadedModule};
 use serde::{Deserialize, Serialize};
 
 use super::heap::Block;
-use crate::counted;
 
 /// A heap defect or a crash in one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use super::stacks::StackId;
 
 /// The least forbidden space on each side of a block, which is also the usual alignment.
 pub const MARGIN: u64 = 16;
-pub const PAGE: u64 = 4096;
+pub use probity_model::PAGE;
 /// Spans start at multiples of this. It is the size of all but those that hold one large block.
 const GRANULE: u64 = 1 << 18;
 const LARGEST_SLOT: u64 = GRANULE / 2;

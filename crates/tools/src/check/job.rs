@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use probity_base::killed_by;
 use probity_engine::tool::{Access, Block, Ending, Guest, Shadow, Tool};
 use probity_model::{Crash, DefectKind, GuestAddress, LoadedModule};
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,8 @@ use super::library::Library;
 use super::panics::Panics;
 use super::stacks::Stacks;
 use super::{Finding, HeapCheck, MOST_ERRORS};
+use crate::ResultFolder;
 use crate::results::Slot;
-use crate::{ResultFolder, killed_by};
 
 /// A larger request fails, as Linux refuses to commit far more than the machine has.
 const LARGEST_BLOCK: u64 = 256 << 30;

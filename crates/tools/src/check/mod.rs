@@ -19,13 +19,13 @@ mod suppressions;
 mod system_calls;
 mod verdict;
 
+use probity_base::counted;
 use probity_engine::iced_x86::{Instruction, Mnemonic};
 use probity_engine::tool::{Access, Block, Ending, Guest, Tool};
 use probity_model::gpr::{RAX, RCX, RDI, RDX, RSI};
 use probity_model::{DefectKind, GuestAddress};
 use rustc_hash::FxHashSet;
 
-use crate::counted;
 pub(crate) use allocation::IMPOSSIBLE_SIZE;
 use failing::Failing;
 pub use finding::Finding;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use probity_base::counted;
 use probity_binary::{Backtrace, Binary, Symbolizer};
 use probity_coverage::{Defect, Event};
 use probity_model::{DefectKind, LoadedModule};
@@ -14,7 +15,6 @@ use super::finding::{Action, Loss};
 use super::job::ProcessResult;
 use super::suppressions::Names;
 use super::{Finding, Suppressions};
-use crate::counted;
 use crate::{Results, start_at_recursion};
 
 /// A leak shows this many further stacks that lead to the same line.

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use indexmap::IndexMap;
-use probity_report::printable;
+use probity_base::printable;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -39,7 +39,7 @@ fn map(file: Option<&File>, in_place_of: Option<usize>) -> Option<usize> {
 }
 
 fn map_file(file: io::Result<File>, notes: &[u8], in_place_of: Option<usize>) -> Option<usize> {
-    let file = file.ok().filter(|_| probity_coverage::check_size_limit(SIZE as u64).is_ok())?;
+    let file = file.ok().filter(|_| probity_base::check_size_limit(SIZE as u64).is_ok())?;
     file.set_len(SIZE as u64).and_then(|()| file.write_all_at(notes, NOTES_AT as u64)).ok()?;
     // Reading ahead would fill the page cache with the file's holes.
     // SAFETY: advice changes no contents.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use probity_report::printable;
+use probity_base::printable;
 use rustc_hash::FxHashSet;
 
 use super::{Costs, Counts};

@@ -31,12 +31,10 @@ impl FaultJob {
 pub fn exec_with_fault(fault: &str, program: &Path, variables: &[OsString], arguments: &[OsString]) -> io::Result<()> {
     let job = Job::Fault(FaultJob { fault: Fault::bare(serde_json::from_str(fault)?), process: std::process::id() });
     for variable in variables.iter().map(|variable| variable.as_bytes()) {
-        let equals = variable.iter().position(|&byte| byte == b'=').filter(|&at| at > 0);
-        let equals = equals.ok_or_else(|| io::Error::other("a variable is not NAME=VALUE"))?;
+        let (name, value) =
+            probity_model::split_variable(variable).ok_or_else(|| io::Error::other("a variable is not NAME=VALUE"))?;
         // SAFETY: no other thread exists to read the environment.
-        unsafe {
-            std::env::set_var(OsStr::from_bytes(&variable[..equals]), OsStr::from_bytes(&variable[equals + 1..]))
-        };
+        unsafe { std::env::set_var(OsStr::from_bytes(name), OsStr::from_bytes(value)) };
     }
     Err(job.command(program, arguments, Mode::Jit).map_err(io::Error::other)?.exec())
 }

@@ -7,7 +7,7 @@ use probity_binary::Walker;
 use probity_coverage::{Call, Fault};
 use probity_engine::iced_x86::FlowControl;
 use probity_engine::tool::{Block, Guest, Point, Tool};
-use probity_model::{GuestAddress, Probe};
+use probity_model::{GuestAddress, LoadedModule, Probe};
 use rustc_hash::FxHashMap;
 
 use super::Injector;
@@ -73,7 +73,7 @@ impl FaultSurvey {
     fn site(&mut self, call: Call, guest: &dyn Guest) -> CallSite {
         let (mut stack, modules) = ([GuestAddress(0); MOST_FRAMES], guest.modules());
         let depth = self.walker.walk(guest.cpu(), modules, |address| guest.word(address), &mut stack);
-        let mut own = stack[..depth].iter().filter(|&&at| modules.iter().any(|module| module.is_under_test(at)));
+        let mut own = stack[..depth].iter().filter(|&&at| LoadedModule::any_tests(modules, at));
         CallSite { call, frames: std::array::from_fn(|_| own.next().copied()) }
     }
 }

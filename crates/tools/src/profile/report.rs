@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use probity_report::printable;
+use probity_base::{grouped, printable};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
 use super::ProcessProfile;
+use crate::Collected;
 use crate::counting::{Call, Costs, write_callgrind};
 use crate::names::{Lines, Site};
-use crate::{Collected, grouped};
 
 /// The sum of all processes.
 pub struct Profile {

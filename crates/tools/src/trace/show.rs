@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
+use probity_base::printable;
 use probity_engine::iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, Instruction, IntelFormatter};
-use probity_report::printable;
 use rustc_hash::FxHashMap;
 
 use super::format::{Definition, Entry, Operand};
@@ -12,8 +12,6 @@ use super::read::{Actor, TraceError, Viewer, read};
 use super::{Sieve, TraceFilter};
 use crate::names::{Line, Lines, Names};
 
-/// No larger file is taken for a source.
-const LARGEST_SOURCE: u64 = 64 << 20;
 const LONGEST_QUOTE: usize = 120;
 
 /// How much of a trace is shown. Each holds the one before.
@@ -78,9 +76,7 @@ struct Text<W> {
 }
 
 fn read_source(path: &str) -> Vec<String> {
-    let path = probity_coverage::restore_path(path);
-    let is_source = path.metadata().is_ok_and(|file| file.is_file() && (1..LARGEST_SOURCE).contains(&file.len()));
-    let bytes = is_source.then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
+    let bytes = probity_base::read_source(&probity_coverage::restore_path(path)).unwrap_or_default();
     let quote = |line: &str| printable(&String::from_iter(line.trim().replace('\t', " ").chars().take(LONGEST_QUOTE)));
     String::from_utf8_lossy(&bytes).lines().map(quote).collect()
 }
@@ -183,7 +179,7 @@ impl<W: Write> Viewer for Text<W> {
             }
             Entry::Handler { signal } => format!("handler for signal {signal}"),
             Entry::Exit { status } => format!("exit with status {status}"),
-            Entry::Killed { signal } => format!("killed by signal {signal}"),
+            Entry::Killed { signal } => probity_base::killed_by(signal),
             _ => "exec".into(),
         };
         if !matches!(event, Entry::SystemCall { .. }) {

@@ -175,7 +175,7 @@ impl Writer {
     /// The file is opened each time, so that the program never meets its descriptor.
     fn append(&self) -> io::Result<()> {
         let mut file = OpenOptions::new().append(true).open(&self.path)?;
-        probity_coverage::check_size_limit(file.metadata()?.len() + self.chunk.len() as u64)?;
+        probity_base::check_size_limit(file.metadata()?.len() + self.chunk.len() as u64)?;
         file.write_all(&self.chunk)
     }
 }

@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use indicatif::HumanCount;
+use probity_base::{counted, printable};
 use probity_generate::{Ending, Generated};
-use probity_report::{describe_defect, printable};
-
-use crate::commands::counted;
+use probity_report::describe_defect;
 
 const MOST_NAMES: usize = 5;
 const MOST_DEFECTS: usize = 10;
 
 pub fn summary(generated: &Generated, folder: &Path) -> String {
     let Generated { status, tests, old_tests, inexact_tests, failing_tests, defects, .. } = generated;
-    let suite = probity_suite::text::shell_word(folder);
+    let suite = probity_base::shell_word(folder);
     let mut lines = Vec::new();
 
     for defect in defects.iter().take(MOST_DEFECTS) {

@@ -3,14 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use probity_base::{counted, printable, show_path};
 use probity_grammar::{Criterion, Language, Measure, Score};
-use probity_report::printable;
 use probity_sentences::{Sample, write_mutants, write_sentences};
-use probity_suite::text::show_path;
 
 use super::program::Program;
 use super::{Source, judge_inputs};
-use crate::commands::counted;
 
 const COVER_EXAMPLES: &str = "\
 Examples:

@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use probity_base::show;
 use probity_grammar::{Generator, Size};
 use probity_sentences::{Capture, Folder};
-use probity_suite::text::show;
 
 use super::Source;
 use crate::commands::tell;

@@ -11,11 +11,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use probity_coverage::{read_stream_within, read_within};
+use probity_base::{counted, read_stream_within, read_within, show_path};
 use probity_grammar::{Parser, Severity};
-use probity_suite::text::show_path;
 
-use super::counted;
 pub use source::Source;
 use source::shown;
 

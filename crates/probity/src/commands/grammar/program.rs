@@ -7,14 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use probity_base::{counted, printable, show, show_path};
 use probity_generate::Request;
 use probity_grammar::Language;
 use probity_model::Target;
-use probity_report::printable;
 use probity_sentences::{Fault, Finding, Folder, Sample, named_files, trial};
-use probity_suite::text::{show, show_path};
 
-use crate::commands::counted;
 use crate::commands::values::{parse_memory, parse_time};
 
 const HEADING: &str = "Running a parser";

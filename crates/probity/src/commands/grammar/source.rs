@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use probity_base::printable;
 use probity_grammar::model::Alphabet;
 use probity_grammar::{Brackets, Diagnostic, Grammar, Language, Loaded, Notation, ReadOptions, Spaces};
-use probity_report::printable;
 
 use crate::commands::tell;
 

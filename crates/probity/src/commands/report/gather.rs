@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
+use probity_base::{LARGEST_STORED, read_within, show, show_path};
 use probity_binary::{Binary, module_is_named};
 use probity_coverage::source::SourceCoverage;
-use probity_coverage::{Coverage, DEFAULT_STORE, Defect, LARGEST_STORED, Store, StoreError, read_within};
+use probity_coverage::{Coverage, DEFAULT_STORE, Defect, Store, StoreError};
 use probity_model::Case;
 use probity_report::{PathPattern, Reach, Report, ShownCase, ShownDefect, ShownSuite, ShownTest, Sources, Timeline};
 use probity_suite::SuiteFolder;
-use probity_suite::text::{show, show_path};
 
 use super::Args;
 use crate::commands::DEFAULT_SUITE;

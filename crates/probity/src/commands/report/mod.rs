@@ -12,9 +12,6 @@ use probity_report::{Changes, PathPattern, Report, Threshold};
 
 use super::output::write_whole;
 
-/// What every page that we write holds.
-const OUR_PAGE: &str = r#"<meta name="generator" content="probity">"#;
-
 const EXAMPLES: &str = "\
 Examples:
   probity report -o coverage.html                   One page to look at, with the source
@@ -142,7 +139,7 @@ fn write_file(path: &Path, format: Format, bytes: &[u8]) -> anyhow::Result<()> {
     }
     std::fs::create_dir_all(path).with_context(|| format!("cannot write {path:?}"))?;
     let page = path.join("index.html");
-    let is_ours = || std::fs::read_to_string(&page).is_ok_and(|text| text.contains(OUR_PAGE));
+    let is_ours = || std::fs::read_to_string(&page).is_ok_and(|text| text.contains(probity_report::GENERATOR));
     anyhow::ensure!(!page.exists() || is_ours(), "{page:?} is not a report of probity's, so it is left alone");
     write_whole(&page, bytes)
 }
@@ -153,12 +150,12 @@ fn tell_withheld(report: &Report) {
         super::tell(format_args!(
             "probity: the page lacks the text of {} outside the source root or hidden in it, such as {first:?}; \
              to show them, name their folder with --embed",
-            super::counted(withheld.len(), "file"),
+            probity_base::counted(withheld.len(), "file"),
         ));
     }
 }
 
 /// Names a file that ran without being measured.
 pub fn tell_skipped(Skipped { path, reason }: &Skipped) {
-    super::tell(format_args!("probity: not measured: {path:?}: {}", probity_report::printable(reason)));
+    super::tell(format_args!("probity: not measured: {path:?}: {}", probity_base::printable(reason)));
 }

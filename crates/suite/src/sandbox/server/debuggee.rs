@@ -27,9 +27,8 @@ pub fn become_program(file: &Path) -> io::Result<Infallible> {
     let mut program = Command::new(OsStr::from_bytes(&setup.program));
     let mut argv = order.argv.iter().map(|arg| OsStr::from_bytes(arg));
     program.arg0(argv.next().unwrap_or_default()).args(argv).stdin(stdin).env_clear();
-    for entry in &setup.env {
-        let mut halves = entry.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-        program.envs(halves.next().zip(halves.next()));
+    for (name, value) in setup.env.iter().filter_map(|entry| probity_model::split_variable(entry)) {
+        program.env(OsStr::from_bytes(name), OsStr::from_bytes(value));
     }
     Err(program.exec())
 }

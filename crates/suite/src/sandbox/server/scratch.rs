@@ -213,7 +213,7 @@ impl Drop for Scratch {
 
 /// Whether an instrumented build wrote this, rather than the program's own code.
 fn is_coverage_data(name: &Path) -> bool {
-    name.starts_with("probity-cov")
+    name.starts_with(probity_coverage::DEFAULT_STORE)
         || name == Path::new("gmon.out")
         || name.extension().is_some_and(|extension| extension == "gcda" || extension == "profraw")
 }

@@ -11,11 +11,11 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
 use libc::*;
+use probity_base::show_path;
 
 use super::namespaces::DEVICES;
 use super::tracing::{Tracer, ask, trace};
 use super::{filter, processes, referee};
-use crate::text::show_path;
 
 /// The kernel's own limit on links in one path.
 const MOST_LINKS: usize = 40;

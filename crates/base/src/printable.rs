@@ -1,9 +1,14 @@
 //! Names come from the program's file, so they must not be able to steer a terminal or break a line.
 
-use probity_coverage::is_unsafe;
-
 /// Persian and emoji are spelt with these, and a tool that reads a report must find a file of such a name.
 const JOINERS: [char; 2] = ['\u{200c}', '\u{200d}'];
+
+/// Whether a character can steer a terminal, break or reorder a line, or hide. XML also forbids U+FFFE and U+FFFF.
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(character, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}')
+}
 
 /// The text with unsafe characters written as escapes.
 pub fn printable(text: &str) -> String {

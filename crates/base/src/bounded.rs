@@ -6,6 +6,7 @@ use std::path::Path;
 
 /// The most mebibytes in a file that probity wrote.
 pub const LARGEST_STORED: u64 = 1024;
+const LARGEST_SOURCE: u64 = 128;
 
 /// The contents of a file or pipe, or an error that names the limit if there are more than so many mebibytes.
 pub fn read_within(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
@@ -28,6 +29,12 @@ pub fn read_stream_within(stream: impl Read, length: u64, mebibytes: u64) -> io:
 /// The same for UTF-8 text that probity wrote.
 pub fn read_stored_text(path: &Path) -> io::Result<String> {
     String::from_utf8(read_within(path, LARGEST_STORED)?).map_err(io::Error::other)
+}
+
+/// A source file that debug information names. A `#line` can name anything, so only a regular file with a size is read.
+pub fn read_source(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|found| found.is_file() && found.len() > 0)?;
+    read_within(path, LARGEST_SOURCE).ok()
 }
 
 #[cfg(test)]

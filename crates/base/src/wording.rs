@@ -1,4 +1,4 @@
-//! Numbers in reports.
+//! Numbers and signals in messages.
 
 use std::fmt::Display;
 
@@ -13,4 +13,10 @@ pub fn grouped(number: u64) -> String {
 /// A number and its noun: `1 byte`, `2 bytes`.
 pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
+/// Such as "killed by SIGFPE".
+pub fn killed_by(signal: i32) -> String {
+    let name = signal_hook::low_level::signal_name(signal);
+    name.map_or_else(|| format!("killed by signal {signal}"), |name| format!("killed by {name}"))
 }

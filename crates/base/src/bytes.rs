@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use probity_coverage::is_unsafe;
+use crate::printable::is_unsafe;
 
 /// Writes unsafe characters and bytes that are not UTF-8 as `\xNN`, and a backslash before each of `special`.
 fn encode(bytes: &[u8], special: &[char]) -> String {
@@ -38,7 +38,7 @@ pub fn show_path(path: &Path) -> String {
 }
 
 /// One line of text from which [`unescape`] gets the bytes back. It never ends in a space, which editors trim.
-pub(crate) fn escape(bytes: &[u8]) -> String {
+pub fn escape(bytes: &[u8]) -> String {
     match bytes.strip_suffix(b" ") {
         Some(rest) => encode(rest, &['\\']) + "\\x20",
         None => encode(bytes, &['\\']),
@@ -46,7 +46,7 @@ pub(crate) fn escape(bytes: &[u8]) -> String {
 }
 
 /// The inverse of [`escape`], or `None` if an escape is malformed.
-pub(crate) fn unescape(text: &str) -> Option<Vec<u8>> {
+pub fn unescape(text: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     let mut rest = text.bytes();
     let digit = |byte: Option<u8>| char::from(byte?).to_digit(16);
@@ -75,6 +75,11 @@ pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
         Ok(text) if !text.contains(is_unsafe) => format!("'{}'", text.replace('\'', r"'\''")),
         _ => format!("$'{}'", encode(bytes, &['\\', '\''])),
     }
+}
+
+/// A command as a shell would take it.
+pub fn command_line(command: &[std::ffi::OsString]) -> String {
+    Vec::from_iter(command.iter().map(shell_word)).join(" ")
 }
 
 #[cfg(test)]
