@@ -28,8 +28,8 @@ use threads::{Need, Style};
 
 /// The work that is spent on keeping every grouping of operators open, before they are grouped to the left.
 const EXACT_PATIENCE: i64 = 1 << 20;
-/// A step of the search for ANTLR's derivation takes memory, and so counts for this much work.
-const WORK_A_DESCENT: i64 = 32;
+/// A step of the search for ANTLR's derivation counts for this much work: it takes memory, and the chart has a tree too.
+const WORK_A_DESCENT: i64 = 1024;
 
 /// A character or a token, and where it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A derivation of `text`. Of several it gives the one that ANTLR gives or, in other notations, one that favours
-    /// early alternatives.
+    /// early alternatives. It also gives such a one where ambiguity makes ANTLR's too costly to find.
     pub fn parse(&mut self, text: &[u8]) -> Result<Tree, Rejection> {
         let (language, mut tree) = (self.language, Tree::default());
         let Some(fixities) = language.grammar.fixities.as_ref().filter(|_| self.scanner.is_some()) else {
@@ -101,8 +101,7 @@ impl<'a> Parser<'a> {
         let ways = self.ways.get_or_insert_with(|| Ways::new(language, fixities));
         match descent::decisions(ways, &symbols, tokens, (self.chart.patience / WORK_A_DESCENT) as usize) {
             Ok(decisions) => reading::replay(language, language.root, decisions, text, &symbols, &mut tree),
-            Err(Failure::Refused) => return self.parse_variant(text, 0),
-            Err(Failure::GaveUp) => None,
+            Err(Failure::Refused | Failure::GaveUp) => return self.parse_variant(text, 0),
         }
         .map(|()| tree)
         .ok_or_else(|| Rejection::undecided(language.grammar.alphabet, text, 0))

@@ -87,3 +87,15 @@ fn long_chains_and_deep_nesting_take_linear_work() {
         assert_eq!(parser.parse(input.as_bytes()).err(), None, "{before}");
     }
 }
+
+#[test]
+fn an_input_too_ambiguous_to_search_still_has_a_tree() {
+    let items = "a".repeat(1500);
+    check("s: p* '.' EOF | p* '!' EOF; p: l+; l: N+;", &[&format!("[[{items}]!]")]);
+}
+
+#[test]
+fn a_long_operand_that_is_read_twice_keeps_its_precedence() {
+    let sum = format!("[{}1{}?]", "[".repeat(40), "+[2*3]]".repeat(40));
+    check("s: t+ EOF; t: e ';' | e '?'; e: e '*' e | e '+' e | N;", &[&format!("[{}]", sum.repeat(100))]);
+}

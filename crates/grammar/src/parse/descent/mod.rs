@@ -2,7 +2,7 @@
 //!
 //! At each decision, from left to right, ANTLR takes the first way on which the rest of the input can be read. So that
 //! is the first derivation that a depth-first search finds. The search remembers where each call ends, so that no rule
-//! is matched twice from one token.
+//! is matched twice from one token. Ambiguity can still make it cubic, so it gives up soon when it gets no further.
 
 mod ways;
 
@@ -15,8 +15,10 @@ use crate::model::{Expr, ExprId, RuleId};
 pub(super) use ways::Ways;
 use ways::{Mark, Place};
 
-/// The steps that a search may take for each token, beyond its patience.
+/// The steps that a search earns with each token that it is the first to reach.
 const STEPS_A_TOKEN: usize = 1024;
+/// What it may save of those for each token of the input, beyond its patience: enough to go back over it all.
+const SAVED_A_TOKEN: usize = 32;
 const MOST_STEPS: usize = 1 << 27;
 
 /// Why a sentence gets no derivation here.
@@ -67,6 +69,8 @@ struct Search {
     /// Each expression that a call has matched, with the token after it. Ways meet only there.
     passed: FxHashSet<(u32, ExprId, u32)>,
     links: Vec<(Trail, Link)>,
+    /// The tasks that were done, and the ends of calls that were resumed. Each takes memory.
+    steps: usize,
 }
 
 /// The call of the walkers that are in none.
@@ -81,7 +85,10 @@ pub(super) fn decisions(
 ) -> Result<Vec<Decision>, Failure> {
     let (language, mut search) = (ways.language(), Search::default());
     search.tasks.push(Task::Walk(Walker { call: OUTERMOST, place: Place::Before(language.root), at: 0, trail: None }));
-    for _ in 0..MOST_STEPS.min(patience + STEPS_A_TOKEN * tokens) {
+    let most_saved = patience + SAVED_A_TOKEN * tokens;
+    let (mut furthest, mut last_step) = (0, most_saved + STEPS_A_TOKEN);
+    while search.steps < last_step.min(MOST_STEPS) {
+        search.steps += 1;
         let walker = match search.tasks.pop().ok_or(Failure::Refused)? {
             Task::Walk(walker) => walker,
             Task::Exhaust(call) => {
@@ -90,6 +97,9 @@ pub(super) fn decisions(
             }
         };
         let Walker { call, place, at, trail } = walker;
+        if at > furthest {
+            (furthest, last_step) = (at, last_step.min(search.steps + most_saved) + STEPS_A_TOKEN);
+        }
         let Some(symbol) = symbols.get(at as usize).map(|symbol| symbol.value) else { continue };
         match place {
             Place::After(id) if id == language.root && at as usize >= tokens => return Ok(search.unwind(trail)),
@@ -134,6 +144,7 @@ impl Search {
     }
 
     fn resume(&mut self, caller: Walker, at: u32, callee: Trail) {
+        self.steps += 1;
         let trail = self.link(caller.trail, Link::Called(callee));
         self.tasks.push(Task::Walk(Walker { at, trail, ..caller }));
     }
