@@ -177,8 +177,8 @@ impl Machine {
     fn run_to_end(&mut self, watcher: Watcher, fuel: u64) -> Run {
         let (cost, ended) = self.dispatcher.execute(watcher, Until::InputNeeded, fuel);
         match ended.err().unwrap_or(Outcome::Hang) {
-            // A crash is a defect whatever led to it.
-            Outcome::Exit(_) | Outcome::Hang if self.dispatcher.guest.has_strayed() => {
+            // A crash or a hang is a defect whatever led to it.
+            Outcome::Exit(_) if self.dispatcher.guest.has_strayed() => {
                 Run { outcome: Outcome::Passed(Bound::Fence), cost }
             }
             outcome => Run { outcome, cost },

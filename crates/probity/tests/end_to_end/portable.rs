@@ -133,14 +133,97 @@ fn a_name_that_the_program_decodes_makes_no_test_but_its_own_files_do() {
     }
     let [key, private] = ["private/key", "private"].map(|name| format!("{home}{name}"));
     for (verb, name) in [(b's', &*key), (b'l', &private), (b'o', ""), (b'g', "/a"), (b'i', "stdio.h")] {
-        let encoded = Vec::from_iter([verb].into_iter().chain(name.bytes().map(|byte| byte + 1)));
-        project.write(&format!("seeds/{}", verb as char), encoded);
+        write_encoded(&project, &char::from(verb).to_string(), verb, name);
     }
     let command = format!("gen --max-runs 5 --jobs 1 --inputs seeds -- ./prog {home}given");
     project.probity(&command).exits(0).says("names a file of this machine");
     let expected = expected(&project);
     assert!(["own rules", "given file", "| /* "].iter().all(|text| expected.contains(text)), "{expected}");
     assert!(!expected.contains("secret") && !expected.contains("key"), "{expected}");
+}
+
+/// Adds a seed for a program that reads a verb, and then a name in which each byte is one too high.
+fn write_encoded(project: &Project, seed: &str, verb: u8, name: &str) {
+    let encoded = Vec::from_iter([verb].into_iter().chain(name.bytes().map(|byte| byte + 1)));
+    project.write(&format!("seeds/{seed}"), encoded);
+}
+
+#[test]
+fn a_name_from_a_constant_folder_and_a_format_makes_a_test_and_a_hang_counts_behind_any_file() {
+    let source = r#"#include <stdio.h>
+        #include <string.h>
+        int main(void) {
+            char name[200] = "", path[400] = "", line[50] = "";
+            int verb = getchar();
+            for (int at = 0, c; at < 199 && (c = getchar()) >= 0; at++) name[at] = c - 1;
+            if (verb == 'l') sprintf(path, "%s/level%c.txt", HOME "/data", *name);
+            if (verb == 'm') sprintf(path, HOME "/words/%s/menu.po", name);
+            if (verb == 'n') sprintf(path, "%s%s%s%s", HOME "/data", "/tile", name, ".map");
+            if (verb == 'a') sprintf(path, "%s/%s", HOME "/data", name);
+            if (verb == 's') strcpy(path, name);
+            FILE *file = fopen(path, "r");
+            if (file && fgets(line, sizeof line, file)) while (*line == '!');
+            if (verb == 'l' && *line) printf("level %s\n", line);
+            else if (verb == 'm' && *line) printf("menu %s\n", line);
+            else if (verb == 'n' && *line) printf("tile %s\n", line);
+            else if (verb == 'a' && *line) printf("any %s\n", line);
+            else if (verb == 's' && *line) printf("some %s\n", line);
+        }"#;
+    let project = Project::new("int main(void) {}", "");
+    let home = project.path("").display().to_string();
+    project.build(source, &format!("-DHOME=\"{}\"", home.trim_end_matches('/')));
+    let cases = [
+        (b'l', "b", "data/levelb.txt", "own"),
+        (b'm', "fr", "words/fr/menu.po", "own"),
+        (b'n', "12", "data/tile12.map", "own"),
+        (b'a', "diary.txt", "data/diary.txt", "secret"),
+        (b's', &format!("{home}other/levelb.txt"), "other/levelb.txt", "secret"),
+        (b's', &format!("{home}data/levelc.txt"), "data/levelc.txt", "secret"),
+        (b's', &format!("{home}endless"), "endless", "! secret"),
+    ];
+    for (index, (verb, name, file, text)) in cases.into_iter().enumerate() {
+        project.write(file, text);
+        write_encoded(&project, &index.to_string(), verb, name);
+    }
+    project.shell("chmod -R a+rX data words other && chmod 600 data/levelc.txt").exits(0);
+    let generated = project.probity("gen --max-runs 8 --jobs 1 --timeout 0.2 --inputs seeds -- ./prog");
+    generated.exits(1).says(" 1 defect ").says("--env NAME=FOLDER");
+    assert_eq!(project.defects()[0]["kind"], "hang");
+    let expected = expected(&project);
+    assert!(["level own", "menu own", "tile own"].iter().all(|text| expected.contains(text)), "{expected}");
+    project.shell("grep -r secret probity-suite").exits(1);
+}
+
+#[test]
+fn a_module_that_a_script_mentions_makes_a_test_but_its_neighbours_do_not() {
+    let interpreter = r#"#include <stdio.h>
+        #include <string.h>
+        #define show(path) (file = fopen(path, "r")) && fgets(line, sizeof line, file) && puts(line)
+        int main(int argc, char **argv) {
+            char name[200] = "", line[50];
+            FILE *file;
+            int verb = getchar();
+            for (int at = 0, c; at < 199 && (c = getchar()) >= 0; at++) name[at] = c - 1;
+            if (verb == 'a' && show(name)) {
+                strcpy(strrchr(name, '/'), line + 5);
+                if (show(name)) return 1;
+            }
+            if (verb == 'b' && show(name)) return 2;
+        }"#;
+    let project = Project::new(interpreter, "");
+    let app = project.path("app").display().to_string();
+    project.write("app/tool.py", "import helper, notes");
+    project.write("app/helper.py", "load /inner/__init__.py");
+    project.write("app/inner/__init__.py", "inner module");
+    write_encoded(&project, "a", b'a', &format!("{app}/helper.py"));
+    for (seed, file) in [("b", "app/passwords.py"), ("c", "app/notes.txt"), ("d", "other/helper.py")] {
+        project.write(file, "secret");
+        write_encoded(&project, seed, b'b', &project.path(file).display().to_string());
+    }
+    project.shell("chmod -R a+rX app other").exits(0);
+    project.probity(&format!("gen --max-runs 5 --jobs 1 --inputs seeds -- ./prog {app}/tool.py")).exits(0);
+    let expected = expected(&project);
+    assert!(expected.contains("inner module") && !expected.contains("secret"), "{expected}");
 }
 
 #[test]

@@ -3,7 +3,10 @@
 //! A path is the program's own if it is one of its constants, or if the program has asked for it unprompted: before
 //! the snapshot, or with an empty case. Any other is the case's doing if the case holds it, its folder or its `..`.
 //! The program may have decoded a name, so what the case does not hold still needs an explanation: the user has
-//! named it, it is part of installed software, or the program's read-only data spells it.
+//! named it, it is part of installed software, the program's read-only data spells it, or it is a script's module.
+
+mod scripts;
+mod spelling;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,20 +20,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tree::{is_hidden, normalise};
 use super::{Answer, Sealed};
+use scripts::Scripts;
+use spelling::Constants;
 
 const MOST_PATHS: usize = 4096;
 /// Where packages put code and data.
 const PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 const INSTALLED: [&str; 8] = ["lib", "lib32", "lib64", "libexec", "bin", "sbin", "share", "include"];
 const STORES: [&str; 2] = ["/nix/store", "/gnu/store"];
-/// Any program's data holds most shorter texts by chance.
-const SHORTEST_SPELLED: usize = 4;
 
 pub struct Fence {
     /// Those of the case; `None` until there is one.
     pub args: Option<Vec<Vec<u8>>>,
     /// The files and folders that the fixed arguments and the environment name.
     given: Vec<PathBuf>,
+    scripts: Scripts,
     own_paths: FxHashSet<PathBuf>,
     /// Whether there is an explanation, for the paths that were asked for with a case that did not hold them.
     explained: FxHashMap<PathBuf, bool>,
@@ -45,14 +49,22 @@ impl Fence {
             words.filter_map(|word| Some(normalise(OsStr::from_bytes(&word[memchr::memchr(b'/', word)?..]).as_ref())));
         let given = paths.filter(|path| !Path::new("/tmp").starts_with(path)).collect();
         let (args, own_paths, explained, refused) = Default::default();
-        Self { args, given, own_paths, explained, refused }
+        Self { args, given, scripts: Scripts::among(&target.args), own_paths, explained, refused }
+    }
+
+    /// Call it with each new path that is the program's own. A module may name others that were refused before.
+    fn learn(&mut self, path: &Path) {
+        if self.scripts.learn(path) {
+            self.explained.retain(|_, is_explained| *is_explained);
+        }
     }
 
     /// A sentence for the user, if a run has strayed to a path that has not turned out to be the program's own.
     pub fn note(&self) -> Option<String> {
         let path = self.refused.iter().find(|path| !self.own_paths.contains(*path))?;
         Some(format!(
-            "an input or argument that names a file of this machine, such as {path:?}, makes no test; copy one in with --file"
+            "an input or argument that names a file of this machine, such as {path:?}, makes no test; copy one in with --file, \
+             or admit the program's own folder with --env NAME=FOLDER"
         ))
     }
 }
@@ -99,6 +111,7 @@ impl Sealed {
         let is_known = self.fence.own_paths.contains(path);
         if is_own && !is_known && self.fence.own_paths.len() < MOST_PATHS {
             self.fence.own_paths.insert(path.into());
+            self.fence.learn(path);
         }
         is_own || is_known || self.state.has_strayed
     }
@@ -118,7 +131,11 @@ impl Sealed {
         let is_public = || path.metadata().is_ok_and(|file| file.mode() & libc::S_IROTH != 0);
         let is_explained = is_hidden(path)
             || self.fence.given.iter().any(|given| path.starts_with(given))
-            || is_public() && (self.is_installed(path) || self.is_spelled(path));
+            || is_public()
+                && (self.is_installed(path) || self.fence.scripts.need(path) || self.constants().spell(path));
+        if is_explained {
+            self.fence.learn(path);
+        }
         if self.fence.explained.len() < MOST_PATHS {
             self.fence.explained.insert(path.into(), is_explained);
         }
@@ -141,21 +158,12 @@ impl Sealed {
         is_among(path) || path.canonicalize().is_ok_and(|real| is_among(&real))
     }
 
-    /// Whether the code under test holds the path as text: whole, as a folder and a name, or from its own folder on.
-    fn is_spelled(&self, path: &Path) -> bool {
+    fn constants(&self) -> Constants<'_> {
         let own_modules = || self.modules.loaded().iter().filter(|module| !module.under_test.is_empty());
-        let holds = |text: &Path| {
-            let regions =
-                own_modules().flat_map(|it| self.memory.regions().within(&(it.range.start.0..it.range.end.0)));
-            let mut constants = regions
-                .filter(|region| !region.allows(libc::PROT_WRITE))
-                .map(|region| self.memory.available(region.start, (region.end - region.start) as usize));
-            let text = text.as_os_str().as_bytes();
-            text.len() >= SHORTEST_SPELLED && constants.any(|bytes| memmem::find(bytes, text).is_some())
-        };
-        let folders = own_modules().filter_map(|module| module.path.parent());
-        holds(path)
-            || path.parent().zip(path.file_name()).is_some_and(|(folder, name)| holds(folder) && holds(name.as_ref()))
-            || folders.filter_map(|folder| path.strip_prefix(folder).ok()).any(holds)
+        let regions = own_modules()
+            .flat_map(|it| self.memory.regions().within(&(it.range.start.0..it.range.end.0)))
+            .filter(|region| !region.allows(libc::PROT_WRITE))
+            .map(|region| self.memory.available(region.start, (region.end - region.start) as usize));
+        Constants { regions: regions.collect(), folders: own_modules().filter_map(|it| it.path.parent()).collect() }
     }
 }
