@@ -34,7 +34,7 @@ const RUST_INTERNALS: &str = "addr2line adler adler2 compiler_builtins gimli has
 pub fn find(binary: &Binary) -> Vec<Span> {
     let mut runtime = rust_tail(binary);
     runtime.extend(clang_head(binary));
-    if let Some(tail) = c_tail(binary) {
+    if let Some(tail) = c_tail(binary).or_else(|| cxx_tail(binary)) {
         let certain = ranges::union(reached_from(binary, &tail).into_iter().chain([tail.clone()]));
         runtime.extend(stray_parts(binary, &tail));
         runtime.extend(constructors(binary, &certain));
@@ -59,6 +59,25 @@ fn c_tail(binary: &Binary) -> Option<Span> {
     let mut between = symbols.filter(|aliases| (own_code..start_main).contains(&aliases[0].address));
     let start = between.find(|aliases| is_surely_runtime(aliases)).map_or(start_main, |aliases| aliases[0].address);
     Some(start..binary.code.last()?.end)
+}
+
+/// The same in a dynamic file that has libstdc++ inside it. Other libraries may have been linked later, so it starts
+/// after the last function that could be theirs.
+fn cxx_tail(binary: &Binary) -> Option<Span> {
+    binary.symbols_named("__gxx_personality_v0").next()?;
+    let code = binary.symbols().rsplit(|symbol| binary.is_code(symbol.address) && may_be_own(symbol)).next()?;
+    let first = code.chunk_by(|a, b| a.address == b.address).find(|aliases| is_surely_runtime(aliases))?;
+    Some(first[0].address..binary.code.last()?.end)
+}
+
+/// Whether it is an ordinary function with none of the names that C++ reserves.
+fn may_be_own(symbol: &Symbol) -> bool {
+    let is_reserved = |name: String| {
+        ["_", "operator", "atexit"].iter().any(|start| name.starts_with(start))
+            || name.contains("std::")
+            || name.contains("__")
+    };
+    symbol.global && !symbol.weak && !is_reserved(symbol.demangled())
 }
 
 fn is_surely_runtime(aliases: &[Symbol]) -> bool {

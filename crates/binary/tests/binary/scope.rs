@@ -28,6 +28,8 @@ fn a_linked_in_runtime_is_left_out() {
         ("gcc -O2 -static-pie", "words.c", "p"),
         ("gcc -O2 -static", "flow.c", "q"),
         ("g++ -O2 -static", "throw.cpp", "p"),
+        ("g++ -O2 -static-libstdc++", "throw.cpp", "p"),
+        ("g++ -O2 -static-libstdc++ -static-libgcc", "throw.cpp", "p"),
     ] {
         let build = Build::new(compiler, source, "-lm && strip p -o q");
         let found = functions(&build.open(program), &build.open("p"));

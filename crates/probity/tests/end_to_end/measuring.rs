@@ -182,7 +182,7 @@ fn a_trace_ends_at_the_fault() {
     for (options, count) in [("", WALK_INSTRUCTIONS as usize - 1), ("--last 50", 50), ("--last 1", 1)] {
         assert_eq!(project.probity(&format!("trace -o t {options} -- ./prog crash")).status, None);
         let shown = project.probity("trace --show t").exits(0).text;
-        assert!(shown.ends_with("reads 4 at 0x8\n  killed by signal 11\n"), "{shown}");
+        assert!(shown.ends_with("reads 4 at 0x8\n  killed by SIGSEGV\n"), "{shown}");
         assert_eq!(instructions(&shown).len(), count);
     }
 }
