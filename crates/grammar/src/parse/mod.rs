@@ -64,13 +64,14 @@ pub struct Parser<'a> {
     exact: Option<(Chart<'a>, Reader)>,
     /// For the trees of an ANTLR grammar.
     ways: Option<Ways<'a>>,
+    has_substituted: bool,
 }
 
 impl<'a> Parser<'a> {
     /// A parser that has seen no input.
     pub fn new(language: &'a Language) -> Self {
         let (chart, scanner) = (Chart::new(language, Style::LeftGrouped), Scanner::new(language));
-        Self { language, chart, scanner, reader: Reader::default(), exact: None, ways: None }
+        Self { language, chart, scanner, reader: Reader::default(), exact: None, ways: None, has_substituted: false }
     }
 
     /// Checks that all of `text` is one sentence, with every computed field right.
@@ -92,6 +93,7 @@ impl<'a> Parser<'a> {
     /// early alternatives. It also gives such a one where ambiguity makes ANTLR's too costly to find.
     pub fn parse(&mut self, text: &[u8]) -> Result<Tree, Rejection> {
         let (language, mut tree) = (self.language, Tree::default());
+        self.has_substituted = false;
         let Some(fixities) = language.grammar.fixities.as_ref().filter(|_| self.scanner.is_some()) else {
             return self.parse_variant(text, 0);
         };
@@ -101,10 +103,18 @@ impl<'a> Parser<'a> {
         let ways = self.ways.get_or_insert_with(|| Ways::new(language, fixities));
         match descent::decisions(ways, &symbols, tokens, (self.chart.patience / WORK_A_DESCENT) as usize) {
             Ok(decisions) => reading::replay(language, language.root, decisions, text, &symbols, &mut tree),
-            Err(Failure::Refused | Failure::GaveUp) => return self.parse_variant(text, 0),
+            Err(failure) => {
+                self.has_substituted = matches!(failure, Failure::GaveUp);
+                return self.parse_variant(text, 0);
+            }
         }
         .map(|()| tree)
         .ok_or_else(|| Rejection::undecided(language.grammar.alphabet, text, 0))
+    }
+
+    /// Whether ANTLR's tree was too costly for the last [`Self::parse`] to find, so that it gave any.
+    pub fn has_substituted(&self) -> bool {
+        self.has_substituted
     }
 
     /// Any derivation of `text`. Each variant breaks ties in its own way.

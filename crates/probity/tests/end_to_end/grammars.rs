@@ -196,3 +196,13 @@ fn a_file_that_only_looks_like_a_sentence_is_not_replaced() {
     project.probity("grammar gen g.bnf -n 1 -o out").exits(2);
     assert_eq!(project.files("out").into_values().collect::<Vec<_>>(), [b"mine"]);
 }
+
+#[test]
+fn only_a_tree_that_may_not_be_antlrs_has_a_note() {
+    let project = Project::new("int main(void) {}", "");
+    project.write("G.g4", "grammar G; s: p* '.' EOF | p* '!' EOF; p: l+; l: N+; N: [a-z];");
+    project.write("long", "a".repeat(1500) + "!");
+    project.write("short", "aaa!");
+    let parsed = project.probity("grammar parse --tree G.g4 long short").exits(0).says("note: long is so ambiguous");
+    assert_eq!((parsed.text.matches("N \"a\"").count(), parsed.text.matches("note:").count()), (1503, 1));
+}

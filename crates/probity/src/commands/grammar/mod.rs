@@ -111,7 +111,12 @@ fn parse(source: &Source, inputs: &[PathBuf], print_trees: bool) -> anyhow::Resu
             return Ok(parser.recognise(input));
         }
         match parser.parse(input) {
-            Ok(tree) => writeln!(out, "{name}:\n{}", tree.outline(&language)).map(Ok),
+            Ok(tree) => {
+                if parser.has_substituted() {
+                    super::tell(format_args!("note: {name} is so ambiguous that its tree may not be ANTLR's"));
+                }
+                writeln!(out, "{name}:\n{}", tree.outline(&language)).map(Ok)
+            }
             Err(rejection) => Ok(Err(rejection)),
         }
     })?;
