@@ -7,9 +7,8 @@ use probity_binary::Binary;
 use probity_model::{Case, Target};
 
 use crate::diff::clip;
-use crate::expectation::lines;
 use crate::{
-    Behaviour, DefectState, End, Expectation, KnownDefect, Leeway, NativeRun, Pattern, Result, Sandbox, Suite,
+    Behaviour, DefectState, End, Expectation, KnownDefect, Leeway, NativeRun, Outlet, Pattern, Result, Sandbox, Suite,
 };
 
 const LONGEST_QUOTE: usize = 60;
@@ -129,11 +128,11 @@ impl Pair {
     /// The leeway has been taken out of `expected`, but not out of the runs.
     fn describe(&self, leeway: &Leeway, expected: &[Expectation; 2], [ours, theirs]: &[NativeRun; 2]) -> String {
         let streams = [
-            ("stdout", expected.each_ref().map(|it| &it.stdout), [&ours.stdout, &theirs.stdout]),
-            ("stderr", expected.each_ref().map(|it| &it.stderr), [&ours.stderr, &theirs.stderr]),
+            ("stdout", Outlet::Stdout, expected.each_ref().map(|it| &it.stdout), [&ours.stdout, &theirs.stdout]),
+            ("stderr", Outlet::Stderr, expected.each_ref().map(|it| &it.stderr), [&ours.stderr, &theirs.stderr]),
         ];
-        for (stream, patterns, bytes) in streams {
-            if let Some((number, [ours, theirs])) = first_change(leeway, patterns, bytes) {
+        for (stream, outlet, patterns, bytes) in streams {
+            if let Some((number, [ours, theirs])) = first_change(leeway, outlet, patterns, bytes) {
                 return format!("line {number} of {stream} is {ours}, but {theirs} from {}", self.name);
             }
         }
@@ -145,9 +144,14 @@ impl Pair {
 }
 
 /// The number of the first line that differs, and neither varies nor is set aside, and how it reads on each side.
-fn first_change(leeway: &Leeway, patterns: [&Pattern; 2], bytes: [&Vec<u8>; 2]) -> Option<(usize, [String; 2])> {
+fn first_change(
+    leeway: &Leeway,
+    outlet: Outlet,
+    patterns: [&Pattern; 2],
+    bytes: [&Vec<u8>; 2],
+) -> Option<(usize, [String; 2])> {
     let stable = [patterns[0].lines()?, patterns[1].lines()?];
-    let kept = bytes.map(|bytes| Vec::from_iter((1..).zip(lines(bytes)).filter(|(_, line)| !leeway.is_constant(line))));
+    let kept = bytes.map(|bytes| Vec::from_iter(leeway.kept(outlet, bytes)));
     let at = |index: usize| kept.each_ref().map(|lines| lines.get(index).map(|&(_, line)| line));
     let varies = |index: usize| stable.iter().any(|lines| lines.get(index) == Some(&None));
     let differs = |&index: &usize| matches!(at(index), [a, b] if a != b && (!varies(index) || a.and(b).is_none()));

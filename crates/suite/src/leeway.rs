@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 
-use rustc_hash::FxHasher;
+use rustc_hash::{FxHashMap, FxHasher};
 use serde::{Deserialize, Serialize};
 
 use crate::expectation::lines;
@@ -51,12 +51,34 @@ impl Line {
     }
 }
 
+/// Where a program has written a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Outlet {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+    /// Any file, as its name may depend on the input.
+    File,
+}
+
+/// Picks out a line that differs among those of one shape. Only the first kind that has held on every input is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Pick {
+    Text(u64),
+    /// The programs write unequally many, so none can be paired.
+    All(Outlet),
+    /// That with so many before it.
+    FromStart(Outlet, usize),
+    /// That with so many after it.
+    FromEnd(Outlet, usize),
+}
+
 /// The lines and statuses that are left out. The default leaves out nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leeway {
-    /// The shapes of the lines that have differed on every input, each with its texts that have. With no text it
-    /// stands for every line of that shape.
-    constant: BTreeMap<u64, BTreeSet<u64>>,
+    /// The shapes of the lines that have differed on every input, each with what has always picked them out.
+    constant: BTreeMap<u64, BTreeSet<Pick>>,
     /// The two statuses, if they have been the same two on every input.
     statuses: Option<[u8; 2]>,
     /// The shapes of lines that vary from run to run. Native runs find that out for themselves.
@@ -64,10 +86,10 @@ pub struct Leeway {
     has_varying_addresses: bool,
 }
 
-/// The streams and files of a run, by name.
-fn parts(run: &NativeRun) -> impl Iterator<Item = (&[u8], &Vec<u8>)> {
-    let files = run.files.iter().filter_map(|(name, entry)| Some((&name[..], entry.contents()?)));
-    [(&b"/stdout"[..], &run.stdout), (b"/stderr", &run.stderr)].into_iter().chain(files)
+/// The streams and files of a run, the files with their names.
+fn parts(run: &NativeRun) -> impl Iterator<Item = ((Outlet, &[u8]), &Vec<u8>)> {
+    let files = run.files.iter().filter_map(|(name, entry)| Some(((Outlet::File, &name[..]), entry.contents()?)));
+    [((Outlet::Stdout, &[][..]), &run.stdout), ((Outlet::Stderr, &[][..]), &run.stderr)].into_iter().chain(files)
 }
 
 /// The lines that one run has more often than the other, in the same stream or file.
@@ -86,7 +108,22 @@ impl Leeway {
     pub(crate) fn between(runs: [&NativeRun; 2]) -> Self {
         let mut leeway = Self::default();
         for Line { shape, text } in unshared_lines(runs).into_iter().map(Line::new) {
-            leeway.constant.entry(shape).or_default().insert(text);
+            leeway.constant.entry(shape).or_default().insert(Pick::Text(text));
+        }
+        let mut alike = BTreeMap::<_, [Vec<u64>; 2]>::new();
+        for (side, run) in runs.into_iter().enumerate() {
+            for (part, bytes) in parts(run) {
+                Line::all(bytes).for_each(|line| alike.entry((part, line.shape)).or_default()[side].push(line.text));
+            }
+        }
+        for (((outlet, _), shape), [ours, theirs]) in alike {
+            let Some(picks) = leeway.constant.get_mut(&shape) else { continue };
+            picks.extend((ours.len() != theirs.len()).then_some(Pick::All(outlet)));
+            for index in 0..ours.len().max(theirs.len()) {
+                let differs_from_end = ours.iter().nth_back(index) != theirs.iter().nth_back(index);
+                picks.extend((ours.get(index) != theirs.get(index)).then_some(Pick::FromStart(outlet, index)));
+                picks.extend(differs_from_end.then_some(Pick::FromEnd(outlet, index)));
+            }
         }
         if let [End::Exit(ours), End::Exit(theirs)] = runs.map(|run| run.end) {
             leeway.statuses = (ours != theirs).then_some([ours, theirs]);
@@ -106,8 +143,9 @@ impl Leeway {
             return;
         }
         self.statuses = self.statuses.filter(|&statuses| Some(statuses) == seen.statuses);
-        self.constant.retain(|shape, texts| {
-            seen.constant.get(shape).inspect(|now| texts.retain(|text| now.contains(text))).is_some()
+        self.constant.retain(|shape, picks| {
+            picks.retain(|pick| seen.constant.get(shape).is_some_and(|now| now.contains(pick)));
+            !picks.is_empty()
         });
     }
 
@@ -131,11 +169,40 @@ impl Leeway {
         }
     }
 
-    pub(crate) fn is_constant(&self, line: &[u8]) -> bool {
-        !self.constant.is_empty() && {
-            let Line { shape, text } = Line::new(line);
-            self.constant.get(&shape).is_some_and(|texts| texts.is_empty() || texts.contains(&text))
+    /// For each line of a stream or file, whether it is one that differs on every input.
+    fn are_constant<'a>(&self, outlet: Outlet, lines: impl Iterator<Item = &'a [u8]>) -> Vec<bool> {
+        if self.constant.is_empty() {
+            return lines.map(|_| false).collect();
         }
+        let lines = Vec::from_iter(lines.map(Line::new));
+        // For each shape, how many of its lines have come, and how many are to come.
+        let mut counts = FxHashMap::<u64, (usize, usize)>::default();
+        lines.iter().for_each(|line| counts.entry(line.shape).or_default().1 += 1);
+        let is_constant = |Line { shape, text }| {
+            let Some(picks) = self.constant.get(&shape) else { return false };
+            let counts = counts.entry(shape).or_default();
+            let (before, after) = (counts.0, counts.1 - 1);
+            *counts = (before + 1, after);
+            picks.first().is_some_and(|kind| {
+                picks.contains(&match kind {
+                    Pick::Text(_) => Pick::Text(text),
+                    Pick::All(_) => Pick::All(outlet),
+                    Pick::FromStart(..) => Pick::FromStart(outlet, before),
+                    Pick::FromEnd(..) => Pick::FromEnd(outlet, after),
+                })
+            })
+        };
+        lines.into_iter().map(is_constant).collect()
+    }
+
+    /// The other lines, with their numbers.
+    pub(crate) fn kept<'a>(
+        &self,
+        outlet: Outlet,
+        bytes: &'a [u8],
+    ) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
+        let constant = self.are_constant(outlet, lines(bytes));
+        (1..).zip(lines(bytes)).filter(move |&(number, _): &(usize, _)| !constant[number - 1])
     }
 
     /// The status that stands for this one.
@@ -144,13 +211,13 @@ impl Leeway {
     }
 
     /// What is compared of a stream or file in the engine, where nothing else shows which lines vary.
-    pub fn steady(&self, bytes: Vec<u8>) -> Vec<u8> {
+    pub fn steady(&self, outlet: Outlet, bytes: Vec<u8>) -> Vec<u8> {
         if self.constant.is_empty() && self.varying.is_empty() {
             return bytes;
         }
         let varies =
             |line| self.has_varying_addresses && has_address(line) || self.varying.contains(&Line::new(line).shape);
-        lines(&bytes).filter(|line| !self.is_constant(line) && !varies(line)).flatten().copied().collect()
+        self.kept(outlet, &bytes).map(|(_, line)| line).filter(|line| !varies(line)).flatten().copied().collect()
     }
 
     /// Whether a run passes, but for what differs on every input.
@@ -162,9 +229,10 @@ impl Leeway {
         if let End::Exit(status) = &mut run.end {
             *status = self.status(*status);
         }
-        let files = run.files.values_mut().filter_map(Entry::contents_mut);
-        for bytes in [&mut run.stdout, &mut run.stderr].into_iter().chain(files) {
-            *bytes = lines(bytes).filter(|line| !self.is_constant(line)).flatten().copied().collect();
+        let files = run.files.values_mut().filter_map(Entry::contents_mut).map(|bytes| (Outlet::File, bytes));
+        let streams = [(Outlet::Stdout, &mut run.stdout), (Outlet::Stderr, &mut run.stderr)];
+        for (outlet, bytes) in streams.into_iter().chain(files) {
+            *bytes = self.kept(outlet, bytes).flat_map(|(_, line)| line).copied().collect();
         }
         run
     }
@@ -175,12 +243,15 @@ impl Leeway {
         let files = expected
             .files
             .iter_mut()
-            .filter_map(|(name, entry)| Some((entry.contents_mut()?, run.files.get(name)?.contents()?)));
-        let streams = [(&mut expected.stdout, &run.stdout), (&mut expected.stderr, &run.stderr)];
-        for (pattern, bytes) in streams.into_iter().chain(files) {
+            .filter_map(|(name, entry)| Some((Outlet::File, entry.contents_mut()?, run.files.get(name)?.contents()?)));
+        let streams =
+            [(Outlet::Stdout, &mut expected.stdout, &run.stdout), (Outlet::Stderr, &mut expected.stderr, &run.stderr)];
+        for (outlet, pattern, bytes) in streams.into_iter().chain(files) {
             if let Some(mut kept) = pattern.lines() {
                 let mut seen = lines(bytes);
-                kept.retain(|line| !line.or(seen.next()).is_some_and(|line| self.is_constant(line)));
+                let whole = kept.iter().map(|line| line.or(seen.next()).unwrap_or_default());
+                let mut constant = self.are_constant(outlet, whole).into_iter();
+                kept.retain(|_| constant.next() == Some(false));
                 *pattern = Pattern::from_lines(kept.into_iter().map(|line| line.map(Vec::from)).collect());
             }
         }

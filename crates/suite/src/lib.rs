@@ -32,7 +32,7 @@ pub use export::{Exported, export};
 pub use junit::junit;
 pub(crate) use launch::HARNESS_FILES;
 pub use launch::launch;
-pub use leeway::{Leeway, Line};
+pub use leeway::{Leeway, Line, Outlet};
 pub use machine::{Facility, examine_machine};
 pub use masks::Masks;
 pub use observations::{Behaviour, Observations, SealedRun};

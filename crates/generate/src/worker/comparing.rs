@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use probity_engine::Watch;
 use probity_model::{Case, Compare, GuestAddress, Outcome, Path, Probe, Run, SCRATCH_FOLDER, TextCompare};
 use probity_search::{Allowance, Block, Dictionary, Executor, Finding, Progress, Search};
-use probity_suite::{Leeway, Line};
+use probity_suite::{Leeway, Line, Outlet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::runner::Runner;
@@ -92,8 +92,7 @@ impl Comparer {
 /// With `in_order`, the edges come in the order in which the run first takes them.
 pub fn measure(runner: &mut Runner, case: &Case, fuel: u64, in_order: bool, leeway: &Leeway) -> Measured {
     let gave = run(runner, case, fuel, leeway);
-    let streams = [runner.machine.stdout(), runner.machine.stderr()].map(|bytes| compared(runner, leeway, bytes));
-    let lines = streams.iter().flat_map(|bytes| Line::all(bytes)).take(MOST_LINES).collect();
+    let lines = streams(runner, leeway).iter().flat_map(|bytes| Line::all(bytes)).take(MOST_LINES).collect();
     let mut hits = Vec::from_iter(runner.hits(Watch::Edges));
     if in_order {
         let (slice, mut firsts) = ((gave.cost / SLICES).max(SHORTEST_SLICE), BTreeMap::new());
@@ -118,16 +117,20 @@ fn run(runner: &mut Runner, case: &Case, fuel: u64, leeway: &Leeway) -> Gave {
 }
 
 /// What counts of a stream or file.
-fn compared(runner: &Runner, leeway: &Leeway, bytes: &[u8]) -> Vec<u8> {
-    leeway.steady(runner.masks.apply(bytes.to_vec()))
+fn compared(runner: &Runner, leeway: &Leeway, outlet: Outlet, bytes: &[u8]) -> Vec<u8> {
+    leeway.steady(outlet, runner.masks.apply(bytes.to_vec()))
+}
+
+fn streams(runner: &Runner, leeway: &Leeway) -> [Vec<u8>; 2] {
+    [(Outlet::Stdout, runner.machine.stdout()), (Outlet::Stderr, runner.machine.stderr())]
+        .map(|(outlet, bytes)| compared(runner, leeway, outlet, bytes))
 }
 
 fn gave(runner: &Runner, run: Run, leeway: &Leeway) -> Gave {
     let Outcome::Exit(status) = run.outcome else { return Gave { digest: None, lines: [0; 8], cost: run.cost } };
-    let [stdout, stderr] =
-        [runner.machine.stdout(), runner.machine.stderr()].map(|bytes| compared(runner, leeway, bytes));
+    let [stdout, stderr] = streams(runner, leeway);
     let files = runner.machine.files().filter(|(path, _)| path.starts_with(SCRATCH_FOLDER));
-    let files = Vec::from_iter(files.map(|(path, bytes)| (path, compared(runner, leeway, bytes))));
+    let files = Vec::from_iter(files.map(|(path, bytes)| (path, compared(runner, leeway, Outlet::File, bytes))));
     let mut lines = [0; 8];
     for (index, line) in stdout.split(|&byte| byte == b'\n').take(MOST_LINES).enumerate() {
         lines[index % 8] = FxBuildHasher.hash_one((lines[index % 8], line)) as u8;

@@ -70,6 +70,23 @@ fn a_banner_is_one_defect_and_neither_it_nor_an_address_hides_the_others() {
 }
 
 #[test]
+fn a_number_that_always_differs_hides_no_other_number() {
+    let count = r#"printf("%d\n", length + NEW);"#;
+    let branch = r#"if (text[0] == 'q') printf("%d\n", NEW ? 77 : 55);"#;
+    let agreed = r#"if (text[0] != 'q' && length % 2) puts("1000");"#;
+    for (body, line) in [([count, branch, agreed], 2), ([agreed, branch, count], 1)] {
+        let start = "#include <stdio.h>\nint main(void) { char text[16] = {0}; int length = fread(text, 1, 15, stdin);";
+        let source = format!("{start}\n{}\n}}", body.join("\n"));
+        let project = Project::new(&source, "-O0 -DNEW=1");
+        project.build(&source, "-O0 -DNEW=0 -o other");
+        let generated = project.probity(&GEN.replace("60000", "3000")).exits(1).says("on every input tried");
+        generated.says(&format!(r#"line {line} of stdout is "77\n", but "55\n""#));
+        assert_eq!(project.defects().len(), 2);
+        project.probity("test").exits(0).says("fixed: 0 of 2");
+    }
+}
+
+#[test]
 fn two_calculations_behind_one_branch_are_two_defects() {
     let source = r#"#include <stdio.h>
         int main(void) {
