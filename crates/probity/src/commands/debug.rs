@@ -48,8 +48,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             (&known.case, known.defect.fault, stop)
         }
     };
-    if let Some(fault) = fault {
-        bail!("in this case {fault}, which takes probity's code cache, and gdb cannot follow a program there");
+    // The stored number is left unsaid, as this build may give the call another.
+    if let Some(call) = fault.map(|fault| fault.call) {
+        bail!("in this case one {call} fails, which takes probity's code cache, and gdb cannot follow a program there");
     }
     let mut debugger = Debugger::new(&suite.target, case, stop)?;
     // Ctrl-C is for gdb, and this process must outlive it.

@@ -81,6 +81,7 @@ fn a_crash_or_hang_under_a_fault_is_a_defect_until_it_is_mended() {
     project.probity("test").exits(0).says("killed by SIGSEGV").says("known defects fixed: 0 of 2");
     generate(&project, "").exits(1);
     assert_eq!(project.defects(), defects);
+    project.probity("debug malloc-fails-null-dereference-stamp-1").exits(2).says("in this case one malloc fails, ");
 
     project.build(CAREFUL, FLAGS);
     project.probity("test").exits(0).says("known defects fixed: 2 of 2");
