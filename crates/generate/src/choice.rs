@@ -66,15 +66,16 @@ pub fn replay(session: &mut Session, tests: Vec<Test>) -> Result<Vec<OldTest>> {
     let clock = &session.clock;
     let stop =
         clock.stop_after(clock.budget.map_or(Duration::MAX, |budget| budget.mul_f64(REPLAY_SHARE).min(clock.left())));
-    let passes = session.pool.map_on_time(&tests, &stop, |sandbox, test| {
+    let results = session.pool.map_on_time(&tests, &stop, |sandbox, test| {
         let run = sandbox.under(test.fault, |sandbox| sandbox.run_patiently(&test.case, probity_suite::PATIENCE))?;
-        Ok(test.expected.matches(&run))
+        Ok((test.expected.matches(&run), matches!(run.end, probity_suite::End::Exit(_))))
     })?;
-    let unchecked = passes.iter().filter(|passes| passes.is_none()).count();
+    let unchecked = results.iter().filter(|result| result.is_none()).count();
     if unchecked > 0 {
         session.notes.push(format!("earlier tests that there was no time to replay, and that were kept: {unchecked}"));
     }
-    Ok(tests.into_iter().zip(passes).map(|(test, passes)| OldTest { test, passes }).collect())
+    let old = |(test, (passes, exited))| OldTest { test, passes, exited: exited == Some(true) };
+    Ok(tests.into_iter().zip(results.into_iter().map(Option::unzip)).map(old).collect())
 }
 
 /// The cases that may become tests.

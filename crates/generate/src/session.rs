@@ -20,6 +20,8 @@ pub struct OldTest {
     pub test: Test,
     /// Unknown if there was no time to run it.
     pub passes: Option<bool>,
+    /// Whether it was run, and the program exited.
+    pub exited: bool,
 }
 
 pub struct Session<'a> {

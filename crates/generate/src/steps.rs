@@ -183,6 +183,7 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, started:
     }
     notes.extend(std::mem::take(&mut session.crew.notes));
     let failing = session.old_tests.iter().chain(&faulted.old_tests).filter(|old| old.passes == Some(false));
+    let acceptable_tests = failing.clone().filter(|old| old.exited).count();
     let failing_tests = failing.map(|old| old.test.name.clone()).collect();
     let with_input =
         |known: probity_suite::KnownDefect| probity_coverage::Defect { input: Some(known.path()), ..known.defect };
@@ -193,6 +194,7 @@ fn run(session: &mut Session, folder: &SuiteFolder, mut earlier: Suite, started:
         old_tests: choice.old_tests + faulted.staying,
         inexact_tests: suite.tests.iter().filter(|test| !test.expected.is_exact()).count(),
         failing_tests,
+        acceptable_tests,
         totals,
         grammars,
         defects: suite.defects.into_iter().map(with_input).collect(),

@@ -41,6 +41,8 @@ pub struct TestResult<'a> {
     pub test: &'a Test,
     /// Whether it passed.
     pub verdict: Verdict,
+    /// Whether the program exited. No other end can be accepted as expected.
+    pub exited: bool,
     /// How the run differed, as lines that are safe to print. Empty if it passed.
     pub differences: Vec<String>,
     /// The wall-clock time that it took.
@@ -130,14 +132,15 @@ fn replay_defect(sandbox: &mut Sandbox, known: &KnownDefect) -> Result<DefectSta
 fn replay_test<'a>(sandbox: &mut Sandbox, test: &'a Test, update: bool) -> Result<TestResult<'a>> {
     let started = Instant::now();
     let run = sandbox.run_patiently(&test.case, PATIENCE)?;
-    let mut result = TestResult { test, verdict: Verdict::Passed, differences: Vec::new(), time: started.elapsed() };
+    let (exited, time) = (matches!(run.end, End::Exit(_)), started.elapsed());
+    let mut result = TestResult { test, verdict: Verdict::Passed, exited, differences: Vec::new(), time };
     if test.expected.matches(&run) {
         return Ok(result);
     }
     result.verdict = Verdict::Failed;
     result.differences = crate::launch::sanitizer::report(&run).unwrap_or_else(|| diff::describe(&test.expected, &run));
     result.differences.extend(test.fault.map(|fault| format!("fault: {fault}")));
-    if update && matches!(run.end, End::Exit(_)) {
+    if update && exited {
         let mut seen = sandbox.observe_patiently(&test.case, PATIENCE)?;
         seen.add(run);
         match seen.behaviour() {

@@ -11,6 +11,9 @@ use probity_suite::{Builds, DefectState, Replay, SuiteFolder, Verdict, junit, re
 
 use super::values::parse_mask;
 
+/// Why `--update` is of no use for a test in which the program does not exit.
+pub const NEVER_ACCEPTED: &str = "A crash, a panic, a hang or a passed limit is never accepted as expected.";
+
 const EXAMPLES: &str = "\
 Examples:
   probity test                                    Replay probity-suite
@@ -134,11 +137,15 @@ fn print(replay: &Replay, args: &Args) -> io::Result<()> {
         0 => writeln!(out)?,
         known => writeln!(out, "; known defects fixed: {fixed} of {known}{unchecked}")?,
     }
-    if failed > 0 && args.update {
-        writeln!(out, "A crash, a panic, a hang or a passed limit is never accepted as expected.")?;
-    } else if failed > 0 {
+    let acceptable = replay.tests.iter().filter(|result| result.verdict == Verdict::Failed && result.exited).count();
+    let acceptable = if args.update { 0 } else { acceptable };
+    if acceptable < failed {
+        writeln!(out, "{NEVER_ACCEPTED}")?;
+    }
+    if acceptable > 0 {
         let only = String::from_iter(args.only.iter().map(|name| format!(" --only={}", shell_word(name))));
-        writeln!(out, "If the new behaviour is right, accept it: {command}{only} --update")?;
+        let part = if acceptable < failed { " in the other tests" } else { "" };
+        writeln!(out, "If the new behaviour{part} is right, accept it: {command}{only} --update")?;
     }
     out.flush()
 }

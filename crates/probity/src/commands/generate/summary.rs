@@ -59,7 +59,16 @@ pub fn summary(generated: &Generated, folder: &Path) -> String {
         let names = printable(&failing_tests[..failing_tests.len().min(MOST_NAMES)].join(", "));
         lines.push(format!("The program now fails {}: {names}{more}", counted(failing_tests.len(), "earlier test")));
         lines.push("Their expected results were left as they were.".into());
-        lines.push(format!("Next: probity test {suite} shows how; probity test --update {suite} accepts the change"));
+        let mut next = format!("Next: probity test {suite} shows how");
+        let are_all_acceptable = generated.acceptable_tests == failing_tests.len();
+        if !are_all_acceptable {
+            lines.push(crate::commands::test::NEVER_ACCEPTED.into());
+        }
+        if generated.acceptable_tests > 0 {
+            let part = if are_all_acceptable { "" } else { " in the other tests" };
+            next += &format!("; probity test --update {suite} accepts the change{part}");
+        }
+        lines.push(next);
     }
     lines.join("\n") + "\n"
 }
