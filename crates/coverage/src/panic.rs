@@ -22,17 +22,16 @@ const MOST_FRAMES: usize = 48;
 /// Only the last reports are looked at, so that a flood of them costs no more than a few.
 const MOST_REPORTS: usize = 64;
 
-/// What Rust's panics say that merely pass on an earlier one.
-const CONSEQUENCES: [&str; 8] = [
-    "`Err` value: Any",
-    ": Any { .. }",
-    "a scoped thread panicked",
-    "PoisonError",
-    "RecvError",
-    "SendError",
-    "panic in a function that cannot unwind",
-    "panic in a destructor during cleanup",
-];
+/// What Rust's panics say that merely pass on the one before.
+const CONSEQUENCES: [&str; 3] =
+    ["PoisonError", "panic in a function that cannot unwind", "panic in a destructor during cleanup"];
+/// What they say that pass on another thread's, if there was one.
+const LOST_THREADS: [&str; 3] = ["a scoped thread panicked", "RecvError", "SendError"];
+/// How they show an earlier panic's value, which `join` or else `catch_unwind` has given.
+const PAYLOADS: [&str; 2] = ["`Err` value: Any", ": Any { .. }"];
+/// Parts of names that show that Rust's standard library has symbols.
+const RUST_LIBRARY: [&str; 5] =
+    ["__rust_begin_short_backtrace", "std::rt::", "std::sys::", "std::io::", "std::process::"];
 /// How Rust says that it aborts for another cause, perhaps after a panic that was caught.
 const OTHER_ABORTS: [&str; 2] = ["\nmemory allocation of ", "\nfatal runtime error: "];
 const GO_OPENINGS: [&str; 7] =
@@ -90,6 +89,18 @@ impl Panic {
         }
     }
 
+    /// The panic, if any, of a Rust program that has begun to unwind and exits with `status`, but wrote no report.
+    pub fn unreported(status: u8) -> Option<Self> {
+        let message = "the program's own hook has taken the message".into();
+        (status == RUST_STATUS).then_some(Self { message, ..Self::default() })
+    }
+
+    /// Whether the names of a stack's functions show that it is of Rust, and raises no panic. An abort from there does
+    /// not follow from a report, and a report written from there is only an echo.
+    pub fn is_ruled_out_by(functions: &[String]) -> bool {
+        functions.iter().any(|name| has_any(name, &RUST_LIBRARY)) && !functions.iter().any(|name| raises_panic(name))
+    }
+
     /// Whether a report's [`Self::offset`] may lie in these bytes.
     pub fn may_start_in(bytes: &[u8]) -> bool {
         memmem::find(bytes, RUST_MARK.as_bytes()).is_some()
@@ -112,10 +123,11 @@ impl Panic {
         hasher.finish()
     }
 
-    /// `stack` is that at [`Self::offset`], or empty if that is unknown.
+    /// `stack` is that at [`Self::offset`] or, with no report, where unwinding began. It is empty if that is unknown.
     pub fn defect(&self, stack: Vec<Frame>) -> Defect {
         let stack = match &self.frames[..] {
-            [reported] if self.offset.is_some() => rust_stack(reported, stack),
+            [reported] if self.offset.is_some() => rust_stack(reported, &stack),
+            [] => from_raise(&stack).unwrap_or(&stack).to_vec(),
             frames => frames.to_vec(),
         };
         Defect::new(self.kind(), stack, format!("{DETAIL}{}", self.message))
@@ -129,14 +141,27 @@ impl Defect {
     }
 }
 
-/// The stack from where the panic was raised, with the reported line in it.
-fn rust_stack(reported: &Frame, mut stack: Vec<Frame>) -> Vec<Frame> {
-    let is_in = |frame: &Frame, name| frame.place.function.as_ref().is_some_and(|function| function.contains(name));
-    // Without symbols the standard library cannot be told from the program.
-    let Some(hook) = stack.iter().position(|frame| is_in(frame, "panicking::")) else { return vec![reported.clone()] };
-    let hook = stack.iter().position(|frame| is_in(frame, "__rust_end_short_backtrace")).unwrap_or(hook);
-    let is_machinery = |frame: &&Frame| is_in(frame, "panicking::") || is_in(frame, "rust_begin_unwind");
-    stack.drain(..=hook + stack[hook + 1..].iter().take_while(is_machinery).count());
+fn has_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
+}
+
+/// The same module of Rust's library also catches panics, which it does under every `main`.
+fn raises_panic(function: &str) -> bool {
+    has_any(function, &["panicking::", "rust_begin_unwind"])
+        && !has_any(function, &["panicking::catch_unwind", "panicking::try"])
+}
+
+/// The stack from where the panic was raised. Without symbols the standard library cannot be told from the program.
+fn from_raise(stack: &[Frame]) -> Option<&[Frame]> {
+    let names = Vec::from_iter(stack.iter().map(|frame| frame.place.function.as_deref().unwrap_or_default()));
+    let hook = names.iter().position(|name| raises_panic(name))?;
+    let hook = names.iter().position(|name| name.contains("__rust_end_short_backtrace")).unwrap_or(hook);
+    Some(&stack[hook + 1 + names[hook + 1..].iter().take_while(|name| raises_panic(name)).count()..])
+}
+
+/// The same, with the reported line in it.
+fn rust_stack(reported: &Frame, stack: &[Frame]) -> Vec<Frame> {
+    let Some(mut stack) = from_raise(stack).map(<[Frame]>::to_vec) else { return vec![reported.clone()] };
     if !reported.under_test {
         return if stack.iter().any(|frame| frame.under_test) { stack } else { vec![reported.clone()] };
     }
@@ -158,20 +183,27 @@ fn rust_stack(reported: &Frame, mut stack: Vec<Frame>) -> Vec<Frame> {
 /// The last report, or the one that it follows from: a thread's panic ends the program by way of another.
 fn read_rust(stderr: &[u8], is_echo: &dyn Fn(&[u8]) -> bool) -> Option<Panic> {
     let marks = memmem::rfind_iter(stderr, RUST_MARK).take(MOST_REPORTS);
-    let mut cause = None;
-    for panic in marks.filter_map(|at| rust_report(stderr, at, is_echo)) {
-        let is_consequence = CONSEQUENCES.iter().any(|words| panic.message.contains(words));
-        cause = Some(panic);
-        if !is_consequence {
-            break;
-        }
+    let mut reports = marks.filter_map(|at| rust_report(stderr, at, is_echo));
+    let (mut thread, mut panic) = reports.next()?;
+    loop {
+        // An older Rust gives no id, so its threads without a name look alike.
+        let is_other = |(other, _): &(&[u8], Panic)| *other != thread || thread.ends_with(b"'<unnamed>'");
+        let cause = match &panic.message {
+            message if has_any(message, &CONSEQUENCES) => reports.next(),
+            message if has_any(message, &LOST_THREADS) => reports.find(is_other),
+            message if has_any(message, &PAYLOADS) => {
+                reports.next().map(|last| if is_other(&last) { last } else { reports.find(is_other).unwrap_or(last) })
+            }
+            _ => None,
+        };
+        let Some(cause) = cause else { return Some(panic) };
+        (thread, panic) = cause;
     }
-    cause
 }
 
 /// `thread 'NAME' (ID) panicked at FILE:LINE:COLUMN:` and the message below it, or before Rust 1.73
-/// `thread 'NAME' panicked at 'MESSAGE', FILE:LINE:COLUMN`.
-fn rust_report(stderr: &[u8], mark: usize, is_echo: &dyn Fn(&[u8]) -> bool) -> Option<Panic> {
+/// `thread 'NAME' panicked at 'MESSAGE', FILE:LINE:COLUMN`. The words that name the thread come with the panic.
+fn rust_report<'a>(stderr: &'a [u8], mark: usize, is_echo: &dyn Fn(&[u8]) -> bool) -> Option<(&'a [u8], Panic)> {
     let line_start = memchr::memrchr(b'\n', &stderr[..mark]).map_or(0, |at| at + 1);
     let start = line_start + memmem::rfind(&stderr[line_start..mark], b"thread '")?;
     let heading = stderr[start..].split(|&byte| byte == b'\n').next()?;
@@ -192,7 +224,8 @@ fn rust_report(stderr: &[u8], mark: usize, is_echo: &dyn Fn(&[u8]) -> bool) -> O
             (below, place_of(place.strip_suffix(':')?)?)
         }
     };
-    (!is_echo(heading)).then(|| Panic { message: shorten(message), frames: vec![place], offset: Some(mark) })
+    let panic = Panic { message: shorten(message), frames: vec![place], offset: Some(mark) };
+    (!is_echo(heading)).then_some((&stderr[start..mark], panic))
 }
 
 /// The last report that has an opening line, and then the stack of a goroutine.
@@ -266,6 +299,20 @@ mod tests {
         let aborted = |more| Panic::read(None, format!("{stderr}{more}").as_bytes(), &|_| false).is_some();
         assert!(aborted("") && !aborted("memory allocation of 8 bytes failed\n"));
         assert_eq!(told(101, stderr, stderr), None);
+    }
+
+    #[test]
+    fn follows_a_panic_back_only_to_one_that_can_have_caused_it() {
+        let blamed = |reports: &[(u32, &str)]| {
+            let report = |(line, (id, message))| format!("thread 'a' ({id}) panicked at a.rs:{line}:1:\n{message}\n\n");
+            let stderr = String::from_iter((1..).zip(reports.iter().copied()).map(report));
+            Panic::read(Some(101), stderr.as_bytes(), &|_| false).unwrap().frames[0].place.line.unwrap()
+        };
+        assert_eq!(blamed(&[(1, "caught"), (1, "RecvError")]), 2);
+        assert_eq!(blamed(&[(2, "lost"), (1, "caught"), (1, "RecvError")]), 1);
+        assert_eq!(blamed(&[(2, "lost"), (1, "caught"), (1, "`Err` value: Any { .. }")]), 1);
+        assert_eq!(blamed(&[(1, "caught"), (1, "`Err` value: Any { .. }")]), 1);
+        assert_eq!(blamed(&[(3, "lost"), (2, "PoisonError"), (1, "SendError")]), 1);
     }
 
     /// The texts are those of Go 1.19, with shorter paths.

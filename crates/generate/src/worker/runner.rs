@@ -144,9 +144,22 @@ impl<'a> Runner<'a> {
             _ => return run,
         };
         let Some(panic) = Panic::of_case(status, self.machine.stderr(), self.target, case) else { return run };
+        if status.is_none() && Panic::is_ruled_out_by(&self.function_names()) {
+            return run;
+        }
         let crash = Crash { kind: panic.kind(), signal: libc::SIGABRT, at: GuestAddress(panic.site()) };
         self.panic = Some((panic, end));
         Run { outcome: Outcome::Crash(crash), ..run }
+    }
+
+    /// The stack at which the last run ended.
+    pub fn unwind(&mut self) -> Vec<GuestAddress> {
+        let machine = &self.machine;
+        self.symbolizer.unwind(machine.cpu(), machine.modules(), |at, into| machine.read(at, into).is_ok()).addresses
+    }
+
+    fn function_names(&mut self) -> Vec<String> {
+        self.unwind().into_iter().filter_map(|at| self.symbolizer.function_name(at, self.machine.modules())).collect()
     }
 
     /// Goes on with a run that used up its fuel. The counters then show only what follows.

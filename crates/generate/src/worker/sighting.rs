@@ -54,14 +54,14 @@ pub fn place(
             (Failure::Panic { site: panic.site(), end: *end }, stack_of_report(runner, panic.offset, again))
         }
         (Outcome::Crash(Crash { kind, signal, .. }), None) => {
-            let mut stack = unwind(runner);
+            let mut stack = runner.unwind();
             if kind == DefectKind::StackExhaustion {
                 probity_tools::start_at_recursion(&mut stack, runner.machine.modules());
             }
             (Failure::Crash { kind, signal }, stack)
         }
         (Outcome::Hang, _) if is_out_of_fuel => (Failure::Looping, locate_loop(runner)),
-        (Outcome::Hang, _) => (Failure::Blocked, unwind(runner)),
+        (Outcome::Hang, _) => (Failure::Blocked, runner.unwind()),
         _ => return None,
     };
     stack.truncate(MOST_FRAMES);
@@ -78,12 +78,7 @@ fn stack_of_report(
     runner.machine.stop_at_stderr(offset);
     let has_stopped = offset.is_some() && again(runner).outcome == Outcome::Passed(Bound::Output);
     runner.machine.stop_at_stderr(None);
-    if has_stopped { unwind(runner) } else { Vec::new() }
-}
-
-fn unwind(runner: &mut Runner) -> Vec<GuestAddress> {
-    let machine = &runner.machine;
-    runner.symbolizer.unwind(machine.cpu(), machine.modules(), |at, into| machine.read(at, into).is_ok()).addresses
+    if has_stopped { runner.unwind() } else { Vec::new() }
 }
 
 pub fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestAddress> {
@@ -92,7 +87,7 @@ pub fn blamed(stack: &[GuestAddress], modules: &[LoadedModule]) -> Option<GuestA
 
 /// The stack from the outermost function that the last stretch of the run was in, starting at its first such block.
 fn locate_loop(runner: &mut Runner) -> Vec<GuestAddress> {
-    let mut stack = unwind(runner);
+    let mut stack = runner.unwind();
     let probes = runner.machine.probes(Watch::Blocks);
     let block = |hit| if let Probe::Block { start, end } = probes[hit as usize] { Some(start..end) } else { None };
     let turning: Vec<_> = runner.hits(Watch::Blocks).filter_map(block).collect();

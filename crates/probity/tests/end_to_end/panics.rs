@@ -53,6 +53,42 @@ fn each_panic_that_ends_a_rust_program_is_a_defect() {
         .exits(1)
         .says("expected status 101, but the program panicked")
         .says("fixed: 1 of 4");
+    for command in ["test", "gen --max-runs 1 --jobs 1 -- ./prog"] {
+        let ended = project.probity(command).exits(1).says("is never accepted as expected");
+        assert!(!ended.text.contains("--update"), "{}", ended.text);
+    }
+}
+
+#[test]
+fn a_panic_that_was_caught_or_passed_on_is_not_blamed_for_the_end() {
+    let project = Project::new("int main(void) {}", "");
+    build(&project, "-g");
+    for seed in ["a", "r"] {
+        project.write(&format!("seeds/{seed}"), seed);
+    }
+    project.probity("gen --max-runs 2 --jobs 1 --inputs seeds -- ./prog").exits(1).says("RecvError").says("SIGABRT");
+    assert_eq!(defects(&project), ["a abort prog.rs:22", "r abort prog.rs:21"]);
+    project.shell("probity check -- ./prog <seeds/r").exits(101).says("prog.rs:21\n    panicked: called `Result");
+    project.shell("probity check -- ./prog <seeds/a").says("prog.rs:22\n    killed by SIGABRT");
+    project.write("echoed", format!("e{ECHOED}"));
+    project.shell("probity check -- ./prog <echoed").exits(101).says("no defects found");
+
+    build(&project, "--test");
+    let checked = project.probity("check -- ./prog --test-threads=1 --nocapture").exits(101).says("1 passed; 1 failed");
+    assert!(!checked.text.contains("panicked: "), "{}", checked.text);
+}
+
+#[test]
+fn check_sees_a_panic_that_the_programs_own_hook_reports() {
+    let project = Project::new("int main(void) {}", "");
+    let check = |input| project.shell(&format!("printf {input} | probity check -- ./prog"));
+    build(&project, "-g");
+    check("hi").exits(101).says("abort in prog::pick at ").says("prog.rs:8\n    panicked: the program's own hook");
+    check("hc").exits(0).says("no defects found");
+    check("hcx").exits(101).says("no defects found");
+    build(&project, "-C strip=symbols");
+    check("hi").exits(101).says("panicked: the program's own hook");
+    check("hx").exits(101).says("no defects found");
 }
 
 #[test]

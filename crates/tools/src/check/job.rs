@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::finding::Action;
 use super::heap::Heap;
 use super::library::Library;
-use super::panics::Panics;
+use super::panics::{Panics, UNWINDING};
 use super::stacks::Stacks;
 use super::{Finding, HeapCheck, MOST_ERRORS};
 use crate::ResultFolder;
@@ -87,10 +87,14 @@ impl CheckedProcess {
 
 impl Tool for CheckedProcess {
     fn instrument(&mut self, block: &mut Block) {
+        self.panics.instrument(block);
         self.check.instrument(block);
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
+        if tag == UNWINDING {
+            return self.panics.unwinds(guest, &mut self.check.stacks);
+        }
         self.check.called(tag, guest);
         self.pass_on_errors(guest);
     }
@@ -107,7 +111,9 @@ impl Tool for CheckedProcess {
     }
 
     fn crashed(&mut self, Crash { kind, signal, .. }: Crash, guest: &mut dyn Guest) {
-        if let Some(panic) = (kind == DefectKind::Abort).then(|| self.panics.finding(None, guest)).flatten() {
+        if kind == DefectKind::Abort
+            && let Some(panic) = self.panics.finding(None, guest, &mut self.check.stacks)
+        {
             return self.check.findings.push(panic);
         }
         let stack = self.check.stacks.take_whole(guest);
@@ -131,7 +137,7 @@ impl Tool for CheckedProcess {
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
         if let Ending::Exit(status) = ending {
-            self.check.findings.extend(self.panics.finding(Some(status), guest));
+            self.check.findings.extend(self.panics.finding(Some(status), guest, &mut self.check.stacks));
         }
         self.check.end(ending, guest);
         if !self.check.has_allocated

@@ -1,12 +1,13 @@
-//! Listens to a process's standard error for the report of a Rust or Go panic.
+//! Listens to a process's standard error for the report of a Rust or Go panic, and watches Rust begin to unwind.
 
 use std::collections::VecDeque;
 
 use probity_binary::Binary;
 use probity_coverage::Panic;
-use probity_engine::tool::Guest;
-use probity_model::GuestAddress;
+use probity_engine::tool::{Block, Guest};
 use probity_model::gpr::{RAX, RDI, RDX, RSI};
+use probity_model::{GuestAddress, LoadedModule};
+use rustc_hash::FxHashMap;
 
 use super::Finding;
 use super::finding::Action;
@@ -15,6 +16,10 @@ use super::stacks::Stacks;
 /// At least so many of the last bytes are kept.
 const KEPT_BYTES: usize = 1 << 20;
 const KEPT_STACKS: usize = 64;
+/// The first word of an exception that is a panic of Rust, in either byte order.
+const RUST_EXCEPTION: [u8; 8] = *b"MOZ\0RUST";
+/// The tag of the calls that are for [`Panics::unwinds`].
+pub const UNWINDING: u64 = u64::MAX;
 
 #[derive(Default)]
 pub struct Panics {
@@ -23,9 +28,43 @@ pub struct Panics {
     forgotten: usize,
     /// The stack of each write that may have been a report's, with the number of bytes before it.
     stacks: VecDeque<(usize, Vec<GuestAddress>)>,
+    /// Where each module has `_Unwind_RaiseException`.
+    unwinders: FxHashMap<usize, Option<GuestAddress>>,
+    /// The stack from which the main thread last began to unwind.
+    unwound: Option<Vec<GuestAddress>>,
+}
+
+fn function_names(stack: &[GuestAddress], modules: &[LoadedModule]) -> Vec<String> {
+    let name = |&address: &GuestAddress| {
+        let (_, module) = LoadedModule::at(modules, address)?;
+        Some(Binary::shared(&module.path).ok()?.function_name(module.to_module(address)))
+    };
+    stack.iter().filter_map(name).collect()
 }
 
 impl Panics {
+    pub fn instrument(&mut self, block: &mut Block) {
+        let Some((index, module)) = block.module() else { return };
+        let unwinder = *self.unwinders.entry(index).or_insert_with(|| {
+            let may_define = index == 0 || module.path.file_name()?.as_encoded_bytes().starts_with(b"libgcc_s");
+            let binary = may_define.then(|| Binary::shared(&module.path).ok())??;
+            let symbol = binary.symbols_named("_Unwind_RaiseException").next()?;
+            Some(module.to_guest(symbol.address))
+        });
+        if unwinder == Some(block.range().start) {
+            block.call(0, UNWINDING);
+        }
+    }
+
+    /// An exception is about to be raised. Only the main thread's can give the status of a panic.
+    pub fn unwinds(&mut self, guest: &dyn Guest, stacks: &mut Stacks) {
+        let class = guest.word(guest.cpu().gpr[RDI]).unwrap_or_default();
+        let is_rust = [class.to_le_bytes(), class.to_be_bytes()].contains(&RUST_EXCEPTION);
+        if is_rust && guest.thread() == u64::from(std::process::id()) {
+            self.unwound = Some(stacks.take_whole(guest));
+        }
+    }
+
     /// Call it before each system call.
     pub fn listen(&mut self, guest: &dyn Guest, stacks: &mut Stacks) {
         let gpr = &guest.cpu().gpr;
@@ -40,20 +79,38 @@ impl Panics {
         if guest.read(GuestAddress(gpr[RSI]), &mut self.text[start..]).is_ok()
             && Panic::may_start_in(&self.text[start..])
         {
+            let stack = stacks.take_whole(guest);
+            if Panic::is_ruled_out_by(&function_names(&stack, guest.modules())) {
+                return self.text.truncate(start);
+            }
             self.stacks.truncate(KEPT_STACKS);
-            self.stacks.push_front((self.forgotten + start, stacks.take_whole(guest)));
+            self.stacks.push_front((self.forgotten + start, stack));
         }
     }
 
     /// The panic, if any, of a process that exits with `status`, or that aborts if there is none.
-    pub fn finding(&self, status: Option<u8>, guest: &dyn Guest) -> Option<Finding> {
+    pub fn finding(&self, status: Option<u8>, guest: &dyn Guest, stacks: &mut Stacks) -> Option<Finding> {
+        let reported = self.reported(status, guest);
+        let is_reported = reported.is_some();
+        let (panic, stack) = reported.or_else(|| Some((Panic::unreported(status?)?, self.unwound.clone()?)))?;
+        let ending = function_names(&stacks.take_whole(guest), guest.modules());
+        let ends_in = |function: &str| ending.iter().any(|name| name.starts_with(function));
+        let was_survived = match status {
+            None => Panic::is_ruled_out_by(&ending),
+            // Rust's test harness catches each test's panic, and gives the same status if a test has failed.
+            Some(_) if is_reported => ends_in("test::test_main"),
+            Some(_) => ends_in("std::process::exit"),
+        };
+        let finding = Finding::new(panic.kind(), Action::Crash, stack);
+        (!was_survived).then(|| Finding { panic: Some(panic.into()), ..finding })
+    }
+
+    fn reported(&self, status: Option<u8>, guest: &dyn Guest) -> Option<(Panic, Vec<GuestAddress>)> {
         let panic = Panic::read(status, &self.text, &|_| false)?;
         // A program without that runtime has only passed the text on.
         let mut files = guest.modules().iter().filter_map(|module| Binary::shared(&module.path).ok());
         files.find(|file| panic.may_come_from(file.data()))?;
         let written = panic.offset.and_then(|at| self.stacks.iter().find(|(start, _)| *start <= self.forgotten + at));
-        let finding =
-            Finding::new(panic.kind(), Action::Crash, written.map(|(_, stack)| stack.clone()).unwrap_or_default());
-        Some(Finding { panic: Some(panic.into()), ..finding })
+        Some((panic, written.map(|(_, stack)| stack.clone()).unwrap_or_default()))
     }
 }

@@ -18,8 +18,25 @@ fn pick(input: &[u8]) -> usize {
             eprint!("{}", String::from_utf8_lossy(rest));
             std::process::exit(101)
         }
+        [b'r', ..] => pick(b"c") + { let (_, receiver) = std::sync::mpsc::channel::<usize>(); receiver }.recv().unwrap(),
+        [b'a', ..] if pick(b"c") == 3 => std::process::abort(),
+        [b'h', rest @ ..] => {
+            std::panic::set_hook(Box::new(|_| eprintln!("Well, this is embarrassing.")));
+            pick(rest) + pick(rest.get(1..).unwrap_or_default())
+        }
         _ => 0,
     }
+}
+
+#[test]
+fn fails() {
+    pick(b"i");
+}
+
+#[test]
+#[should_panic]
+fn passes() {
+    pick(b"d");
 }
 
 fn main() {
