@@ -210,7 +210,7 @@ fn a_signal_ends_the_script_after_the_test_that_is_running() {
     let [runs, signalled] = ["runs", "signalled"].map(|name| project.path(name).display().to_string());
     project.write("slow", format!("#!/bin/sh\necho >>{runs}\nuntil [ -e {signalled} ]; do sleep 0.01; done\n"));
     let script = "chmod +x slow; mkdir t; TMPDIR=t out/run.sh ./slow & until [ -e runs ]; do sleep 0.01; done; \
-        kill $!; until [ -e t/*/stop ]; do sleep 0.01; done; touch signalled; wait $!";
+        kill $!; touch signalled; wait $!";
     project.shell(script).exits(2);
     project.shell("rmdir t && wc -l <runs").exits(0).says("1\n");
 }

@@ -81,7 +81,7 @@ copy_fixtures() {
 open_batch() (
     mkdir "$batch" && cd "$batch" && mkdir inputs stdout stderr stdout-pipes stderr-pipes reports || return
     cd "$data/inputs" && cp -- "$@" "$batch/inputs" && cd "$batch" && chmod -R u+w inputs && set_date inputs || return
-    cd stdout-pipes && mkfifo -- "$@" && cd ../stderr-pipes && mkfifo -- "$@"
+    cd stdout-pipes && mkfifo -- "$@" && cd ../stderr-pipes && mkfifo -- "$@" ../lifeline
 )
 
 # Empties and fills the scratch folder. Where it holds just the last test's input, that is simply replaced.
@@ -121,16 +121,25 @@ collect() {
     shift
     trap '' XFSZ
     ulimit -f "$blocks"
-    cd "$batch/$stream-pipes" && exec cp -- "$@" "$batch/$stream" 2>/dev/null
+    cd "$batch/$stream-pipes" && exec cp -- "$@" "$batch/$stream"
 }
+
+# If standard input ends with no line, the script has died, and nothing will open the other pipes.
+collect_both() {
+    collect stdout "$@" &
+    first=$!
+    collect stderr "$@" &
+    read -r line || kill "$first" "$!"
+    wait
+} 2>/dev/null
 
 # Every pipe is opened whatever goes wrong, as its reader waits for that. Opening waits for the last test's to close.
 run_tests() {
     for name; do
         test=$data/tests/$name
         {
-            if [ ! -e "$work/stop" ] && prepare; then
-                (start) <"$stdin" >&3 2>&4 3>&- 4>&-
+            if prepare; then
+                (start) <"$stdin" >&3 2>&4 3>&- 4>&- 5>&-
                 { check_status "$?"; check_files; } >"$batch/reports/$name" 2>&1
             fi
         } 3>"$batch/stdout-pipes/$name" 4>"$batch/stderr-pipes/$name" 2>/dev/null
@@ -235,8 +244,8 @@ has_exact_streams() {
 
 run_batch() {
     open_batch "$@" || bail_out "cannot copy the inputs"
-    collect stdout "$@" | collect stderr "$@" | run_tests "$@" &
-    # Only this way of waiting lets a trap run at once.
+    collect_both "$@" <"$batch/lifeline" &
+    { run_tests "$@"; echo >&5; } 5>"$batch/lifeline"
     wait
     # For a few tests it is quicker to compare each.
     if [ "$#" -gt 5 ] && has_exact_streams "$@"; then streams=''; else streams='stdout stderr'; fi
@@ -293,7 +302,7 @@ until work=${TMPDIR:-/tmp}/probity-$$-$attempt && mkdir -m 700 -- "$work" 2>/dev
 done
 work=$(CDPATH='' cd -P -- "$work" && pwd) || bail_out "cannot enter the temporary folder"
 trap 'remove "$work"' EXIT
-trap ': >"$work/stop"; wait; exit 2' HUP INT PIPE TERM
+trap 'exit 2' HUP INT PIPE TERM
 scratch=$work/scratch
 batch=$work/batch
 
