@@ -18,6 +18,8 @@ use crate::{Binary, Symbol, SymbolKind};
 /// Programs instantiate templates of `std` too, but as weak or local symbols.
 const RUNTIME_PREFIXES: &str =
     "__libc_ _IO_ _dl_start __cxa_ __gxx_ _Unwind_ __ieee754_ _ZNSt _ZNKSt _ZSt _ZN10__cxxabi _ZN9__gnu_cxx9__freeres";
+/// What every libstdc++ holds for exceptions and run-time types.
+const SUPPORT_PREFIXES: [&str; 4] = ["_ZN10__cxxabi", "__gxx_personality", "__cxa_allocate_", "__cxa_begin_catch"];
 /// The weak functions with which libstdc++ starts are those of classes that have this in their names.
 const LOCK_ERRORS: &str = "__concurrence_";
 
@@ -55,9 +57,8 @@ fn c_tail(binary: &Binary) -> Option<Span> {
     if start_main <= own_code {
         return None;
     }
-    let symbols = binary.symbols().chunk_by(|a, b| a.address == b.address);
-    let mut between = symbols.filter(|aliases| (own_code..start_main).contains(&aliases[0].address));
-    let start = between.find(|aliases| is_surely_runtime(aliases)).map_or(start_main, |aliases| aliases[0].address);
+    let [first, last] = [own_code, start_main].map(|at| binary.symbols().partition_point(|it| it.address < at));
+    let start = start_of_runtime(&binary.symbols()[first..last], is_surely_runtime).unwrap_or(start_main);
     Some(start..binary.code.last()?.end)
 }
 
@@ -65,9 +66,26 @@ fn c_tail(binary: &Binary) -> Option<Span> {
 /// after the last function that could be theirs.
 fn cxx_tail(binary: &Binary) -> Option<Span> {
     binary.symbols_named("__gxx_personality_v0").next()?;
-    let code = binary.symbols().rsplit(|symbol| binary.is_code(symbol.address) && may_be_own(symbol)).next()?;
-    let first = code.chunk_by(|a, b| a.address == b.address).find(|aliases| is_surely_runtime(aliases))?;
-    Some(first[0].address..binary.code.last()?.end)
+    // Cold code of the runtime lies before the program's, which must therefore be seen.
+    let own = binary.symbols().iter().rposition(|symbol| binary.is_code(symbol.address) && may_be_own(symbol))?;
+    let code = &binary.symbols()[own + 1..];
+    let is_support = |symbol: &Symbol| SUPPORT_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
+    let start = start_of_runtime(code, |aliases| {
+        aliases.iter().any(|it| it.global && binary.is_code(it.address) && is_support(it))
+    })?;
+    Some(start..binary.code.last()?.end)
+}
+
+/// The first function that no program defines, or the standard ones just before it. A program may define those too.
+fn start_of_runtime(symbols: &[Symbol], is_sure: impl Fn(&[Symbol]) -> bool) -> Option<ModuleAddress> {
+    let functions = Vec::from_iter(symbols.chunk_by(|a, b| a.address == b.address));
+    let sure = functions.iter().position(|aliases| is_sure(aliases))?;
+    let is_standard = |symbol: &Symbol| {
+        let is_operator = symbol.name.starts_with("_Zd") || symbol.name.starts_with("_Zn");
+        is_operator || has_runtime_prefix(&symbol.name) && !symbol.demangled().contains('<')
+    };
+    let before = functions[..sure].iter().rev().take_while(|aliases| aliases.iter().any(is_standard)).count();
+    Some(functions[sure - before][0].address)
 }
 
 /// Whether it is an ordinary function with none of the names that C++ reserves.
@@ -85,7 +103,7 @@ fn is_surely_runtime(aliases: &[Symbol]) -> bool {
         // glibc defines `__sin`, and `sin` as a weak alias.
         let has_weak_alias = |plain| aliases.iter().any(|alias| alias.weak && alias.name == plain);
         symbol.name.strip_prefix("__").is_some_and(has_weak_alias)
-            || symbol.global && !symbol.weak && has_runtime_prefix(&symbol.name)
+            || symbol.global && !symbol.weak && has_runtime_prefix(&symbol.name) && !is_standard_library(&symbol.name)
     })
 }
 

@@ -45,6 +45,17 @@ fn a_linked_in_runtime_is_left_out() {
 }
 
 #[test]
+fn a_specialisation_in_std_does_not_start_the_runtime() {
+    for flags in ["-static", "-static-libstdc++", "-static-libstdc++ -shared -fPIC -fvisibility=hidden"] {
+        let first = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/binary/programs/throw.cpp");
+        let binary = Build::new(&format!("g++ {flags} '{first}'"), "special.cpp", "").open("p");
+        let found = functions(&binary, &binary);
+        let own = ["main", "std::hash<Key>::operator()", "checked", "operator=="];
+        assert!(own.iter().all(|&name| found.contains(name)) && !found.contains("__cxa_throw"), "{flags}: {found:?}");
+    }
+}
+
+#[test]
 fn named_modules_replace_the_default() {
     let build = Build::new("gcc", "lines.c", "&& gcc -shared -fPIC lines.c -o libone.so.1 && cp libone.so.1 libm.so.6");
     let chosen = |names: &[&str]| {
