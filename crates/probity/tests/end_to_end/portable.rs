@@ -177,6 +177,7 @@ fn a_name_from_a_constant_folder_and_a_format_makes_a_test_and_a_hang_counts_beh
         (b'm', "fr", "words/fr/menu.po", "own"),
         (b'n', "12", "data/tile12.map", "own"),
         (b'a', "diary.txt", "data/diary.txt", "secret"),
+        (b'a', "7391", "data/7391", "secret"),
         (b's', &format!("{home}other/levelb.txt"), "other/levelb.txt", "secret"),
         (b's', &format!("{home}data/levelc.txt"), "data/levelc.txt", "secret"),
         (b's', &format!("{home}endless"), "endless", "! secret"),
@@ -186,7 +187,7 @@ fn a_name_from_a_constant_folder_and_a_format_makes_a_test_and_a_hang_counts_beh
         write_encoded(&project, &index.to_string(), verb, name);
     }
     project.shell("chmod -R a+rX data words other && chmod 600 data/levelc.txt").exits(0);
-    let generated = project.probity("gen --max-runs 8 --jobs 1 --timeout 0.2 --inputs seeds -- ./prog");
+    let generated = project.probity("gen --max-runs 9 --jobs 1 --timeout 0.2 --inputs seeds -- ./prog");
     generated.exits(1).says(" 1 defect ").says("--env NAME=FOLDER");
     assert_eq!(project.defects()[0]["kind"], "hang");
     let expected = expected(&project);

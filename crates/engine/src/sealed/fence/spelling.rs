@@ -40,7 +40,8 @@ impl Constants<'_> {
 
     /// A name such as `level12.txt`, in a language that joins strings or does not end them.
     fn hold_but_for_numbers(&self, name: &[u8]) -> bool {
-        name.split(u8::is_ascii_digit).filter(|piece| !piece.is_empty()).all(|piece| self.hold(piece))
+        let mut pieces = name.split(u8::is_ascii_digit).filter(|piece| !piece.is_empty()).peekable();
+        pieces.peek().is_some() && pieces.all(|piece| self.hold(piece))
     }
 
     /// Whether a `printf` format leads to the path from a constant folder.
