@@ -129,6 +129,9 @@ impl Tool for Coverage {
         if let Some(whole) = counter {
             whole.fetch_sub(1, Relaxed);
         }
+        if part.is_empty() {
+            return;
+        }
         match recorder.block_counter(part.clone()) {
             Some(counter) => drop(counter.fetch_add(1, Relaxed)),
             None => recorder.mark_block(part),

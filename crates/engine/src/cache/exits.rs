@@ -233,7 +233,7 @@ impl Cache {
     /// A thread has left the cache's code at `at` for good, having run the program's bytes before `end`.
     pub fn tell_of_stop(&self, at: u64, end: u64, program: &mut Program) {
         let block = self.stoppable.get(self.stoppable.partition_point(|block| block.code.end <= at));
-        if let Some(block) = block.filter(|block| block.code.start <= at && block.start < end)
+        if let Some(block) = block.filter(|block| block.code.start < at || block.code.start == at && block.start < end)
             && let Some(tool) = &mut program.tool
         {
             tool.stopped(block.tag, end - block.start);

@@ -157,3 +157,24 @@ fn a_signal_to_probity_reaches_the_command_and_ends_an_attachment() {
     running.kill().and_then(|()| running.wait()).unwrap();
     assert!(announcement.contains("probes are in") && status.success() && is_running, "{announcement}");
 }
+
+#[test]
+fn signals_in_a_repeat_do_not_add_to_the_counts_after_it() {
+    let source = r#"#include <signal.h>
+        #include <sys/time.h>
+        volatile int ticks, after;
+        char big[1 << 24];
+        void tick(int signal) { ticks++; }
+        void fill(char *start, long count) {
+            asm volatile("rep stosb" : "+D"(start), "+c"(count) : "a"(0) : "memory");
+            after = 1;
+        }
+        int main(void) {
+            signal(SIGALRM, tick);
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, 0);
+            for (int i = 0; i < 20; i++) fill(big, sizeof big);
+        }"#;
+    let project = Project::new(source, "-O0");
+    project.probity("cov --counts -- ./prog").exits(0);
+    project.probity("report --format lcov").says("DA:8,20\n");
+}
