@@ -15,6 +15,7 @@ const GO_STATUS: u8 = 2;
 const RUST_MARK: &str = " panicked at ";
 const GO_MARK: &str = "goroutine ";
 const DETAIL: &str = "panicked: ";
+const NO_MESSAGE: &str = "the program's own hook has taken the message";
 const LONGEST_MESSAGE: usize = 200;
 /// A failed `assert_eq!` takes three.
 const MOST_MESSAGE_LINES: usize = 3;
@@ -91,8 +92,12 @@ impl Panic {
 
     /// The panic, if any, of a Rust program that has begun to unwind and exits with `status`, but wrote no report.
     pub fn unreported(status: u8) -> Option<Self> {
-        let message = "the program's own hook has taken the message".into();
-        (status == RUST_STATUS).then_some(Self { message, ..Self::default() })
+        (status == RUST_STATUS).then(|| Self { message: NO_MESSAGE.into(), ..Self::default() })
+    }
+
+    /// The same panic with the stack of its defect, for one that has no report to give it a [`Self::site`].
+    pub fn placed_by(self, stack: Vec<Frame>) -> Self {
+        Self { frames: self.defect(stack).stack, ..self }
     }
 
     /// Whether the names of a stack's functions show that it is of Rust, and raises no panic. An abort from there does
@@ -138,6 +143,16 @@ impl Defect {
     /// Whether it was made from a [`Panic`].
     pub fn is_panic(&self) -> bool {
         self.detail.starts_with(DETAIL)
+    }
+
+    /// Whether it is a [`Panic::unreported`], and so may be what a native run that exits with `status` has met.
+    pub fn may_hide_in(&self, status: u8) -> bool {
+        status == RUST_STATUS && self.is_unreported_panic()
+    }
+
+    /// Whether it was made from a [`Panic::unreported`].
+    pub fn is_unreported_panic(&self) -> bool {
+        self.detail.strip_prefix(DETAIL) == Some(NO_MESSAGE)
     }
 }
 

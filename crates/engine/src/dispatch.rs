@@ -150,7 +150,11 @@ impl Dispatcher {
                 if let Some(tool) = watcher.tool() {
                     tool.system_call(&mut self.guest);
                 }
+                let was_faithful = self.guest.is_faithful();
                 self.guest.system_call(instruction.next_ip())?;
+                if let Some(tool) = watcher.tool().filter(|_| was_faithful && !self.guest.is_faithful()) {
+                    tool.first_refused(&mut self.guest);
+                }
             }
             Event::Emulate(instruction) => {
                 self.guest.context.fuel -= EMULATION_FUEL;

@@ -144,6 +144,11 @@ impl Machine {
         self.dispatcher.guest.stderr_stop = offset;
     }
 
+    /// False if no run with this watch has entered the function since its cache was last emptied.
+    pub fn may_have_entered(&self, watch: Watch, function: GuestAddress) -> bool {
+        self.dispatcher.caches[watch as usize].has_entry(function.0)
+    }
+
     /// Whether the last run's case led it to a file of the machine.
     pub fn has_strayed(&self) -> bool {
         self.dispatcher.guest.has_strayed()

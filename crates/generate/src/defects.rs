@@ -7,6 +7,7 @@
 //! | anything | fails sometimes | a heisenbug |
 //! | crashes, blocks or ends its worker | exits | a heisenbug |
 //! | runs out of fuel | exits | nothing: it is merely slow |
+//! | panics with no report | exits with the same status | that defect |
 //! | anything | passes a limit | nothing |
 //! | has a heap defect | anything | that defect, and no crash that follows it |
 
@@ -84,6 +85,12 @@ impl Defects {
                         continue;
                     }
                 },
+                false
+                    if known.defect.is_unreported_panic() && heap_defects::examine(session, &known.case)?.is_none() =>
+                {
+                    defects.keep(known);
+                    continue;
+                }
                 false => examine(session, &known.case, fuel, 0, Duration::ZERO)?,
             };
             let Some(suspect) = seen else {
@@ -332,6 +339,9 @@ impl Trial {
                     native_defect(&behaviour)
                 }
                 _ if failure.crash().is_some() && failure.crash() == behaviour.crash() => {
+                    return Ok(Some((case.clone(), defect.clone())));
+                }
+                (Behaviour::Test(expected), _) if expected.status.is_some_and(|status| defect.may_hide_in(status)) => {
                     return Ok(Some((case.clone(), defect.clone())));
                 }
                 (Behaviour::Test(_), _) => Some(heisenbug(defect.stack.clone(), format!("{sealed}, but not natively"))),

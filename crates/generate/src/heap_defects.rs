@@ -1,4 +1,5 @@
 //! The supervisor's questions about heap defects. These seldom show natively, so the heap check is their judge.
+//! It also tells a panic that writes no report from an exit.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -119,7 +120,7 @@ pub fn first_error(session: &mut Session, case: &Case) -> Result<Option<Defect>>
     Ok(first.map(|sighting| Suspect::new(sighting, &mut session.symbolizer).defect))
 }
 
-/// Runs the heap defects that a native replay could not judge under the heap check, and sets their states.
+/// Runs the defects that a native replay could not judge under the heap check, and sets their states.
 pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, DefectState)]) -> Result<()> {
     let (clock, mut symbolizer) = (Clock::unlimited(), Symbolizer::new());
     let unchecked = defects.iter_mut().filter(|(_, state)| *state == DefectState::Unchecked);
@@ -145,8 +146,13 @@ pub fn replay_heap_defects(target: &Target, defects: &mut [(&KnownDefect, Defect
         let Some(suspects) = examine_after(&at_start, &mut crew, &clock, &mut symbolizer, &known.case)? else {
             continue;
         };
-        let is_there = find_again(known, suspects.into_iter()).is_some();
-        *state = if is_there { DefectState::StillFound } else { DefectState::Fixed };
+        let still_there = if known.defect.is_unreported_panic() {
+            let order = |_| Order::Examine { case: known.case.clone(), fuel: target.limits.fuel(), effort: 0 };
+            crew.call(&clock, Duration::ZERO, order, answer!(Examined))?.map(|_| DefectState::StillPanics)
+        } else {
+            find_again(known, suspects.into_iter()).map(|_| DefectState::StillFound)
+        };
+        *state = still_there.unwrap_or(DefectState::Fixed);
     }
     Ok(())
 }

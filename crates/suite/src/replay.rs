@@ -73,6 +73,8 @@ pub enum DefectState {
     Unchecked,
     /// The heap check still finds it.
     StillFound,
+    /// Its case exits, but the heap check sees that a panic is the cause.
+    StillPanics,
     /// The program and the one that it was compared with still differ.
     StillDiffers,
     /// Its case exits, and only the program that it was compared with can tell whether it is still there.
@@ -85,6 +87,7 @@ impl fmt::Display for DefectState {
             Self::StillThere(end) => write!(f, "still there: the program {end}"),
             Self::Unchecked => f.write_str("not checked"),
             Self::StillFound => f.write_str("still there: the heap check finds it"),
+            Self::StillPanics => f.write_str("still there: the program panicked"),
             Self::StillDiffers => f.write_str("still there: the two programs differ"),
             Self::Uncompared => f.write_str("not checked: the program that it was compared with cannot be run"),
             Self::Fixed => f.write_str("fixed"),
@@ -124,6 +127,7 @@ fn replay_defect(sandbox: &mut Sandbox, known: &KnownDefect) -> Result<DefectSta
         End::Exit(_) if known.defect.kind == DefectKind::Heisenbug => DefectState::NotSeen,
         End::Exit(_) if known.defect.kind.is_of_heap() => DefectState::Unchecked,
         End::Exit(_) if known.defect.kind == DefectKind::Difference => DefectState::Uncompared,
+        End::Exit(status) if known.defect.may_hide_in(status) => DefectState::Unchecked,
         End::Exit(_) => DefectState::Fixed,
         failure => DefectState::StillThere(failure),
     })

@@ -196,6 +196,10 @@ impl Cache {
         place
     }
 
+    pub fn has_entry(&self, address: u64) -> bool {
+        self.entries.contains_key(&address)
+    }
+
     /// The code to run for the address, or `None` if the program may not execute there.
     pub fn entry(&mut self, address: u64, program: &mut Program) -> Option<CacheAddress> {
         if let Some(&entry) = self.entries.get(&address) {

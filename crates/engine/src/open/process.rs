@@ -91,6 +91,10 @@ impl Guest for Stopped<'_> {
         self.id
     }
 
+    fn process(&self) -> u64 {
+        std::process::id().into()
+    }
+
     fn other_threads(&self) -> Vec<Cpu> {
         let others = self.threads.iter().filter(|(id, _)| **id != self.id);
         // SAFETY: a thread leaves the list before its data goes. It may be writing, but any bits are a valid `Cpu`.

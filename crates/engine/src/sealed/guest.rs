@@ -47,6 +47,10 @@ impl Guest for Sealed {
         self.state.threads.current().id
     }
 
+    fn process(&self) -> u64 {
+        self.surroundings.process_id
+    }
+
     fn other_threads(&self) -> Vec<Cpu> {
         self.state.threads.all.iter().filter_map(|thread| Some(thread.registers.as_ref()?.cpu.clone())).collect()
     }

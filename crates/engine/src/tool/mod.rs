@@ -55,6 +55,9 @@ pub trait Tool: Send {
     /// A system call is about to be made. Its number and arguments are in the registers.
     fn system_call(&mut self, guest: &mut dyn Guest) {}
 
+    /// The seal has just refused a system call that works natively, and nothing before it.
+    fn first_refused(&mut self, guest: &mut dyn Guest) {}
+
     /// A signal's handler is about to start. The registers are still those of the interrupted code.
     fn signalled(&mut self, signal: i32, guest: &mut dyn Guest) {}
 
@@ -94,6 +97,9 @@ pub trait Guest {
 
     /// The thread's id.
     fn thread(&self) -> u64;
+
+    /// The process's id, which is also that of its main thread.
+    fn process(&self) -> u64;
 
     /// The registers of the other threads, as each last left them with the engine.
     fn other_threads(&self) -> Vec<Cpu>;

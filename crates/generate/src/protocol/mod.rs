@@ -175,7 +175,7 @@ pub enum Failure {
         kind: DefectKind,
         signal: i32,
     },
-    /// A panic with this [`Panic::site`], which natively ends so.
+    /// A panic with this [`Panic::site`], which natively ends so: in a mere exit, if it writes no report.
     Panic {
         site: u64,
         end: End,

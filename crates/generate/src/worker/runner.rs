@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use probity_binary::Backtrace;
 use probity_concolic::Tracer;
 use probity_coverage::Panic;
 use probity_engine::{Machine, Watch};
@@ -90,6 +91,8 @@ impl<'a> Runner<'a> {
             return self.run_watching(case, watch, fuel);
         }
         let run = self.notice_panic(case, run);
+        let run =
+            if watch == Watch::Edges && self.may_hide_panic(run) { self.uncover_panic(case, run, fuel) } else { run };
         self.spent.set(self.spent.get() + run.cost + RUN_OVERHEAD);
         if watch == Watch::Edges && matches!(run.outcome, Outcome::Exit(_)) {
             self.source_probes.count(&mut self.machine);
@@ -105,8 +108,15 @@ impl<'a> Runner<'a> {
         let check = self.heap.check.as_mut().ok()?;
         self.board.post(Activity::Trace, case);
         let run = self.machine.run_with(case, check, fuel);
-        let findings = check.finish_run();
-        let run = self.notice_panic(case, run);
+        // What the seal refuses a hook, as when that starts a process, cannot have caused the panic.
+        let is_own_doing = self.machine.was_faithful() || check.was_first_refused_in_hook();
+        let mut findings = check.finish_run();
+        let unwound = findings.extract_if(.., |finding| finding.panic.is_some()).last().filter(|_| is_own_doing);
+        let mut run = self.notice_panic(case, run);
+        if let (Outcome::Exit(status), Some(Finding { panic: Some(panic), stack, .. })) = (run.outcome, unwound) {
+            let frames = self.symbolizer.frames(&Backtrace { addresses: stack }, self.machine.modules());
+            run = self.crash_of(panic.placed_by(frames), End::Exit(status), run);
+        }
         self.spent.set(self.spent.get() + self.heap.cost(run.cost));
         Some((run.outcome, findings))
     }
@@ -131,7 +141,7 @@ impl<'a> Runner<'a> {
         is_new
     }
 
-    /// Makes a crash of a run that panicked. The search tells crashes apart by address, so the site stands for one.
+    /// Makes a crash of a run that reported a panic.
     fn notice_panic(&mut self, case: &Case, run: Run) -> Run {
         self.panic = None;
         let (status, end) = match run.outcome {
@@ -147,6 +157,32 @@ impl<'a> Runner<'a> {
         if status.is_none() && Panic::is_ruled_out_by(&self.function_names()) {
             return run;
         }
+        self.crash_of(panic, end, run)
+    }
+
+    /// Whether a plain run has the status of a panic, in a program that has ever begun to unwind.
+    fn may_hide_panic(&mut self, run: Run) -> bool {
+        let (Outcome::Exit(status), Ok(check)) = (run.outcome, &mut self.heap.check) else { return false };
+        let has_run = |unwinder| self.machine.may_have_entered(Watch::Edges, unwinder);
+        Panic::unreported(status).is_some() && check.unwinders(self.machine.modules()).any(has_run)
+    }
+
+    /// Repeats such a run under the heap check, which sees a panic that wrote no report.
+    #[cold]
+    fn uncover_panic(&mut self, case: &Case, run: Run, fuel: u64) -> Run {
+        match self.run_checked(case, self.fuel) {
+            Some((outcome, _)) if self.panic.is_some() => Run { outcome, ..run },
+            // The caller reads what the plain run leaves behind.
+            _ => {
+                self.board.post(Activity::Run, case);
+                self.spent.update(|spent| spent + run.cost + RUN_OVERHEAD);
+                self.machine.run(case, Watch::Edges, fuel)
+            }
+        }
+    }
+
+    /// The search tells crashes apart by address, so the site stands for one.
+    fn crash_of(&mut self, panic: Panic, end: End, run: Run) -> Run {
         let crash = Crash { kind: panic.kind(), signal: libc::SIGABRT, at: GuestAddress(panic.site()) };
         self.panic = Some((panic, end));
         Run { outcome: Outcome::Crash(crash), ..run }

@@ -92,6 +92,32 @@ fn check_sees_a_panic_that_the_programs_own_hook_reports() {
 }
 
 #[test]
+fn gen_sees_a_panic_that_the_programs_own_hook_reports() {
+    let project = Project::new("int main(void) {}", "");
+    build(&project, "-g");
+    // The last four are no defects, though `hs` panics inside the seal.
+    let seeds = ["hi and more", "pi and yet more", "hd", "hw", "pv", "hc", "hcx", "hx", "hs"];
+    seeds.iter().enumerate().for_each(|(index, seed)| project.write(&format!("seeds/{index}"), seed));
+    project.probity("gen --max-runs 9 --jobs 1 --inputs seeds -- ./prog").exits(1).says("the program's own hook");
+    let places = ["hd abort prog.rs:10", "hi abort prog.rs:8", "hw abort prog.rs:34", "pv abort prog.rs:13"];
+    assert_eq!(defects(&project), places);
+    let tests = Vec::from_iter(project.inputs().into_values());
+    let has = |bytes: &[u8]| tests.iter().any(|input| input.iter().any(|byte| bytes.contains(byte)));
+    assert!(has(b"c") && has(b"x") && has(b"s") && !has(b"idwv"), "{tests:?}");
+    project.probity("test").exits(0).says("still there: the program panicked").says("fixed: 0 of 4\n");
+
+    // `hd` now exits with 0, and `hw` with 101.
+    build(&project, "-g --cfg mended");
+    project.probity("test").says("prog.rs:10): fixed").says("prog.rs:34): fixed").says("fixed: 2 of 4\n");
+    project.probity("gen --max-runs 1 --jobs 1 -- ./prog").exits(1);
+    let left = defects(&project);
+    assert_eq!(
+        Vec::from_iter(places.into_iter().filter(|it| left.iter().any(|own| own == it))),
+        [places[1], places[3]]
+    );
+}
+
+#[test]
 fn a_stripped_build_that_aborts_has_the_same_places() {
     let found = defects(&generated("-O -C panic=abort -C strip=symbols"));
     let places = ["c abort prog.rs:14", "d division-by-zero prog.rs:10", "i abort prog.rs:8", "t abort prog.rs:11"];

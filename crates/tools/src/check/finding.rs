@@ -21,7 +21,8 @@ pub struct Finding {
     pub(super) detail: String,
     pub(super) allocated: Option<Vec<GuestAddress>>,
     pub(super) freed: Option<Vec<GuestAddress>>,
-    pub(super) panic: Option<Box<Panic>>,
+    /// The panic that it is.
+    pub panic: Option<Box<Panic>>,
 }
 
 /// What the program was doing.

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::finding::Action;
 use super::heap::Heap;
 use super::library::Library;
-use super::panics::{Panics, UNWINDING};
 use super::stacks::Stacks;
 use super::{Finding, HeapCheck, MOST_ERRORS};
 use crate::ResultFolder;
@@ -54,7 +53,6 @@ impl ProcessResult {
 
 pub struct CheckedProcess {
     check: HeapCheck,
-    panics: Panics,
     result: ProcessResult,
     slot: Slot,
 }
@@ -64,7 +62,7 @@ impl CheckJob {
         let cannot = |error: io::Error| format!("cannot reserve the heap check's 16 TiB of address space: {error}");
         let heap = Heap::new(Shadow::new().map_err(cannot)?, Vec::new(), LARGEST_BLOCK);
         let check = HeapCheck::new(heap, Library::default(), Stacks::new(self.frames), self.leaks);
-        Ok(CheckedProcess { check, panics: Panics::default(), result: ProcessResult::new(), slot: self.results.slot() })
+        Ok(CheckedProcess { check, result: ProcessResult::new(), slot: self.results.slot() })
     }
 }
 
@@ -87,14 +85,10 @@ impl CheckedProcess {
 
 impl Tool for CheckedProcess {
     fn instrument(&mut self, block: &mut Block) {
-        self.panics.instrument(block);
         self.check.instrument(block);
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
-        if tag == UNWINDING {
-            return self.panics.unwinds(guest, &mut self.check.stacks);
-        }
         self.check.called(tag, guest);
         self.pass_on_errors(guest);
     }
@@ -106,13 +100,13 @@ impl Tool for CheckedProcess {
 
     fn system_call(&mut self, guest: &mut dyn Guest) {
         self.check.system_call(guest);
-        self.panics.listen(guest, &mut self.check.stacks);
+        self.check.panics.listen(guest, &mut self.check.stacks);
         self.pass_on_errors(guest);
     }
 
     fn crashed(&mut self, Crash { kind, signal, .. }: Crash, guest: &mut dyn Guest) {
         if kind == DefectKind::Abort
-            && let Some(panic) = self.panics.finding(None, guest, &mut self.check.stacks)
+            && let Some(panic) = self.check.panics.finding(None, guest, &mut self.check.stacks)
         {
             return self.check.findings.push(panic);
         }
@@ -122,7 +116,7 @@ impl Tool for CheckedProcess {
 
     fn forked(&mut self) {
         self.check.findings.clear();
-        self.panics = Panics::default();
+        self.check.panics.reset();
         self.result = ProcessResult::new();
         self.slot.forked();
     }
@@ -136,9 +130,6 @@ impl Tool for CheckedProcess {
     }
 
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
-        if let Ending::Exit(status) = ending {
-            self.check.findings.extend(self.panics.finding(Some(status), guest, &mut self.check.stacks));
-        }
         self.check.end(ending, guest);
         if !self.check.has_allocated
             && let Some(note) = self.check.library.blind_spot(guest.modules())

@@ -23,7 +23,7 @@ use probity_base::counted;
 use probity_engine::iced_x86::{Instruction, Mnemonic};
 use probity_engine::tool::{Access, Block, Ending, Guest, Tool};
 use probity_model::gpr::{RAX, RCX, RDI, RDX, RSI};
-use probity_model::{DefectKind, GuestAddress};
+use probity_model::{DefectKind, GuestAddress, LoadedModule};
 use rustc_hash::FxHashSet;
 
 pub(crate) use allocation::IMPOSSIBLE_SIZE;
@@ -34,6 +34,7 @@ use heap::{Heap, PAGE, addresses};
 pub use job::CheckJob;
 use leaks::DeadFrames;
 use library::{Hook, Library};
+use panics::{Panics, UNWINDING};
 pub use stacks::{MOST_FRAMES, USUAL_FRAMES};
 use stacks::{StackId, Stacks};
 pub use startup::Startup;
@@ -67,6 +68,7 @@ pub struct HeapCheck {
     stacks: Stacks,
     sites: Vec<Site>,
     dead: DeadFrames,
+    panics: Panics,
     findings: Vec<Finding>,
     reported: FxHashSet<(DefectKind, StackId)>,
     finds_leaks: bool,
@@ -84,6 +86,7 @@ impl HeapCheck {
             stacks,
             sites: Vec::new(),
             dead: DeadFrames::default(),
+            panics: Panics::default(),
             findings: Vec::new(),
             reported: FxHashSet::default(),
             finds_leaks,
@@ -98,7 +101,18 @@ impl HeapCheck {
         self.heap.reset();
         self.reported.clear();
         self.dead = DeadFrames::default();
+        self.panics.reset();
         std::mem::take(&mut self.findings)
+    }
+
+    /// The functions through which a panic must pass for the check to find it with no report.
+    pub fn unwinders(&mut self, modules: &[LoadedModule]) -> impl Iterator<Item = GuestAddress> {
+        modules.iter().enumerate().filter_map(|(index, module)| self.panics.unwinder(index, module))
+    }
+
+    /// Whether the first call that the seal refused in this run was made by the hook of its panic.
+    pub fn was_first_refused_in_hook(&self) -> bool {
+        self.panics.was_first_refused_in_hook()
     }
 
     fn first_forbidden(&self, start: u64, size: u64) -> Option<u64> {
@@ -197,6 +211,7 @@ fn special_site(instruction: &Instruction) -> Option<Site> {
 
 impl Tool for HeapCheck {
     fn instrument(&mut self, block: &mut Block) {
+        self.panics.instrument(block);
         // It goes first, as it spoils the request that the check then carries out.
         self.failing.iter_mut().for_each(|failing| failing.injector.instrument(block));
         for (index, instruction) in block.instructions().iter().enumerate() {
@@ -219,6 +234,9 @@ impl Tool for HeapCheck {
     }
 
     fn called(&mut self, tag: u64, guest: &mut dyn Guest) {
+        if tag == UNWINDING {
+            return self.panics.unwinds(guest, &mut self.stacks);
+        }
         let Some(mut failing) = self.failing.take() else { return self.serve(tag, guest) };
         self.serve_failing(&mut failing, tag, guest);
         self.failing = Some(failing);
@@ -243,8 +261,14 @@ impl Tool for HeapCheck {
         self.check_system_call(guest);
     }
 
+    fn first_refused(&mut self, guest: &mut dyn Guest) {
+        self.panics.refused = self.stacks.take_whole(guest);
+    }
+
     fn end(&mut self, ending: Ending, guest: &mut dyn Guest) {
-        if self.finds_leaks && matches!(ending, Ending::Exit(_)) {
+        let Ending::Exit(status) = ending else { return };
+        self.findings.extend(self.panics.finding(Some(status), guest, &mut self.stacks));
+        if self.finds_leaks {
             self.find_leaks(guest);
         }
     }

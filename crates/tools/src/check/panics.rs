@@ -18,6 +18,10 @@ const KEPT_BYTES: usize = 1 << 20;
 const KEPT_STACKS: usize = 64;
 /// The first word of an exception that is a panic of Rust, in either byte order.
 const RUST_EXCEPTION: [u8; 8] = *b"MOZ\0RUST";
+/// At most so many frames lie between the unwinder and the caller of the function that has run the panic's hook.
+const FRAMES_AFTER_HOOK: usize = 4;
+/// So many frames tell one panic from another, even where the stacks are cut short.
+const TELLING_FRAMES: usize = 16;
 /// The tag of the calls that are for [`Panics::unwinds`].
 pub const UNWINDING: u64 = u64::MAX;
 
@@ -32,6 +36,8 @@ pub struct Panics {
     unwinders: FxHashMap<usize, Option<GuestAddress>>,
     /// The stack from which the main thread last began to unwind.
     unwound: Option<Vec<GuestAddress>>,
+    /// The stack of the first system call that the seal refused.
+    pub refused: Vec<GuestAddress>,
 }
 
 fn function_names(stack: &[GuestAddress], modules: &[LoadedModule]) -> Vec<String> {
@@ -45,22 +51,37 @@ fn function_names(stack: &[GuestAddress], modules: &[LoadedModule]) -> Vec<Strin
 impl Panics {
     pub fn instrument(&mut self, block: &mut Block) {
         let Some((index, module)) = block.module() else { return };
-        let unwinder = *self.unwinders.entry(index).or_insert_with(|| {
+        if self.unwinder(index, module) == Some(block.range().start) {
+            block.call(0, UNWINDING);
+        }
+    }
+
+    pub fn unwinder(&mut self, index: usize, module: &LoadedModule) -> Option<GuestAddress> {
+        *self.unwinders.entry(index).or_insert_with(|| {
             let may_define = index == 0 || module.path.file_name()?.as_encoded_bytes().starts_with(b"libgcc_s");
             let binary = may_define.then(|| Binary::shared(&module.path).ok())??;
             let symbol = binary.symbols_named("_Unwind_RaiseException").next()?;
             Some(module.to_guest(symbol.address))
-        });
-        if unwinder == Some(block.range().start) {
-            block.call(0, UNWINDING);
-        }
+        })
+    }
+
+    /// Gets ready for another run, or for the child of a `fork`.
+    pub fn reset(&mut self) {
+        *self = Self { unwinders: std::mem::take(&mut self.unwinders), ..Self::default() };
+    }
+
+    /// Whether the seal refused nothing until the last panic had begun.
+    pub fn was_first_refused_in_hook(&self) -> bool {
+        let callers = self.unwound.as_ref().and_then(|stack| stack.get(FRAMES_AFTER_HOOK..)).unwrap_or_default();
+        let callers = &callers[..callers.len().min(TELLING_FRAMES)];
+        !callers.is_empty() && self.refused.windows(callers.len()).any(|frames| frames == callers)
     }
 
     /// An exception is about to be raised. Only the main thread's can give the status of a panic.
     pub fn unwinds(&mut self, guest: &dyn Guest, stacks: &mut Stacks) {
         let class = guest.word(guest.cpu().gpr[RDI]).unwrap_or_default();
         let is_rust = [class.to_le_bytes(), class.to_be_bytes()].contains(&RUST_EXCEPTION);
-        if is_rust && guest.thread() == u64::from(std::process::id()) {
+        if is_rust && guest.thread() == guest.process() {
             self.unwound = Some(stacks.take_whole(guest));
         }
     }

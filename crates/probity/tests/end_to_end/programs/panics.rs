@@ -24,6 +24,14 @@ fn pick(input: &[u8]) -> usize {
             std::panic::set_hook(Box::new(|_| eprintln!("Well, this is embarrassing.")));
             pick(rest) + pick(rest.get(1..).unwrap_or_default())
         }
+        // Like human-panic, this hook starts a process, which the seal refuses.
+        [b'p', rest @ ..] => {
+            std::panic::set_hook(Box::new(|_| drop(std::process::Command::new("/bin/true").status())));
+            pick(rest)
+        }
+        [b's', ..] => std::process::Command::new("/bin/true").status().unwrap().success().into(),
+        [b'w', ..] if cfg!(mended) => std::process::exit(101),
+        [b'w', ..] => unreachable!(),
         _ => 0,
     }
 }
