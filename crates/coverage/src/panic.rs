@@ -106,6 +106,11 @@ impl Panic {
         functions.iter().any(|name| has_any(name, &RUST_LIBRARY)) && !functions.iter().any(|name| raises_panic(name))
     }
 
+    /// Whether a function of this name is one through which Rust raises a panic.
+    pub fn is_raised_by(function: &str) -> bool {
+        raises_panic(function)
+    }
+
     /// Whether a report's [`Self::offset`] may lie in these bytes.
     pub fn may_start_in(bytes: &[u8]) -> bool {
         memmem::find(bytes, RUST_MARK.as_bytes()).is_some()

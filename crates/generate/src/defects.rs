@@ -64,6 +64,11 @@ fn may_be_at_start(known: &KnownDefect) -> bool {
     known.defect.kind.is_of_heap() && known.case == Case::default()
 }
 
+/// Whether the heap check found it, and may be its only judge.
+fn is_of_check(defect: &Defect) -> bool {
+    defect.kind.is_of_heap() || defect.is_unreported_panic()
+}
+
 impl Defects {
     /// Tries the known defects, the session's suspects, and the cases that dead workers were running.
     pub fn confirm(session: &mut Session, known: Vec<KnownDefect>) -> Result<Self> {
@@ -164,7 +169,7 @@ impl Defects {
                     (Some(None), Some(known)) => retire(session, &known)?,
                     (Some(None), None) => {}
                     (None, Some(known)) => self.keep(known),
-                    (None, None) if trial.suspects[0].defect.kind.is_of_heap() => {
+                    (None, None) if is_of_check(&trial.suspects[0].defect) => {
                         let Suspect { case, defect, .. } = trial.suspects[0].clone();
                         self.add(Found { case, defect, name: None });
                     }

@@ -23,8 +23,9 @@ use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use probity_engine::{Machine, StartError, Watch};
-use probity_model::Outcome;
+use probity_model::{Crash, DefectKind, GuestAddress, Outcome};
 use probity_search::{Allowance, Finding, Progress, Search};
+use rustc_hash::FxHashSet;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::board::{Board, Counts};
@@ -104,6 +105,8 @@ struct Task {
     state: State,
     /// The fuel that went into placing suspected hangs.
     spent_on_hangs: u64,
+    /// The callers of each panic that has outlasted the search's patience.
+    slow_panics: FxHashSet<Vec<GuestAddress>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -146,7 +149,8 @@ impl Worker<'_> {
                 let mut search = Search::new(settings, grammars.load(&mut Vec::new()).unwrap_or_default());
                 cases.into_iter().for_each(|case| search.import(case));
                 let budget = Allowance { runs, paths };
-                self.task = Some(Task { search, budget, state: State::Working, spent_on_hangs: 0 });
+                let (spent_on_hangs, slow_panics) = Default::default();
+                self.task = Some(Task { search, budget, state: State::Working, spent_on_hangs, slow_panics });
                 None
             }
             Order::Import(case) => {
@@ -237,12 +241,18 @@ impl Task {
     fn describe(&mut self, finding: Finding, runner: &mut Runner, counts: Counts) -> Reply {
         let (case, sighting) = match finding {
             Finding::Kept(case) => return Reply::Kept(case),
-            Finding::Failed(case, Outcome::Hang) => {
+            Finding::Failed(case, Outcome::Hang | Outcome::Crash(Crash { kind: DefectKind::Hang, .. })) => {
                 let (fuel, before) = (counts.patience(runner.fuel), runner.spent.get());
                 if self.spent_on_hangs > counts.cost / HANG_SHARE + FREE_HANGS * fuel {
                     return Reply::Unfit(case);
                 }
                 let outcome = runner.run_watching(&case, Watch::Edges, fuel).outcome;
+                // A hook that names the frames of a backtrace takes long, so each place gets the whole timeout once.
+                if let Some(callers) = (outcome == Outcome::Hang).then(|| runner.callers_of_panic()).flatten() {
+                    let sighting =
+                        self.slow_panics.insert(callers).then(|| sighting::examine(runner, &case, runner.fuel));
+                    return sighting.flatten().map_or(Reply::Unfit(case), Reply::Failed);
+                }
                 let sighting = (outcome == Outcome::Hang).then(|| sighting::examine(runner, &case, fuel)).flatten();
                 self.spent_on_hangs += runner.spent.get() - before;
                 if let Outcome::Exit(_) = outcome {

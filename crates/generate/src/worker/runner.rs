@@ -1,6 +1,7 @@
 //! Joins the search to the engine. Every run goes through here, so each is posted on the board first.
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use probity_binary::Backtrace;
@@ -26,6 +27,10 @@ use crate::protocol::Activity;
 const SKIPPED: Run = Run { outcome: Outcome::Passed(Bound::Memory), cost: 0 };
 /// The run that shows which files the program asks for by itself may take one part in this many of the timeout.
 const UNPROMPTED_SHARE: u64 = 4;
+/// So many frames reach from a panic in the standard library to the program's code, as a rule.
+const CALLERS_OF_PANIC: usize = 6;
+/// The search gives a run that it cuts off with less fuel than this another try by itself.
+const SLOW_PANIC: u64 = 6_000_000;
 
 pub struct Runner<'a> {
     pub machine: Machine,
@@ -171,7 +176,12 @@ impl<'a> Runner<'a> {
     #[cold]
     fn uncover_panic(&mut self, case: &Case, run: Run, fuel: u64) -> Run {
         match self.run_checked(case, self.fuel) {
-            Some((outcome, _)) if self.panic.is_some() => Run { outcome, ..run },
+            Some((outcome, findings)) if self.panic.is_some() => {
+                if findings.iter().any(|finding| finding.kind != DefectKind::Leak) {
+                    self.heap.want(case);
+                }
+                Run { outcome, ..run }
+            }
             // The caller reads what the plain run leaves behind.
             _ => {
                 self.board.post(Activity::Run, case);
@@ -192,6 +202,14 @@ impl<'a> Runner<'a> {
     pub fn unwind(&mut self) -> Vec<GuestAddress> {
         let machine = &self.machine;
         self.symbolizer.unwind(machine.cpu(), machine.modules(), |at, into| machine.read(at, into).is_ok()).addresses
+    }
+
+    /// If the last run ended in the midst of a panic of Rust, the innermost callers of that. It takes symbols.
+    pub fn callers_of_panic(&mut self) -> Option<Vec<GuestAddress>> {
+        let stack = self.unwind();
+        let mut name = |at| self.symbolizer.function_name(at, self.machine.modules());
+        let raise = stack.iter().rposition(|&at| name(at).is_some_and(|name| Panic::is_raised_by(&name)))?;
+        Some(stack[raise + 1..].iter().copied().take(CALLERS_OF_PANIC).collect())
     }
 
     fn function_names(&mut self) -> Vec<String> {
@@ -237,9 +255,16 @@ impl<'a> Runner<'a> {
 
 impl Executor for Runner<'_> {
     fn run(&mut self, case: &Case, fuel: u64) -> Run {
-        let run = self.run_watching(case, Watch::Edges, fuel);
+        let mut run = self.run_watching(case, Watch::Edges, fuel);
         if let Outcome::Exit(_) = run.outcome {
             self.heap.sample(case, run.cost, self.spent.get());
+        } else if run.outcome == Outcome::Hang
+            && run.cost >= SLOW_PANIC
+            && let Some(callers) = self.callers_of_panic()
+        {
+            // The search knows a hang by its loop, and all panics share the loops of their hook.
+            let at = GuestAddress(rustc_hash::FxBuildHasher.hash_one(callers));
+            run.outcome = Outcome::Crash(Crash { kind: DefectKind::Hang, signal: libc::SIGABRT, at });
         }
         if !self.hidden.is_empty() {
             self.machine.counters(Watch::Edges).clone_into(&mut self.visible);

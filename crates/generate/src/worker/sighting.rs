@@ -5,6 +5,7 @@
 
 use probity_engine::Watch;
 use probity_model::{Bound, Case, Crash, DefectKind, GuestAddress, LoadedModule, Outcome, Probe, Run};
+use probity_suite::End;
 
 use super::runner::Runner;
 use crate::protocol::{Failure, Sighting};
@@ -14,7 +15,9 @@ const MOST_FRAMES: usize = 48;
 /// `None` if the case does not fail with this much fuel.
 pub fn examine(runner: &mut Runner, case: &Case, fuel: u64) -> Option<Sighting> {
     let located = locate(runner, case, fuel)?;
-    let cause = located.failure.crash().and_then(|_| super::heap::cause_of_crash(runner, case));
+    // A panic that passes for an exit has been under the heap check already.
+    let crash = located.failure.crash().filter(|end| !matches!(end, End::Exit(_)));
+    let cause = crash.and_then(|_| super::heap::cause_of_crash(runner, case));
     cause.or(Some(located))
 }
 

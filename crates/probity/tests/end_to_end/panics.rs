@@ -118,6 +118,21 @@ fn gen_sees_a_panic_that_the_programs_own_hook_reports() {
 }
 
 #[test]
+fn a_slow_hook_is_not_taken_for_a_slow_run() {
+    let project = Project::new("int main(void) {}", "");
+    let source = "fn main() {
+        std::panic::set_hook(Box::new(|_| (0..2_000_000).for_each(|turn| _ = std::hint::black_box(turn))));
+        let byte = std::io::Read::bytes(std::io::stdin()).next();
+        if let Some(Ok(b'!')) = byte { panic!() }
+        if let Some(Ok(b'?')) = byte { panic!() }
+    }";
+    project.write("prog.rs", source);
+    project.shell("rustc --edition 2021 -g prog.rs").exits(0);
+    project.probity("gen --max-runs 3000 --jobs 1 -- ./prog").exits(1);
+    assert_eq!(defects(&project), ["! abort prog.rs:4", "? abort prog.rs:5"]);
+}
+
+#[test]
 fn a_stripped_build_that_aborts_has_the_same_places() {
     let found = defects(&generated("-O -C panic=abort -C strip=symbols"));
     let places = ["c abort prog.rs:14", "d division-by-zero prog.rs:10", "i abort prog.rs:8", "t abort prog.rs:11"];
