@@ -103,7 +103,9 @@ impl Panic {
     /// Whether the names of a stack's functions show that it is of Rust, and raises no panic. An abort from there does
     /// not follow from a report, and a report written from there is only an echo.
     pub fn is_ruled_out_by(functions: &[String]) -> bool {
-        functions.iter().any(|name| has_any(name, &RUST_LIBRARY)) && !functions.iter().any(|name| raises_panic(name))
+        // Unwinding has left the panic's own frames when it runs a destructor.
+        let may_be_panic = |name: &String| raises_panic(name) || has_any(name, &["drop_in_place", "Drop>::drop"]);
+        functions.iter().any(|name| has_any(name, &RUST_LIBRARY)) && !functions.iter().any(may_be_panic)
     }
 
     /// Whether a function of this name is one through which Rust raises a panic.

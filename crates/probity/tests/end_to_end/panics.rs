@@ -148,3 +148,19 @@ fn a_report_that_is_only_passed_on_is_no_defect() {
     project.probity("gen --max-runs 1 --jobs 1 --inputs seeds -- ./prog").exits(0);
     project.shell("probity check -- ./prog <seeds/a").exits(101).says("no defects found");
 }
+
+#[test]
+fn a_guard_that_aborts_while_unwinding_does_not_hide_the_panics() {
+    let project = Project::new("int main(void) {}", "");
+    let source = "struct Guard;
+        impl Drop for Guard { fn drop(&mut self) { if std::thread::panicking() { std::process::abort() } } }
+        fn main() {
+            let (byte, _guard) = (std::io::Read::bytes(std::io::stdin()).next(), Guard);
+            if let Some(Ok(b'a')) = byte { panic!() }
+            if let Some(Ok(b'b')) = byte { panic!() }
+        }";
+    project.write("prog.rs", source);
+    project.shell("rustc --edition 2021 -g prog.rs && mkdir seeds && printf a >seeds/a && printf b >seeds/b").exits(0);
+    project.probity("gen --max-runs 3 --jobs 1 --inputs seeds -- ./prog").exits(1);
+    assert_eq!(defects(&project), ["a abort prog.rs:5", "b abort prog.rs:6"]);
+}
