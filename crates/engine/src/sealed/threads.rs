@@ -273,6 +273,7 @@ impl Sealed {
     }
 
     pub(super) fn refuse_process(&mut self) -> Answer {
+        self.pass_fence_to_child();
         self.note(
             "the program tries to start a process; fork fails inside the seal, so that code is not explored".into(),
         );

@@ -244,3 +244,26 @@ fn a_status_that_depends_on_the_kind_of_sandbox_is_unchecked_but_not_one_of_a_de
     let expected = expected(&project);
     assert!(expected.contains("status unchecked") && expected.contains("status 7"), "{expected}");
 }
+
+#[test]
+fn a_file_that_a_child_process_would_read_makes_no_test() {
+    let source = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(void) {
+            char line[300] = "";
+            fgets(line, sizeof line, stdin);
+            if (strncmp(line, "cat /", 5) == 0 && strlen(line) > 20) puts("a file"), system(line);
+            else if (strcmp(line, "echo harmless") == 0) puts("a word"), system(line);
+        }"#;
+    let project = Project::new(source, "");
+    project.write("diary-of-the-user", "secret");
+    project.write("seeds/a", format!("cat {}", project.path("diary-of-the-user").display()));
+    project.write("seeds/b", "echo harmless");
+    project.probity("gen --max-runs 2 --jobs 1 --inputs seeds -- ./prog").exits(0).says("diary-of-the-user");
+    let expected = expected(&project);
+    assert!(
+        expected.contains("| harmless") && !expected.contains("| secret") && !expected.contains("\\ secret"),
+        "{expected}"
+    );
+}

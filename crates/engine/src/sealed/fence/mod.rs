@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use probity_model::Target;
+use probity_model::{SCRATCH_FOLDER, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tree::{is_hidden, normalise};
@@ -91,6 +91,18 @@ impl Sealed {
         let is_in_memory = self.state.tree.entries.contains_key(folder);
         if !is_in_memory && !self.needs_no_explanation(folder, false) && !self.is_explained(folder) {
             self.stray(folder);
+        }
+    }
+
+    /// Call it when the program would start a process. What that opens is not seen, so any path in the case counts.
+    pub(super) fn pass_fence_to_child(&mut self) {
+        let is_between = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"/._-+".contains(byte);
+        let words = self.fence.args.iter().flatten().chain([&self.input]).flat_map(|field| field.split(is_between));
+        let paths = words.map(|word| normalise(&Path::new(SCRATCH_FOLDER).join(OsStr::from_bytes(word))));
+        for path in BTreeSet::from_iter(paths.filter(|path| !path.starts_with(SCRATCH_FOLDER))) {
+            if path.exists() && !self.needs_no_explanation(&path, false) && !self.is_explained(&path) {
+                self.stray(&path);
+            }
         }
     }
 
