@@ -30,8 +30,10 @@ pub struct Outline {
 
 impl Outline {
     pub fn read(binary: &Binary, under_test: &[Span]) -> Self {
-        let cfg = Cfg::build(binary, under_test);
-        Self { joins: joins(&cfg), cfg, table: LineTable::read(binary) }
+        let (cfg, table) = (Cfg::build(binary, under_test), LineTable::read(binary));
+        // They matter only to lines.
+        let joins = if table.is_empty() { Vec::new() } else { joins(&cfg) };
+        Self { cfg, table, joins }
     }
 }
 

@@ -89,6 +89,10 @@ impl LineTable {
         ranges::overlapping(&self.rows, code, |row| row.span.start..row.span.start + 1)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     /// Whether the linker has made one function, which starts here, of several with the same code.
     pub fn is_folded(&self, entry: ModuleAddress) -> bool {
         // Each has its own rows at the entry, of which the first is its heading and only the last has code.

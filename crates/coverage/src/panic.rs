@@ -104,13 +104,16 @@ impl Panic {
     /// not follow from a report, and a report written from there is only an echo.
     pub fn is_ruled_out_by(functions: &[String]) -> bool {
         // Unwinding has left the panic's own frames when it runs a destructor.
-        let may_be_panic = |name: &String| raises_panic(name) || has_any(name, &["drop_in_place", "Drop>::drop"]);
+        let may_be_panic =
+            |name: &String| Panic::is_raised_by(name) || has_any(name, &["drop_in_place", "Drop>::drop"]);
         functions.iter().any(|name| has_any(name, &RUST_LIBRARY)) && !functions.iter().any(may_be_panic)
     }
 
     /// Whether a function of this name is one through which Rust raises a panic.
     pub fn is_raised_by(function: &str) -> bool {
-        raises_panic(function)
+        // The same module of Rust's library also catches panics, which it does under every `main`.
+        has_any(function, &["panicking::", "rust_begin_unwind"])
+            && !has_any(function, &["panicking::catch_unwind", "panicking::try"])
     }
 
     /// Whether a report's [`Self::offset`] may lie in these bytes.
@@ -167,18 +170,12 @@ fn has_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }
 
-/// The same module of Rust's library also catches panics, which it does under every `main`.
-fn raises_panic(function: &str) -> bool {
-    has_any(function, &["panicking::", "rust_begin_unwind"])
-        && !has_any(function, &["panicking::catch_unwind", "panicking::try"])
-}
-
 /// The stack from where the panic was raised. Without symbols the standard library cannot be told from the program.
 fn from_raise(stack: &[Frame]) -> Option<&[Frame]> {
     let names = Vec::from_iter(stack.iter().map(|frame| frame.place.function.as_deref().unwrap_or_default()));
-    let hook = names.iter().position(|name| raises_panic(name))?;
+    let hook = names.iter().position(|name| Panic::is_raised_by(name))?;
     let hook = names.iter().position(|name| name.contains("__rust_end_short_backtrace")).unwrap_or(hook);
-    Some(&stack[hook + 1 + names[hook + 1..].iter().take_while(|name| raises_panic(name)).count()..])
+    Some(&stack[hook + 1 + names[hook + 1..].iter().take_while(|name| Panic::is_raised_by(name)).count()..])
 }
 
 /// The same, with the reported line in it.

@@ -88,9 +88,8 @@ impl Sealed {
 
     /// Call it when a folder is listed.
     pub(super) fn pass_fence_to_list(&mut self, folder: &Path) {
-        let is_in_memory = self.state.tree.entries.contains_key(folder);
-        if !is_in_memory && !self.needs_no_explanation(folder, false) && !self.is_explained(folder) {
-            self.stray(folder);
+        if !self.state.tree.entries.contains_key(folder) {
+            self.require_explanation(folder);
         }
     }
 
@@ -100,14 +99,20 @@ impl Sealed {
         let words = self.fence.args.iter().flatten().chain([&self.input]).flat_map(|field| field.split(is_between));
         let paths = words.map(|word| normalise(&Path::new(SCRATCH_FOLDER).join(OsStr::from_bytes(word))));
         for path in BTreeSet::from_iter(paths.filter(|path| !path.starts_with(SCRATCH_FOLDER))) {
-            if path.exists() && !self.needs_no_explanation(&path, false) && !self.is_explained(&path) {
-                self.stray(&path);
+            if path.exists() {
+                self.require_explanation(&path);
             }
         }
     }
 
     pub fn has_strayed(&self) -> bool {
         self.state.has_strayed
+    }
+
+    fn require_explanation(&mut self, path: &Path) {
+        if !self.needs_no_explanation(path, false) && !self.is_explained(path) {
+            self.stray(path);
+        }
     }
 
     fn stray(&mut self, path: &Path) {
